@@ -1,0 +1,1 @@
+"""The command line: a Hydra config in, a library call out."""

@@ -1,0 +1,1 @@
+"""Files to plain typed objects, and back."""

@@ -1,0 +1,66 @@
+"""Neutral models in phyloFit's .mod format."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.newick import format_newick, parse_newick
+from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.model.substitution import SubstitutionModel
+from phyloacc_gpu.model.tree import Tree
+
+ROUNDING = 2e-3
+"""How far the printed numbers may miss an identity that the model must obey."""
+
+
+def read_mod(path: Path) -> tuple[SubstitutionModel, Tree]:
+    _, *pieces = re.split(r"^[ \t]*([A-Z_]+)[ \t]*:", read_text(path), flags=re.MULTILINE)
+    fields = {key: value.strip() for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
+    for key in ("BACKGROUND", "RATE_MAT", "TREE"):
+        if (count := pieces[::2].count(key)) != 1:
+            raise InputError(f"{path}: found {count} {key} lines. Give one neutral model, as phyloFit writes it.")
+    _refuse_unsupported(fields, path)
+
+    frequencies = _numbers(fields, "BACKGROUND", 4, path)
+    rates = _numbers(fields, "RATE_MAT", 16, path).reshape(4, 4)
+    if frequencies.min() <= 0 or abs(frequencies.sum() - 1) > 5 * ROUNDING:
+        raise InputError(f"{path}: BACKGROUND must be four positive frequencies that sum to 1. Fit the model again.")
+    frequencies /= frequencies.sum()
+    exchangeabilities = rates / frequencies * (1 - np.eye(4))
+    is_connected = np.linalg.matrix_power(exchangeabilities + np.eye(4), 3).all()
+    if exchangeabilities.min() < 0 or not is_connected or np.abs(rates.sum(axis=1)).max() > ROUNDING:
+        raise InputError(f"{path}: RATE_MAT needs positive rates, and rows that sum to 0. Fit the model again.")
+    if np.abs(exchangeabilities - exchangeabilities.T).max() > ROUNDING * exchangeabilities.max():
+        raise InputError(f"{path}: RATE_MAT is not reversible. Fit the model with phyloFit --subst-mod REV or SSREV.")
+    model = SubstitutionModel(frequencies, (exchangeabilities + exchangeabilities.T) / 2)
+    return model, parse_newick(re.sub(r"(?<=\d)#[\d.eE+-]+", "", fields["TREE"]), str(path))
+
+
+def _refuse_unsupported(fields: dict[str, str], path: Path) -> None:
+    for key, supported, remedy in (
+        ("ALPHABET", "ACGT", "on A, C, G and T alone"),
+        ("ORDER", "0", "with a single-base model such as REV"),
+        ("NRATECATS", "1", "without rate categories"),
+        ("ALT_MODEL", "", "with one model for all branches"),
+    ):
+        if "".join(fields.get(key, supported).split()) != supported:
+            raise InputError(f"{path}: '{key}: {fields[key]}' is not supported. Fit the neutral model {remedy}.")
+
+
+def _numbers(fields: dict[str, str], key: str, count: int, path: Path) -> NDArray[np.float64]:
+    try:
+        return np.asarray_chkfinite(fields[key].split(), dtype=float).reshape(count)
+    except ValueError as error:
+        raise InputError(f"{path}: {key} must be {count} numbers with decimal points ({error}).") from error
+
+
+def write_mod(path: Path, model: SubstitutionModel, tree: Tree) -> None:
+    frequencies, *rates = (
+        " ".join(f"{value:.9f}" for value in row) for row in (model.frequencies, *model.rate_matrices(model.frequencies))
+    )
+    lines = ["ALPHABET: A C G T", "ORDER: 0", "SUBST_MOD: REV", f"BACKGROUND: {frequencies}", "RATE_MAT:"]
+    lines += [*(f"  {row}" for row in rates), f"TREE: {format_newick(tree)}"]
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")

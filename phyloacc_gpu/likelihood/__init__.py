@@ -1,0 +1,1 @@
+"""The likelihood of a gene tree: one interface, three backends."""

@@ -1,0 +1,68 @@
+"""What the sampler asks of a likelihood backend.
+
+A gene tree is an array of EDGE records, one per node, tips first in the order of the alignment's rows.
+A REQUEST names its root and its base composition. kernels/records.cuh mirrors both layouts.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.model.locus import Patterns
+
+NONE = 0xFFFF
+"""No node. Indices are unsigned, which spares compiled code the test for negative ones."""
+
+SHORTEST_EDGE = 1e-9
+"""Edges are at least this long, so that no site pattern is impossible."""
+
+EDGE = np.dtype(
+    [("left", "u2"), ("right", "u2"), ("parent", "u2"), ("next_changed", "u2"), ("length", "f4")],
+    align=True,
+)
+REQUEST = np.dtype(
+    [
+        ("locus", "i4"),  # the slot that holds the patterns, or IDLE
+        ("composition", "i4"),  # a row of the table of base frequencies
+        ("root", "u2"),
+        ("first_changed", "u2"),  # heads the list of nodes whose edge or children differ from the last kept tree
+    ],
+    align=True,
+)
+IDLE = -1
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The most that a scorer must hold."""
+
+    loci: int
+    trees: int
+    tips: int
+    patterns: int
+    blocks: int
+
+
+class Scorer(Protocol):
+    """Scores a batch of gene trees. Work may go on in the background between `submit` and `collect`."""
+
+    requests: NDArray[np.void]
+    edges: NDArray[np.void]
+
+    def load(self, slot: int, patterns: Patterns) -> None:
+        """Keep a locus, for the requests that name `slot`."""
+
+    def submit(self) -> None:
+        """Start scoring the trees in `requests` and `edges`, which must stay unchanged until `collect`."""
+
+    def collect(self) -> NDArray[np.float64]:
+        """The log-likelihood per tree and block of sites. The rows of idle requests mean nothing."""
+
+
+def blank_trees(trees: int, tips: int) -> tuple[NDArray[np.void], NDArray[np.void]]:
+    """Idle requests, and room for their edges."""
+    requests = np.zeros(trees, REQUEST)
+    requests["locus"] = IDLE
+    return requests, np.zeros((trees, 2 * tips - 1), EDGE)

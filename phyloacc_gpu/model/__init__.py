@@ -1,0 +1,1 @@
+"""The statistical model: species tree, substitutions, priors and loci."""

@@ -1,0 +1,30 @@
+"""M0, M1 and M2: the branches on which an acceleration may begin."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.model.species_tree import SpeciesTree
+
+MODEL_NAMES = ("M0", "M1", "M2")
+M0, M1, M2 = 0, 1, 2
+BAYES_FACTORS = ((M1, M0), (M1, M2), (M2, M0))
+"""The models that log_bf1, log_bf2 and log_bf3 compare."""
+
+
+def free_branches(species: SpeciesTree, targets: Sequence[str], outgroup: Sequence[str]) -> NDArray[np.bool_]:
+    """A flag per model and branch. A named clade stands for its tips."""
+    is_target = species.clades(targets, "species.targets")
+    is_outgroup = species.clades(outgroup, "species.outgroup")
+    both = [species.names[tip] for tip in species.tips if is_target[tip] and is_outgroup[tip]]
+    if both:
+        raise InputError(f"species.targets and species.outgroup both hold {', '.join(both)}. Remove it from one.")
+    free = np.zeros((len(MODEL_NAMES), len(species.names)), dtype=bool)
+    free[M1] = species.tips_below(~is_target) == 0
+    free[M2] = species.tips_below(is_outgroup) == 0
+    free[:, species.root] = False
+    if not free[M2].any():
+        raise InputError("species.outgroup holds every species, so nothing can accelerate. Name fewer species.")
+    return free

@@ -1,0 +1,167 @@
+"""The species tree: rooted, binary, named, with lengths in neutral substitutions per site."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.model.tree import Tree
+
+
+@dataclass(frozen=True)
+class SpeciesTree:
+    """Branches are named by the node under them and numbered in post-order, so a clade is a range."""
+
+    names: list[str]
+    parents: NDArray[np.int64]
+    lengths: NDArray[np.float64]
+
+    @property
+    def root(self) -> int:
+        return len(self.names) - 1
+
+    def as_tree(self) -> Tree:
+        return Tree(self.parents.tolist(), list(self.names), [*self.lengths[:-1].tolist(), None])
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        return self.as_tree().children()
+
+    @cached_property
+    def tips(self) -> NDArray[np.int64]:
+        return np.flatnonzero([not below for below in self.children])
+
+    @cached_property
+    def tip_names(self) -> list[str]:
+        return [self.names[tip] for tip in self.tips]
+
+    @cached_property
+    def clade_starts(self) -> NDArray[np.int64]:
+        """The clade of branch `b` is `clade_starts[b]` to `b`, both included."""
+        starts = np.arange(len(self.names))
+        for branch, below in enumerate(self.children):
+            if below:
+                starts[branch] = starts[below[0]]
+        return starts
+
+    @cached_property
+    def heights(self) -> NDArray[np.float64]:
+        """The root is at 0, and all other nodes are below it."""
+        heights = np.zeros(len(self.names))
+        for branch in reversed(range(self.root)):
+            heights[branch] = heights[self.parents[branch]] - self.lengths[branch]
+        return heights
+
+    def tips_below(self, marked: NDArray[np.bool_]) -> NDArray[np.int64]:
+        """For each branch, how many of its tips are `marked` (one flag per branch)."""
+        running = np.concatenate([[0], np.cumsum(marked & (self.clade_starts == np.arange(len(marked))))])
+        return np.asarray(running[1:] - running[self.clade_starts])
+
+    def branch(self, name: str, option: str) -> int:
+        if name not in self.names:
+            raise InputError(f"{option}: the tree has no '{name}'. The nearest names are {nearest(name, self.names)}.")
+        return self.names.index(name)
+
+    def clades(self, names: Sequence[str], option: str) -> NDArray[np.bool_]:
+        """Flag the named branches and all below them."""
+        marked = np.zeros(len(self.names), dtype=bool)
+        for name in names:
+            branch = self.branch(name, option)
+            marked[self.clade_starts[branch] : branch + 1] = True
+        return marked
+
+
+def species_tree(tree: Tree, outgroup: Sequence[str], source: str) -> SpeciesTree:
+    """Check a tree from `source`, root it on the outgroup if it has three children at the root, and name its nodes."""
+    children = tree.children()
+    root = len(children) - 1
+    if len(children) < 3:
+        raise InputError(f"{source}: the tree needs at least two species.")
+    for node, below in enumerate(children):
+        length = tree.lengths[node]
+        place = f"{source}: in the tree, {_describe(tree, node)}"
+        if len(below) not in ((2, 3) if node == root else (0, 2)):
+            raise InputError(f"{place} has {len(below)} children. Resolve it into two, with lengths of 0 if need be.")
+        if node != root and (length is None or not 0 <= length < np.inf):
+            raise InputError(f"{place} has the length {length}. Every branch needs a length of 0 or more.")
+    if len(children[root]) == 3:
+        tree = _root_above(tree, _outgroup_node(tree, outgroup, source))
+    lengths = [length or 0.0 for length in tree.lengths[:-1]]
+    if not any(lengths):
+        raise InputError(f"{source}: every branch of the tree has length 0. Give lengths in substitutions per site.")
+    return SpeciesTree(_branch_names(tree), np.array(tree.parents), np.array([*lengths, 0.0]))
+
+
+def _describe(tree: Tree, node: int) -> str:
+    children = tree.children()
+    first = last = node
+    while children[first]:
+        first = children[first][0]
+    while children[last]:
+        last = children[last][-1]
+    return f"the tip {tree.labels[node]}" if first == node else f"the clade {tree.labels[first]}..{tree.labels[last]}"
+
+
+def _branch_names(tree: Tree) -> list[str]:
+    """Keep each label that can serve as a name. Name other nodes by the first tip of each child, as PHAST does."""
+    uses = Counter(tree.labels)
+    names: list[str] = []
+    first_tips: list[str] = []
+    for label, below in zip(tree.labels, tree.children(), strict=True):
+        first_tips.append(first_tips[below[0]] if below else label or "")
+        is_support = not (label or "").strip("0123456789./")
+        if below and (is_support or uses[label] > 1):
+            label = "-".join(first_tips[child] for child in below)
+            while uses[label]:
+                label += "_"
+            uses[label] += 1
+        names.append(label or "")
+    return names
+
+
+def _outgroup_node(tree: Tree, outgroup: Sequence[str], source: str) -> int:
+    """The node whose edge parts the outgroup from all other species."""
+    clades = tree.clades({name: 1 << index for index, name in enumerate(tree.tip_names())})
+    wanted = 0
+    for label, clade in zip(tree.labels, clades, strict=True):
+        if label in outgroup:
+            wanted |= clade
+    for node, clade in enumerate(clades[:-1]):
+        if wanted in (clade, clades[-1] ^ clade):
+            return node
+    raise InputError(
+        f"{source}: the tree has three children at its root, and species.outgroup does not say where to root it. "
+        "Set species.outgroup to the species on one side of a branch, or give a rooted tree."
+    )
+
+
+def _root_above(tree: Tree, node: int) -> Tree:
+    """Put a new root midway along the edge above `node`."""
+    children, lengths, labels = tree.children(), list(tree.lengths), list(tree.labels)
+    half = (lengths[node] or 0.0) / 2
+    children.append([node, tree.parents[node]])
+    lengths[node], carried = half, half
+    below, current = node, tree.parents[node]
+    while current != -1:
+        above = tree.parents[current]
+        children[current] = [child for child in [*children[current], above] if child not in (below, -1)]
+        labels[current] = None  # its clade has changed
+        lengths[current], carried = carried, lengths[current] or 0.0
+        below, current = current, above
+
+    order, stack = [], [len(children) - 1]
+    while stack:
+        order.append(stack.pop())
+        stack.extend(children[order[-1]])
+    order.reverse()
+    rank = {old: new for new, old in enumerate(order)}
+    parent_of = {child: rank[old] for old in order for child in children[old]}
+    return Tree(
+        [parent_of.get(old, -1) for old in order],
+        [*(labels[old] for old in order[:-1]), None],
+        [*(lengths[old] for old in order[:-1]), None],
+    )

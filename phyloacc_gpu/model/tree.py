@@ -1,0 +1,31 @@
+"""A rooted tree as flat lists, as it was written in a file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Nodes are in post-order, so the root is last. Its parent is -1."""
+
+    parents: list[int]
+    labels: list[str | None]
+    lengths: list[float | None]
+
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.parents]
+        for node, parent in enumerate(self.parents[:-1]):
+            children[parent].append(node)
+        return children
+
+    def tip_names(self) -> list[str]:
+        return [label or "" for label, below in zip(self.labels, self.children(), strict=True) if not below]
+
+    def clades(self, bit_of_tip: dict[str, int]) -> list[int]:
+        """The tips below each node, as a bit set. Tips without a bit are left out."""
+        clades = [0] * len(self.parents)
+        for node, below in enumerate(self.children()):
+            if not below:
+                clades[node] = bit_of_tip.get(self.labels[node] or "", 0)
+            for child in below:
+                clades[node] |= clades[child]
+        return clades

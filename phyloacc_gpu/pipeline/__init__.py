@@ -1,0 +1,1 @@
+"""Drivers that take loci through the sampler and a likelihood backend."""

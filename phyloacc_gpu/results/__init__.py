@@ -1,0 +1,1 @@
+"""What a run leaves behind: the HDF5 store and the table of loci."""

@@ -1,0 +1,1 @@
+"""Wang-Landau chains over gene trees, states and rates."""

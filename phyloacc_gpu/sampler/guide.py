@@ -1,0 +1,152 @@
+"""A cheap stand-in for the likelihood of states and rates: Poisson counts of substitutions per species branch.
+
+Given the gene tree, it turns the states into a hidden Markov tree, from which a whole clade can be drawn at once.
+"""
+
+import math
+
+from phyloacc_gpu.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
+from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
+from phyloacc_gpu.sampler import parsimony, random
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.state_prior import is_free
+
+Triple = tuple[float, float, float]
+_FLOOR = 1e-60
+"""No state is quite ruled out by the guide, so that products of a few messages cannot underflow."""
+
+
+@compiled
+def refresh(chain: Chain) -> None:
+    """Count substitutions per gene edge, and lineage time per species branch."""
+    chain.core.guide_is_stale = False
+    parsimony.count_changes(chain)
+    for branch in chain.branches:
+        lineages, height, event = branch.entering, branch.bottom, branch.first_event
+        time = 0.0
+        while event != NONE:
+            time += lineages * (chain.genes[event].height - height)
+            lineages, height, event = lineages - 1, chain.genes[event].height, chain.genes[event].next_event
+        if branch.parent != NONE:
+            time += lineages * (branch.top - height)
+        branch.exposure = time * branch.sites
+
+
+@inlined
+def _walk_edge(chain: Chain, node: int, changes_per_length: float) -> float:
+    """Deal changes to the branches that an edge crosses. Returns its length at the states' typical rates."""
+    index, height = chain.genes[node].branch, chain.genes[node].height
+    end = chain.genes[chain.edges[node].parent]
+    length = 0.0
+    while True:
+        branch = chain.branches[index]
+        stretch = (min(branch.top, end.height) - height) * chain.core.typical_rates[branch.state]
+        branch.changes += changes_per_length * stretch
+        length += stretch
+        if index == end.branch:
+            return max(length, SHORTEST_EDGE)
+        index, height = branch.parent, branch.top
+
+
+@inlined
+def _with_multiple_hits(chain: Chain, node: int) -> float:
+    changes = chain.genes[node].changes
+    return float(changes * (1 + changes / (chain.branches[chain.genes[node].branch].sites + 1)))
+
+
+@compiled
+def deal_changes(chain: Chain) -> None:
+    """Share each edge's substitutions among its species branches. This depends on the states, but not on the rates."""
+    for branch in chain.branches:
+        branch.changes = 0.0
+    root = chain.request.root
+    for node in range(len(chain.genes)):
+        if chain.genes[node].changes > 0 and chain.edges[node].parent != root:
+            _walk_edge(chain, node, _with_multiple_hits(chain, node) / _walk_edge(chain, node, 0.0))
+    # The data cannot tell on which side of the root a substitution fell.
+    sides = chain.edges[root].left, chain.edges[root].right
+    changes = length = 0.0
+    for node in sides:
+        changes += _with_multiple_hits(chain, node)
+        length += _walk_edge(chain, node, 0.0)
+    for node in sides:
+        _walk_edge(chain, node, changes / length)
+
+
+@inlined
+def _substitution_rate(chain: Chain) -> float:
+    return float(chain.compositions[chain.request.composition].substitution_rate)
+
+
+@compiled
+def fit_rate(chain: Chain, state: int) -> tuple[float, float]:
+    """The centre and the spread of the logarithm of a state's rate."""
+    changes = exposure = 0.0
+    for branch in chain.branches:
+        changes += branch.changes * (branch.state == state)
+        exposure += branch.exposure * (branch.state == state)
+    power, prior = chain.rungs[chain.core.rung].position, chain.core.rate_prior
+    shape = prior[state, 0] + power * changes
+    return math.log(shape / (prior[state, 1] + power * exposure * _substitution_rate(chain))), shape**-0.5
+
+
+@inlined
+def _odds(branch: Record, above: int, model: int, switches: Triple) -> tuple[int, float, float]:
+    """A branch has two states to choose from. Returns the lower one, and the weights of both."""
+    alpha, beta, beta2 = switches
+    lower, upper_prior = CONSERVED, 1 - beta2
+    if above == BACKGROUND:
+        lower, upper_prior = BACKGROUND, alpha
+    elif above == CONSERVED:
+        upper_prior = beta if is_free(branch.freedom, model) else 0.0
+    return lower, (1 - upper_prior) * branch.message[lower], upper_prior * branch.message[lower + 1]
+
+
+@compiled
+def filter_clade(chain: Chain, clade: int, model: int, rates: Triple, switches: Triple, power: float) -> None:
+    """Leave in each branch's message the weight of the counts in its clade, for each of its states."""
+    branches, substitution_rate = chain.branches, _substitution_rate(chain)
+    log_r1, log_r2 = math.log(rates[CONSERVED]), math.log(rates[ACCELERATED])
+    for index in range(branches[clade].clade_start, clade + 1):
+        branch = branches[index]
+        changes, exposure = power * branch.changes, power * branch.exposure * substitution_rate
+        conserved = changes * log_r1 - exposure * rates[CONSERVED]
+        background = math.exp(min(-exposure - conserved, 130.0))
+        accelerated = math.exp(min(changes * log_r2 - exposure * rates[ACCELERATED] - conserved, 130.0))
+        conserved = 1.0
+        if branch.tip == NONE:
+            for child in (branches[index - 1], branches[branches[index - 1].clade_start - 1]):
+                background *= _total(_odds(child, BACKGROUND, model, switches))
+                conserved *= _total(_odds(child, CONSERVED, model, switches))
+                accelerated *= _total(_odds(child, ACCELERATED, model, switches))
+        branch.message[BACKGROUND] = min(max(background / conserved, _FLOOR), 1 / _FLOOR)
+        branch.message[CONSERVED] = 1.0
+        branch.message[ACCELERATED] = min(max(accelerated / conserved, _FLOOR), 1 / _FLOOR)
+
+
+@inlined
+def _total(odds: tuple[int, float, float]) -> float:
+    return odds[1] + odds[2]
+
+
+@compiled
+def descend_clade(chain: Chain, clade: int, model: int, switches: Triple, draw: bool) -> float:
+    """Draw new states from the messages, or follow the old states. Returns the log probability of those taken."""
+    branches = chain.branches
+    log_probability, probability = 0.0, 1.0
+    for index in range(clade, branches[clade].clade_start - 1, -1):
+        branch = branches[index]
+        if branch.parent == NONE:
+            lower, lower_weight, upper_weight = BACKGROUND, branch.message[BACKGROUND], branch.message[CONSERVED]
+        else:
+            parent = branches[branch.parent]
+            above = parent.state if draw or index == clade else parent.old_state
+            lower, lower_weight, upper_weight = _odds(branch, above, model, switches)
+        total = lower_weight + upper_weight
+        if draw:
+            branch.state = lower + (random.uniform(chain.core) * total < upper_weight)
+        probability *= (lower_weight if (branch.state if draw else branch.old_state) == lower else upper_weight) / total
+        if probability < 1e-200:
+            log_probability, probability = log_probability + math.log(probability), 1.0
+    return log_probability + math.log(probability)

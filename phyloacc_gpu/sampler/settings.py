@@ -1,0 +1,17 @@
+"""How hard the sampler works."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """conf/sampler documents these."""
+
+    site_blocks: int = 1
+    replicates: int = 6
+    draws: int = 1536
+    bayes_factor_se: float = 0.2
+    evidence_se: float = 1.0
+    relative_se: float = 0.05
+    min_effort: float = 1.0
+    max_effort: float = 200.0
