@@ -1,7 +1,7 @@
 """Alignments in FASTA format, plain or gzipped."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +60,7 @@ def read_alignment(path: Path, species: Sequence[str]) -> NDArray[np.uint8]:
     return alignment
 
 
-def _records(path: Path):
+def _records(path: Path) -> Iterator[tuple[str, str]]:
     try:
         with pysam.FastxFile(str(path)) as records:
             for record in records:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.newick import format_newick, parse_newick
+from phyloacc_gpu.formats.newick import parse_newick
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.model.substitution import SubstitutionModel
 from phyloacc_gpu.model.tree import Tree
@@ -55,12 +55,3 @@ def _numbers(fields: dict[str, str], key: str, count: int, path: Path) -> NDArra
         return np.asarray_chkfinite(fields[key].split(), dtype=float).reshape(count)
     except ValueError as error:
         raise InputError(f"{path}: {key} must be {count} numbers with decimal points ({error}).") from error
-
-
-def write_mod(path: Path, model: SubstitutionModel, tree: Tree) -> None:
-    frequencies, *rates = (
-        " ".join(f"{value:.9f}" for value in row) for row in (model.frequencies, *model.rate_matrices(model.frequencies))
-    )
-    lines = ["ALPHABET: A C G T", "ORDER: 0", "SUBST_MOD: REV", f"BACKGROUND: {frequencies}", "RATE_MAT:"]
-    lines += [*(f"  {row}" for row in rates), f"TREE: {format_newick(tree)}"]
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")

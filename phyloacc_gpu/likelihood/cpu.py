@@ -7,13 +7,10 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import Record, entry_point, inlined
 from phyloacc_gpu.likelihood import lanes
-from phyloacc_gpu.likelihood.interface import IDLE, NONE, Capacity, blank_trees
+from phyloacc_gpu.likelihood.interface import IDLE, NONE, SMALLEST_PROBABILITY, Capacity, blank_trees
 from phyloacc_gpu.likelihood.lanes import LN2, WIDTH, Lanes
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
-
-SMALLEST_PROBABILITY = 1e-15
-"""Rounding must not make a transition probability negative, nor the product of two underflow."""
 
 ROWS = 5
 """A message is a row for each base, and a row for the power of two by which they are scaled."""

@@ -18,6 +18,9 @@ NONE = 0xFFFF
 SHORTEST_EDGE = 1e-9
 """Edges are at least this long, so that no site pattern is impossible."""
 
+SMALLEST_PROBABILITY = 1e-15
+"""Rounding must not make a transition probability negative, nor the product of two underflow."""
+
 EDGE = np.dtype(
     [("left", "u2"), ("right", "u2"), ("parent", "u2"), ("next_changed", "u2"), ("length", "f4")],
     align=True,

@@ -19,6 +19,10 @@ class Locus:
     name: str
     bases: NDArray[np.uint8]
 
+    def without_empty_columns(self) -> "Locus":
+        """Their likelihood is 1."""
+        return Locus(self.name, np.compress((self.bases != MISSING).any(axis=0), self.bases, axis=1))
+
 
 @dataclass(frozen=True)
 class Patterns:
@@ -27,11 +31,6 @@ class Patterns:
     bases: NDArray[np.uint8]
     weights: NDArray[np.float32]
     block_starts: NDArray[np.int32]
-
-
-def observed_columns(bases: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Leave out the columns without data, whose likelihood is 1."""
-    return np.compress((bases != MISSING).any(axis=0), bases, axis=1)
 
 
 def site_patterns(bases: NDArray[np.uint8], blocks: int = 1) -> Patterns:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.model.tree import Tree
+from phyloacc_gpu.model.tree import Tree, tree_from_parents
 
 
 @dataclass(frozen=True)
@@ -141,27 +141,13 @@ def _outgroup_node(tree: Tree, outgroup: Sequence[str], source: str) -> int:
 
 def _root_above(tree: Tree, node: int) -> Tree:
     """Put a new root midway along the edge above `node`."""
-    children, lengths, labels = tree.children(), list(tree.lengths), list(tree.labels)
-    half = (lengths[node] or 0.0) / 2
-    children.append([node, tree.parents[node]])
-    lengths[node], carried = half, half
-    below, current = node, tree.parents[node]
+    parents, labels, lengths = [*tree.parents, -1], list(tree.labels), [*tree.lengths, None]
+    root = len(tree.parents)
+    half = (tree.lengths[node] or 0.0) / 2
+    parents[node], lengths[node] = root, half
+    # The edges from here to the old root turn round, and the clades on the way are new ones.
+    new_parent, length, current = root, half, tree.parents[node]
     while current != -1:
-        above = tree.parents[current]
-        children[current] = [child for child in [*children[current], above] if child not in (below, -1)]
-        labels[current] = None  # its clade has changed
-        lengths[current], carried = carried, lengths[current] or 0.0
-        below, current = current, above
-
-    order, stack = [], [len(children) - 1]
-    while stack:
-        order.append(stack.pop())
-        stack.extend(children[order[-1]])
-    order.reverse()
-    rank = {old: new for new, old in enumerate(order)}
-    parent_of = {child: rank[old] for old in order for child in children[old]}
-    return Tree(
-        [parent_of.get(old, -1) for old in order],
-        [*(labels[old] for old in order[:-1]), None],
-        [*(lengths[old] for old in order[:-1]), None],
-    )
+        parents[current], lengths[current], labels[current] = new_parent, length, None
+        new_parent, length, current = current, tree.lengths[current] or 0.0, tree.parents[current]
+    return tree_from_parents(parents, labels, lengths)

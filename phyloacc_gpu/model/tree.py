@@ -1,5 +1,6 @@
 """A rooted tree as flat lists, as it was written in a file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -29,3 +30,21 @@ class Tree:
             for child in below:
                 clades[node] |= clades[child]
         return clades
+
+
+def tree_from_parents(parents: Sequence[int], labels: Sequence[str | None], lengths: Sequence[float | None]) -> Tree:
+    """Put nodes of any order into post-order. The root's parent is -1. Nodes beyond the labels get none."""
+    children: dict[int, list[int]] = {node: [] for node in range(-1, len(parents))}
+    for node, parent in enumerate(parents):
+        children[parent].append(node)
+    order, stack = [], children[-1]
+    while stack:
+        order.append(stack.pop())
+        stack.extend(children[order[-1]])
+    order.reverse()
+    rank = {-1: -1} | {node: position for position, node in enumerate(order)}
+    return Tree(
+        [rank[parents[node]] for node in order],
+        [labels[node] if node < len(labels) else None for node in order],
+        [*(lengths[node] for node in order[:-1]), None],
+    )

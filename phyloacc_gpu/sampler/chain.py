@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import Record, expanded
 
-MOVE_NAMES = ("recoalesce", "regraft", "slide", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
-RECOALESCE, REGRAFT, SLIDE, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))
+MOVE_NAMES = ("recoalesce", "regraft", "slide", "leap", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
+RECOALESCE, REGRAFT, SLIDE, LEAP, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))
 MOVES = len(MOVE_NAMES)
 MODELS = 3
 MAX_BLOCKS = 32
@@ -23,6 +23,7 @@ CORE = np.dtype(
         # Fixed for a locus.
         ("random_key", "u8"),
         ("words", "i8"),
+        ("tune", "f8", 16),
         ("blocks", "i8"),
         ("rungs", "i8"),
         ("sites", "f8"),
@@ -47,6 +48,7 @@ CORE = np.dtype(
         ("log_ratio", "f8"),  # all of the acceptance ratio but the likelihood
         ("node", "i8"),
         ("old_place", PLACE),
+        ("old_rung", "i8"),
         ("old_rates", "f8", 3),
         ("old_composition", "i4"),
         ("next_to_recoalesce", "i8"),

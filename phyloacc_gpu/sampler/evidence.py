@@ -47,7 +47,7 @@ def estimate(occupancy: Array, log_weights: Array, guess: Array) -> Estimate:
         if correction.max() - correction.min() < 1e-3:
             break
     # On rung 0, the prior, every model has evidence 1.
-    anchor = np.logaddexp.reduce(log_evidence[0]) - np.log(log_evidence.shape[1])
+    anchor = np.log(seen[0].sum()) - np.logaddexp.reduce(np.log(seen[0]) - log_evidence[0])
     observed, expected = occupancy[:, :, [0, -1]], sweeps[:, :, None, None] * shares[:, None, [0, -1]]
     return Estimate(
         log_evidence - anchor,
@@ -56,8 +56,12 @@ def estimate(occupancy: Array, log_weights: Array, guess: Array) -> Estimate:
     )
 
 
+def _log_ratios(observed: Array, expected: Array) -> Array:
+    top = (observed[:, 1] + _UNSEEN) / (expected[:, 1] + 1e-300)
+    return np.log(top * (expected[:, 0].sum(axis=1) / (observed[:, 0].sum(axis=1) + _UNSEEN))[:, None])
+
+
 def _jackknife(observed: Array, expected: Array) -> Array:
     """How the log evidences move when each unit is left out, scaled so that the squares sum to a variance."""
-    ratios = (np.maximum(observed.sum(axis=0) - observed, 0) + _UNSEEN) / (expected.sum(axis=0) - expected + 1e-300)
-    left_out = np.log(ratios[:, 1] / ratios[:, 0].mean(axis=1, keepdims=True))
+    left_out = _log_ratios(np.maximum(observed.sum(axis=0) - observed, 0), expected.sum(axis=0) - expected)
     return np.asarray((left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out)))

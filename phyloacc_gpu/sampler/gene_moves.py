@@ -62,7 +62,7 @@ def recoalesce(chain: Chain) -> bool:
     if node == chain.request.root:
         return False
     prune(chain, node)
-    edge, branch, height = draw_place(chain, node)
+    edge, branch, height = draw_place(chain, node, random.exponential(core))
     _graft_and_measure(chain, edge, branch, height)
     core.log_ratio = 0.0
     return True
@@ -120,6 +120,11 @@ def _guide_loglik(chain: Chain, node: int, edge: int, level: float) -> float:
     return float(loglik * chain.rungs[chain.core.rung].position)
 
 
+@inlined
+def _log_prior_over_proposal(hazard: float, scale: float) -> float:
+    return 2 * math.log(scale + hazard) - hazard
+
+
 @compiled
 def regraft(chain: Chain) -> bool:
     """Draw several places from the prior, and choose among them by the sequences (multiple-try Metropolis)."""
@@ -135,12 +140,16 @@ def regraft(chain: Chain) -> bool:
     core.regraft_serial += 1
 
     old_guide = _guide_loglik(chain, node, place.edge, level_at(chain, place.branch, place.height))
+    # Hazards come from a heavy tail, so that a fast lineage can reach a deep coalescence in one step.
+    scale = core.tune[0] if random.uniform(core) < core.tune[1] else core.tune[2]
+    old_weight = old_guide + _log_prior_over_proposal(climb(chain, node, math.inf, place.height)[2], scale)
     edge_chosen, branch_chosen, height_chosen = place.edge, place.branch, place.height
     chosen_guide = chosen_weight = others_weight = 0.0
-    for _ in range(REGRAFT_CANDIDATES):
-        edge, branch, height = draw_place(chain, node)
-        guide = _guide_loglik(chain, node, edge, level_at(chain, branch, height)) - old_guide
-        weight = math.exp(min(guide, 600.0))
+    for _ in range(int(core.tune[3])):
+        hazard = scale * (1 / random.uniform(core) - 1)
+        edge, branch, height = draw_place(chain, node, hazard)
+        guide = _guide_loglik(chain, node, edge, level_at(chain, branch, height))
+        weight = math.exp(min(guide + _log_prior_over_proposal(hazard, scale) - old_weight, 600.0))
         if random.uniform(core) * (chosen_weight + others_weight + weight) < weight:
             edge_chosen, branch_chosen, height_chosen, chosen_guide = edge, branch, height, guide
             chosen_weight, weight = weight, chosen_weight
@@ -149,7 +158,7 @@ def regraft(chain: Chain) -> bool:
     is_promising = random.uniform(core) * (1 + others_weight) < chosen_weight + others_weight
     if is_promising:
         _graft_and_measure(chain, edge_chosen, branch_chosen, height_chosen)
-        core.log_ratio = -chosen_guide
+        core.log_ratio = old_guide - chosen_guide
     else:
         _graft_back(chain)
     for moved in (node, place.edge):

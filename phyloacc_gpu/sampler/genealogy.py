@@ -108,9 +108,9 @@ def climb(chain: Chain, node: int, hazard_limit: float, height_limit: float) -> 
 
 
 @inlined
-def draw_place(chain: Chain, node: int) -> tuple[int, int, float]:
-    """Where the pruned lineage coalesces under the prior, given the rest: the edge, the branch and the height."""
-    branch, height, _, lineages, event = climb(chain, node, random.exponential(chain.core), math.inf)
+def draw_place(chain: Chain, node: int, hazard: float) -> tuple[int, int, float]:
+    """The edge, branch and height at which the pruned lineage coalesces. An exponential hazard gives the prior."""
+    branch, height, _, lineages, event = climb(chain, node, hazard, math.inf)
     skip = random.below(chain.core, lineages)
     # Each lineage here ends in an event further up, unless it is the last one left.
     index = branch

@@ -40,27 +40,29 @@ def build_ladder(problem: Problem, sites: int, blocks: int) -> Ladder:
     changes_per_wait = sites * typical_wait(problem) * 0.3
     from_rates = 2.0 * (changes_per_tree / 4 / (1 + _GRID * changes_per_tree / 4)) ** 2
     from_gene_tree = tips * (changes_per_wait / (1 + _GRID * changes_per_wait)) ** 2
+    from_gene_tree += tips * changes_per_wait / (1 + changes_per_wait) * (5 / (1 + 5 * _GRID)) ** 2
     variance = from_rates + from_gene_tree
     distance = np.concatenate([[0], np.cumsum(np.sqrt(variance[1:]) * np.diff(_GRID))])
 
     # Every block ends on a rung.
     ends = np.interp(np.arange(blocks + 1) / blocks, _GRID, distance)
-    spacing = max(RUNG_SPACING, distance[-1] / (MAX_RUNGS - 2 * blocks))
+    spacing = max(T.get("spacing", 0.7), distance[-1] / (MAX_RUNGS - 2 * blocks))
     rungs_at_ends = np.concatenate([[0], np.cumsum(np.ceil(np.diff(ends) / spacing))])
     positions = np.interp(np.interp(np.arange(rungs_at_ends[-1] + 1), rungs_at_ends, ends), distance, _GRID)
     positions[rungs_at_ends.astype(int)] = np.arange(blocks + 1) / blocks
 
     repeats = np.zeros((len(positions), chain.MOVES))
     repeats[:, chain.REDRAW_TREE] = T.get("tree", 1)
+    repeats[:, chain.LEAP] = T.get("leap", 0) * (problem.thetas is None)
     repeats[:, chain.REDRAW_CLADE] = T.get("clade", 1)
     repeats[:, chain.FLIP] = tips * T.get("flip", 0.1)
     repeats[:, chain.SCALE_R1] = T.get("r1", 1)
     repeats[:, chain.SCALE_R2] = 1
     if problem.thetas is not None:
         nodes = tips * np.sqrt(np.interp(positions, _GRID, from_gene_tree / variance))
-        informed = positions * changes_per_wait / (1 + positions * changes_per_wait)
+        informed = np.minimum(1, T.get('inf', 10) * positions)
         repeats[:, chain.RECOALESCE] = nodes * T.get("rec", 1.0)
-        repeats[:, chain.REGRAFT] = nodes * informed * T.get("reg", 0.3)
-        repeats[:, chain.SLIDE] = nodes * informed * T.get("slide", 0.5)
-        repeats[:, chain.SHIFT_PI] = 1
+        repeats[:, chain.REGRAFT] = nodes * informed * T.get("reg", 0.08)
+        repeats[:, chain.SLIDE] = nodes * informed * T.get("slide", 0.15)
+        repeats[:, chain.SHIFT_PI] = T.get("pi", 1)
     return Ladder(positions, np.ceil(repeats).astype(int), float(distance[-1]))

@@ -16,7 +16,7 @@ from phyloacc_gpu.sampler.settings import Settings
 POSTERIOR_SHARE = T.get("top", 0.35)
 """The extra part of all sweeps that goes to the last rung, which alone settles a null locus's Bayes factors."""
 
-MIN_ASCENTS = T.get("asc", 10)
+MIN_ASCENTS = 10
 """Standard errors are trusted once each posterior was reached from the prior this many times."""
 
 
@@ -39,12 +39,10 @@ class Schedule:
     def __init__(self, replicates: Chain, ladder: Ladder, models: list[int], settings: Settings) -> None:
         self._core, self._rungs = replicates.core, replicates.rungs[:, : len(ladder.positions)]
         self._models, self._settings = models, settings
-        self._shares = np.full((len(ladder.positions), len(models)), (1 - POSTERIOR_SHARE) / len(ladder.positions))
-        self._shares[-1] += POSTERIOR_SHARE
-        self._shares /= len(models)
-        self._rungs["share"][:, :, models] = self._shares
+        self._positions = ladder.positions
+        self._set_shares(None, False)
         # A chain's sweeps in a short round: time for about one trip up the ladder and down.
-        self._round = math.ceil(T.get("r0", 40) + T.get("r2", 2.0) * ladder.length**2)
+        self._round = math.ceil(T.get("r0", 40) + T.get("r2", 1.0) * ladder.length**2)
         self._null_sweeps = 4 * self._round
         self._sweeps = 0
         self._comparisons = [index for index, pair in enumerate(BAYES_FACTORS) if set(pair) <= set(models)]
@@ -62,6 +60,25 @@ class Schedule:
         self._core["sweeps_left"] = sweeps
         self._sweeps += sweeps
         yield
+
+    def _set_shares(self, log_evidence, only_bf) -> None:
+        n = len(self._positions)
+        shares = np.ones((n, len(self._models)))
+        if log_evidence is not None and T.get("curv", 0):
+            slopes = np.diff(log_evidence, axis=0) / np.diff(self._positions)[:, None]
+            spans = np.sqrt(np.abs(np.diff(slopes, axis=0)) * (self._positions[2:] - self._positions[:-2])[:, None] / 2)
+            shares = np.clip(np.pad(spans, ((1, 1), (0, 0)), mode="edge"), 0.4, 2.5) ** T.get("curv", 0)
+        ramp = np.linspace(0, 1, n)
+        shares[:, 1:] *= (T.get("low", 0.3) + (1 - T.get("low", 0.3)) * ramp)[:, None]
+        shares /= shares.sum(axis=1, keepdims=True) / shares.mean(axis=1, keepdims=True) if 0 else 1
+        top = T.get("top", 0.2)
+        if only_bf:
+            shares *= (T.get("bflow", 0.3) + ramp ** T.get("bfpow", 1))[:, None]
+            top = T.get("bftop", 0.35)
+        shares *= (1 - top) / shares.sum()
+        shares[-1] += top / len(self._models)
+        self._shares = shares
+        self._rungs["share"][:, :, self._models] = shares
 
     def _set_weights(self, log_evidence: Array) -> Array:
         log_weights = np.asarray(np.log(self._shares) - log_evidence)
@@ -85,11 +102,11 @@ class Schedule:
         sweeps = self._round * T.get("learn", 0.5)
         while True:
             self._set_weights(guess)
-            self._core["gain"] = T.get("gain", 1.0) / self._round
+            self._core["gain"] = T.get("gain", 3.0) / self._round
             yield from self._run(math.ceil(sweeps))
             guess = np.log(self._shares) - self._rungs["log_weight"][:, :, self._models].mean(axis=0)
             occupancy = self._rungs["occupancy"][:, :, self._models].mean(axis=0) / sweeps
-            is_flat = (occupancy > T.get("flat", 0.2) * self._shares).all()
+            is_flat = (occupancy > T.get("flat", 0.1) * self._shares).all()
             if is_flat or self._sweeps > self._settings.max_effort * self._null_sweeps / 5:
                 self._core["gain"] = 0
                 return np.asarray(guess)
@@ -107,8 +124,9 @@ class Schedule:
             occupancies.append(self._rungs["occupancy"][:, :, self._models])
             result = estimate(np.array(occupancies), np.array(log_weights), guess)
             guess = result.log_evidence
+            evidence = self._report(result)
+            self._set_shares(guess, self._only_bf)
             if len(occupancies) >= 3:
-                evidence = self._report(result)
                 if (evidence.is_precise and evidence.effort >= self._settings.min_effort) or self._sweeps >= cap:
                     return evidence
 
@@ -118,12 +136,13 @@ class Schedule:
         allowed = np.maximum(settings.bayes_factor_se, settings.relative_se * np.abs(values))
         allowed[:models] = max(settings.evidence_se, settings.relative_se * np.abs(values[models:]).max())
         ascents = self._core["ascents"].sum(axis=0)[self._models]
+        self._only_bf = (1.3 * errors <= allowed)[:models].all() and ascents.min() >= T.get("asc", 8)
         return Evidence(
             _spread(values[:models], self._models),
             _spread(errors[:models], self._models),
             _spread(values[models:], self._comparisons),
             _spread(errors[models:], self._comparisons),
-            is_precise=bool((errors <= allowed).all() and ascents.min() >= MIN_ASCENTS),
+            is_precise=bool((errors * (1 + T.get("mg", 1.5) / math.sqrt(min(len(result.by_batch), 10 * len(self._core)))) <= allowed).all() and ascents.min() >= T.get("asc", 8)),
             sweeps=self._sweeps * len(self._core),
             effort=self._sweeps / self._null_sweeps,
         )

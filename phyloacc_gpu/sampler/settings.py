@@ -8,7 +8,7 @@ class Settings:
     """conf/sampler documents these."""
 
     site_blocks: int = 1
-    replicates: int = 6
+    replicates: int = 4
     draws: int = 1536
     bayes_factor_se: float = 0.2
     evidence_se: float = 1.0

@@ -9,7 +9,7 @@ from scipy import special
 from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.likelihood.interface import NONE, blank_trees
 from phyloacc_gpu.model.hypotheses import M1, M2
-from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import BRANCH, COMPOSITION, CORE, DRAW, DRAWN_NODE, GENE, RUNG, Chain
@@ -54,17 +54,17 @@ class ChainFactory:
             self._log_gammas,
         )
 
-    def start(self, replicates: Chain, name: str, bases: NDArray[np.uint8], ladder: Ladder) -> None:
+    def start(self, replicates: Chain, locus: Locus, ladder: Ladder) -> None:
         """Reset a locus's chains. Their random streams depend on the seed and the locus's name alone."""
         core = replicates.core
         for field, first in zip(
             replicates, (self._core, self._request, self._edges, self._genes, self._branches), strict=False
         ):
             _as_bytes(field)[:] = _as_bytes(first)
-        keys = hashlib.shake_128(f"{self._seed}:{name}".encode()).digest(16 * len(core))
+        keys = hashlib.shake_128(f"{self._seed}:{locus.name}".encode()).digest(16 * len(core))
         core["random_key"], core["random_counter"] = np.frombuffer(keys, "<u8").reshape(-1, 2).T
-        core["sites"], core["rungs"] = bases.shape[1], len(ladder.positions)
-        core["words"] = _load_sequences(bases, replicates.branches, replicates.bases)
+        core["sites"], core["rungs"] = locus.bases.shape[1], len(ladder.positions)
+        core["words"] = _load_sequences(locus.bases, replicates.branches, replicates.bases)
         rungs = replicates.rungs[:, : len(ladder.positions)]
         _as_bytes(rungs)[:] = 0
         rungs["position"], rungs["repeats"] = ladder.positions, ladder.repeats
@@ -94,6 +94,8 @@ def _as_bytes(records: NDArray[np.void]) -> NDArray[np.uint8]:
 
 def _first_core(problem: Problem, settings: Settings) -> NDArray[np.void]:
     priors, core = problem.priors, np.zeros((), CORE)
+    from phyloacc_gpu.sampler.ladder import T
+    core["tune"][:8] = [T.get(k, v) for k, v in dict(s1=6, p1=0.3, s0=1, cand=6, ka=2, kb=2, kr=0.3, pk=0.5).items()]
     core["blocks"] = settings.site_blocks
     core["has_gene_tree"], core["reversal"] = problem.thetas is not None, priors.reversal
     core["switch_prior"] = [(prior.a, prior.b) for prior in (priors.alpha, priors.beta, priors.beta2)]

@@ -40,6 +40,7 @@ def _close_clade(chain: Chain) -> None:
 @compiled
 def undo(chain: Chain) -> None:
     clade = chain.core.node
+    chain.core.rung = chain.core.old_rung
     count_transitions(chain, clade, -1)
     for index in range(chain.branches[clade].clade_start, clade + 1):
         chain.branches[index].state = chain.branches[index].old_state
@@ -99,26 +100,31 @@ def _draw_model(chain: Chain) -> int:
 def _trial_switch(chain: Chain, switch: int, model: int, kick: float) -> float:
     taken, passed = switch_counts(chain, switch, model)
     prior = chain.core.switch_prior
-    odds = (prior[switch, 0] + taken) / (prior[switch, 1] + passed) * kick
+    odds = (prior[switch, 0] + taken) / (prior[switch, 1] + passed) * math.exp(kick)
     return float(odds / (1 + odds))
 
 
 @compiled
-def _filter(chain: Chain, clade: int, model: int, kicks: Triple, power: float) -> Triple:
+def _filter(chain: Chain, clade: int, model: int, kicks: tuple[float, float, float, float], power: float) -> Triple:
     """Prepare the guide's messages near the present rates. Returns the switch probabilities that it used."""
     core = chain.core
     switches = (
-        _trial_switch(chain, ALPHA, model, 1.0),
-        _trial_switch(chain, BETA, model, kicks[0]),
-        _trial_switch(chain, BETA2, model, 1.0) if core.reversal else 0.0,
+        _trial_switch(chain, ALPHA, model, kicks[0]),
+        _trial_switch(chain, BETA, model, kicks[1]),
+        _trial_switch(chain, BETA2, model, 0.0) if core.reversal else 0.0,
     )
-    rates = 1.0, core.rates[CONSERVED] * kicks[CONSERVED], core.rates[ACCELERATED] * kicks[ACCELERATED]
+    rates = 1.0, core.rates[CONSERVED] * math.exp(kicks[2]), core.rates[ACCELERATED] * math.exp(kicks[3])
     guide.filter_clade(chain, clade, model, rates, switches, power)
     return switches
 
 
+@inlined
+def _kick(chain: Chain, size: float) -> float:
+    return size * (random.uniform(chain.core) - random.uniform(chain.core)) * 2
+
+
 @compiled
-def redraw(chain: Chain, clade: int) -> bool:
+def redraw(chain: Chain, clade: int, rung: int) -> bool:
     """Draw all the states of a clade from the guide, perhaps under another model.
 
     This is the jump between rival explanations of a fast clade. On the whole tree, the rates move with the states.
@@ -128,24 +134,25 @@ def redraw(chain: Chain, clade: int) -> bool:
     old_model = model = _draw_model(chain)
     if random.uniform(core) < 0.5:
         model = random.below(core, MODELS)
-    if chain.rungs[core.rung].log_weight[model] == -math.inf:
+    if chain.rungs[rung].log_weight[model] == -math.inf or (core.dwell and rung != core.rung):# -math.inf:
         return False
-    power = chain.rungs[core.rung].position * min(1.0, 0.3 + 2 * random.uniform(core))
-    kicks = 1.0, 1.0, 1.0
-    if is_whole and random.uniform(core) < 0.5:
-        kicks = math.exp(random.stride(core)), math.exp(0.3 * random.stride(core)), math.exp(0.3 * random.stride(core))
+    sharpness = min(1.0, 0.3 + 2 * random.uniform(core))
+    kicks = 0.0, 0.0, 0.0, 0.0
+    if is_whole and random.uniform(core) < core.tune[7]:
+        kicks = _kick(chain, core.tune[4]), _kick(chain, core.tune[5]), _kick(chain, core.tune[6]), _kick(chain, core.tune[6])
 
     log_ratio = -model_log_weight(chain, old_model)
     guide.deal_changes(chain)
     old_fits = guide.fit_rate(chain, CONSERVED), guide.fit_rate(chain, ACCELERATED)
-    switches = _filter(chain, clade, model, kicks, power)
+    core.rung = rung
+    switches = _filter(chain, clade, model, kicks, sharpness * chain.rungs[rung].position)
     _open_clade(chain, clade)
     log_ratio -= guide.descend_clade(chain, clade, model, switches, True)
     _close_clade(chain)
     differences = 0
     for index in range(chain.branches[clade].clade_start, clade + 1):
         differences += chain.branches[index].state != chain.branches[index].old_state
-    if differences == 0:
+    if differences == 0 and rung == core.old_rung:
         return False
 
     log_ratio += model_log_weight(chain, model)
@@ -153,7 +160,8 @@ def redraw(chain: Chain, clade: int) -> bool:
     if is_whole:
         for state in (CONSERVED, ACCELERATED):
             log_ratio += _carry_rate(chain, state, old_fits[state - CONSERVED])
-    switches = _filter(chain, clade, old_model, (1 / kicks[0], 1 / kicks[1], 1 / kicks[2]), power)
+    kicks = -kicks[0], -kicks[1], -kicks[2], -kicks[3]
+    switches = _filter(chain, clade, old_model, kicks, sharpness * chain.rungs[core.old_rung].position)
     return _finish(chain, log_ratio + guide.descend_clade(chain, clade, old_model, switches, False))
 
 

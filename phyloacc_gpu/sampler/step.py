@@ -11,10 +11,10 @@ from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.sampler import gene_moves, guide, parameter_moves, random, state_moves
 from phyloacc_gpu.sampler.chain import (
     FLIP,
+    LEAP,
     MOVES,
     RECOALESCE,
     REDRAW_CLADE,
-    REDRAW_TREE,
     REGRAFT,
     SCALE_R1,
     SHIFT_PI,
@@ -43,10 +43,11 @@ def propose(chain: Chain) -> bool:
             continue
         core.repeats_left -= 1
         core.proposed[core.move] += 1
+        core.old_rung = core.rung
         if gene_moves.recoalesce(chain) if core.move == RECOALESCE else _try_other_move(chain):
             if chain.request.first_changed != NONE:
                 return True
-            _settle(chain, random.accepts(core, core.log_ratio))
+            _settle(chain, random.accepts(core, core.log_ratio + _gain(chain, core.loglik)))
     return False
 
 
@@ -54,8 +55,7 @@ def propose(chain: Chain) -> bool:
 def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
     """Keep or undo the proposal, given its log-likelihood per block of sites."""
     core = chain.core
-    position = chain.rungs[core.rung].position
-    gain = tempered(core, loglik, position) - tempered(core, core.loglik, position)
+    gain = _gain(chain, loglik)
     core.not_finite += not math.isfinite(gain)
     if core.needs_full_score:
         keep, core.needs_full_score = True, False
@@ -67,6 +67,12 @@ def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
         for block in range(core.blocks):
             core.loglik[block] = loglik[block]
     return keep
+
+
+@inlined
+def _gain(chain: Chain, loglik: NDArray[np.float64]) -> float:
+    core, rungs = chain.core, chain.rungs
+    return tempered(core, loglik, rungs[core.rung].position) - tempered(core, core.loglik, rungs[core.old_rung].position)
 
 
 @compiled
@@ -87,8 +93,9 @@ def _try_other_move(chain: Chain) -> bool:
     if chain.core.guide_is_stale:
         guide.refresh(chain)
     if move <= REDRAW_CLADE:
-        root = len(chain.branches) - 1
-        return state_moves.redraw(chain, root if move == REDRAW_TREE else state_moves.draw_clade(chain))
+        clade = state_moves.draw_clade(chain) if move == REDRAW_CLADE else len(chain.branches) - 1
+        rung = random.below(chain.core, chain.core.rungs) if move == LEAP else chain.core.rung
+        return state_moves.redraw(chain, clade, rung)
     if move == FLIP:
         return state_moves.flip(chain)
     if move == SHIFT_PI:

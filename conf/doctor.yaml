@@ -1,0 +1,1 @@
+backend: auto  # cuda: fail if there is no working GPU; cpu: do not look for one

@@ -1,0 +1,3 @@
+from phyloacc_gpu.commands.main import main
+
+main()

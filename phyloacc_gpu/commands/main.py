@@ -1,0 +1,103 @@
+"""The program: `phyloacc-gpu COMMAND key=value ...`. Each command is a Hydra application."""
+
+import argparse
+import importlib
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+from phyloacc_gpu import __version__
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.resources import resource_folder
+
+COMMANDS = {
+    "run": "find rate shifts in every locus",
+    "simulate": "draw loci with known truth, as inputs for run",
+    "doctor": "show the hardware found, and check each backend against the reference",
+}
+
+# Hydra would otherwise leave a folder of logs wherever the user stands.
+_HYDRA_SETTINGS = {
+    "run": {"dir": "."},
+    "sweep": {"dir": "${oc.select:out,multirun}", "subdir": "${hydra.job.num}"},
+    "output_subdir": None,
+    "job": {"chdir": False},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="phyloacc-gpu",
+        usage="%(prog)s COMMAND key=value ...",
+        description="commands:\n" + "\n".join(f"  {name:10}{job}" for name, job in COMMANDS.items()),
+        epilog="'phyloacc-gpu COMMAND --help' lists a command's keys.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=__version__)
+    command = parser.parse_args(sys.argv[1:2]).command
+    try:
+        _launch(command, sys.argv[2:])
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _launch(command: str, arguments: list[str]) -> None:
+    import hydra
+    from hydra.core.config_store import ConfigStore
+
+    # Hydra reads --config-path from the package's folder, and lets a user's file replace all our defaults.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-name", "-cn")
+    parser.add_argument("--config-path", "-cp", "--config-dir", "-cd", default=".")
+    own, arguments = parser.parse_known_args(arguments)
+    folder = Path(own.config_path).absolute()
+    users = _users_config(folder / own.config_name) if own.config_name else {}
+
+    header = f"phyloacc-gpu {command}: {COMMANDS[command]}"
+    template = f"{header}\n\nSet any key below with key=value. ??? marks those that you must set.\n\n$CONFIG"
+    defaults = [command, {"override /hydra/job_logging": "none"}, {"override /hydra/hydra_logging": "none"}, "_self_"]
+    store = ConfigStore.instance()
+    store.store("program", {"defaults": defaults, "hydra": {**_HYDRA_SETTINGS, "help": {"template": template}}})
+    extra_defaults = [entry for entry in users.pop("defaults", []) if entry not in (command, "_self_")]
+    store.store("primary", {"defaults": ["program", "_self_", *extra_defaults], **users})
+
+    flags = [argument for argument in arguments if argument in ("--multirun", "-m")]
+    sys.argv = [f"phyloacc-gpu {command}", *flags, *(argument for argument in arguments if argument not in flags)]
+    if own.config_path != ".":
+        sys.argv += ["--config-dir", str(folder)]
+    hydra.main(str(resource_folder("conf")), "primary", version_base="1.3")(lambda config: _call(command, config))()
+
+
+def _users_config(path: Path) -> dict[Any, Any]:
+    import yaml
+    from omegaconf import OmegaConf
+
+    from phyloacc_gpu.formats.text import read_text
+
+    path = path if path.suffix in (".yaml", ".yml") else path.with_name(f"{path.name}.yaml")
+    try:
+        config = OmegaConf.to_container(OmegaConf.create(read_text(path)))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path}: expected 'key: value' lines, like those that --cfg job prints.")
+    return config
+
+
+def _call(command: str, config: Any) -> None:
+    from hydra.core.hydra_config import HydraConfig
+    from hydra.types import RunMode
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("phyloacc_gpu").setLevel(logging.INFO)
+    if HydraConfig.get().mode == RunMode.MULTIRUN and "out" in config:
+        config.out = HydraConfig.get().runtime.output_dir
+    try:
+        importlib.import_module(f"phyloacc_gpu.commands.{command}").main(config)
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")  # Hydra would add a traceback to any other exception

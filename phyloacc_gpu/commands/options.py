@@ -1,0 +1,84 @@
+"""Checked access to a command's config."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from phyloacc_gpu.errors import InputError, nearest
+
+
+class Options:
+    """The config under dotted keys. It remembers what was read, so that a misspelt key cannot pass unnoticed."""
+
+    def __init__(self, config: DictConfig) -> None:
+        try:
+            self.nested = OmegaConf.to_container(config, resolve=True)
+        except OmegaConfBaseException as error:
+            raise InputError(" ".join(str(error).split())) from error
+        self.values = dict(_flatten(self.nested, ""))
+        self._read: set[str] = set()
+
+    def get(self, key: str) -> Any:
+        self._read.add(key)
+        if self.values.get(key, "???") == "???":
+            raise InputError(f"{key} is not set. Add {key}=... to the command.")
+        return self.values[key]
+
+    def refuse_unread(self) -> None:
+        for key in sorted(self.values.keys() - self._read):
+            raise InputError(f"{key} is not an option of this command. The nearest are {nearest(key, self._read)}.")
+
+    def _refusal(self, key: str, expected: str) -> InputError:
+        return InputError(f"{key}={self.values[key]}: expected {expected}.")
+
+    def choice(self, key: str, choices: Sequence[str]) -> str:
+        if self.get(key) not in choices:
+            raise self._refusal(key, f"one of {', '.join(choices)}")
+        return self.get(key)
+
+    def flag(self, key: str) -> bool:
+        if not isinstance(self.get(key), bool):
+            raise self._refusal(key, "true or false")
+        return self.get(key)
+
+    def whole(self, key: str, lowest: int, highest: int) -> int:
+        if type(self.get(key)) is not int or not lowest <= self.get(key) <= highest:
+            raise self._refusal(key, f"a whole number from {lowest:,} to {highest:,}")
+        return self.get(key)
+
+    def number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float:
+        if type(self.get(key)) not in (int, float) or not lowest <= self.get(key) <= highest:
+            raise self._refusal(key, f"a number from {lowest:g} to {highest:g}")
+        return float(self.get(key))
+
+    def path(self, key: str) -> Path:
+        if not isinstance(self.get(key), str | int):
+            raise self._refusal(key, "a path")
+        return Path(str(self.get(key))).expanduser()
+
+    def file(self, key: str) -> Path:
+        if not self.path(key).is_file():
+            raise InputError(f"{key}: {self.path(key)} is not a file. Check the path, which starts from {Path.cwd()}.")
+        return self.path(key)
+
+    def optional_file(self, key: str) -> Path | None:
+        return None if self.get(key) is None else self.file(key)
+
+    def names(self, key: str) -> list[str]:
+        """A list, or one text with commas or semicolons."""
+        value = self.get(key)
+        names = [] if value is None else value if isinstance(value, list) else re.split("[,;]", str(value))
+        return [text for name in names if (text := str(name).strip())]
+
+
+def _flatten(config: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,94 @@
+"""Loci drawn from the model. This shares no code with the sampler, so each can test the other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import expm
+
+from phyloacc_gpu.model.hypotheses import M1
+from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
+from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.species_tree import SpeciesTree
+from phyloacc_gpu.model.substitution import strand_symmetric
+from phyloacc_gpu.model.tree import Tree, tree_from_parents
+
+
+@dataclass(frozen=True)
+class States:
+    """A state per branch. The switch probabilities are NaN unless the states were drawn from them."""
+
+    of_branch: NDArray[np.int64]
+    alpha: float = np.nan
+    beta: float = np.nan
+    beta2: float = np.nan
+
+
+@dataclass(frozen=True)
+class SimulatedLocus:
+    bases: NDArray[np.uint8]
+    gene_tree: Tree
+    r1: float
+    r2: float
+    pi_a: float
+
+
+def scenario_states(problem: Problem, accelerated: bool) -> States:
+    """The paper's design: all conserved, but for the target branches of an accelerated locus."""
+    return States(np.where(problem.free[M1] & accelerated, ACCELERATED, CONSERVED))
+
+
+def draw_states(problem: Problem, model: int, random: np.random.Generator) -> States:
+    priors, species = problem.priors, problem.species
+    alpha, beta, beta2 = (random.beta(prior.a, prior.b) for prior in (priors.alpha, priors.beta, priors.beta2))
+    states = np.full(len(species.names), random.choice([BACKGROUND, CONSERVED]))
+    for branch in reversed(range(species.root)):
+        above = states[species.parents[branch]]
+        chance = (alpha, beta * problem.free[model, branch], beta2 * priors.reversal)[above]
+        states[branch] = (CONSERVED, ACCELERATED, CONSERVED)[above] if random.random() < chance else above
+    return States(states, alpha, beta if problem.free[model].any() else np.nan, beta2 if priors.reversal else np.nan)
+
+
+def draw_gene_tree(
+    species: SpeciesTree, thetas: NDArray[np.float64] | None, rates: NDArray[np.float64], random: np.random.Generator
+) -> Tree:
+    """The multispecies coalescent, with time in each branch stretched by its rate. Without thetas, the species tree."""
+    parents, lengths = [-1] * len(species.tips), [0.0] * len(species.tips)
+    leaving = {branch: [tip] for tip, branch in enumerate(species.tips.tolist())}
+    for branch, below in enumerate(species.children):
+        lineages = [lineage for child in below or [branch] for lineage in leaving.pop(child)]
+        time_left = np.inf if branch == species.root else species.lengths[branch]
+        while len(lineages) > 1 or time_left < np.inf:
+            pairs = len(lineages) * (len(lineages) - 1) / 2
+            wait = np.inf if not pairs else 0 if thetas is None else random.exponential(thetas[branch] / 2 / pairs)
+            for lineage in lineages:
+                lengths[lineage] += min(wait, time_left) * rates[branch]
+            if wait > time_left:
+                break
+            time_left -= wait
+            for _ in range(2):
+                parents[lineages.pop(random.integers(len(lineages)))] = len(parents)
+            lineages.append(len(parents))
+            parents.append(-1)
+            lengths.append(0.0)
+        leaving[branch] = lineages
+    return tree_from_parents(parents, species.tip_names, lengths)
+
+
+def simulate_locus(problem: Problem, states: States, sites: int, random: np.random.Generator) -> SimulatedLocus:
+    priors, species = problem.priors, problem.species
+    r1, r2 = float(priors.r1.quantile(random.random())), float(priors.r2.quantile(random.random()))
+    frequencies = problem.substitution.frequencies
+    if problem.mode == "gt":
+        frequencies = strand_symmetric(random.beta(priors.pi.a, priors.pi.b, size=()) / 2)
+    tree = draw_gene_tree(species, problem.thetas, np.array([1, r1, r2])[states.of_branch], random)
+
+    lengths = np.array(tree.lengths[:-1], dtype=float)
+    thresholds = expm(problem.substitution.rate_matrices(frequencies) * lengths[:, None, None]).cumsum(axis=2)[..., :3]
+    sequences = np.empty((len(tree.parents), sites), np.uint8)
+    sequences[-1] = random.choice(4, sites, p=frequencies)
+    for node in reversed(range(len(lengths))):
+        sequences[node] = (random.random((sites, 1)) > thresholds[node][sequences[tree.parents[node]]]).sum(axis=1)
+    node_of = {label: node for node, label in enumerate(tree.labels)}
+    bases = np.uint8(1) << sequences[[node_of[name] for name in species.tip_names]]
+    return SimulatedLocus(bases, tree, r1, r2, float(frequencies[0]))

@@ -1,0 +1,33 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from emulated_device import EmulatedDevice
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def make_device(tmp_path_factory):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        skip_outside_ci("running the CUDA sources on the CPU needs Linux and g++")
+    folder = tmp_path_factory.mktemp("kernels")
+    return lambda **options: EmulatedDevice(folder, **options)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = CHECKOUT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data sets are not beside the checkout")
+    return folder
