@@ -24,7 +24,7 @@ def _cache_folder() -> str:
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         if b"jit import" in (text := source.read_bytes()) or source == Path(__file__):
             digest.update(text)
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("phyloacc-gpu")  # type: ignore[attr-defined]
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("phyloacc-gpu")
     return str(Path(root) / digest.hexdigest()[:16])
 
 

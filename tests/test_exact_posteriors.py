@@ -23,7 +23,11 @@ CASES = {
     "two tips, no targets": (TWO, {"root": 0.1}, {"outgroup": ["B"]}),
     "three tips, st": (THREE, None, {"targets": ["A"], "outgroup": ["C"]}),
     "three tips, gt": (THREE, {"AB": 0.08, "root": 0.05}, {"targets": ["A"], "outgroup": ["C"]}),
-    "three tips, reversal": (THREE, None, {"targets": ["AB"], "reversal": True, "beta": Beta(2, 3), "alpha": Beta(3, 1)}),
+    "three tips, reversal": (
+        THREE,
+        None,
+        {"targets": ["AB"], "reversal": True, "beta": Beta(2, 3), "alpha": Beta(3, 1)},
+    ),
 }
 
 

@@ -70,7 +70,9 @@ def test_two_tips_match_the_jukes_cantor_formula(backend, length):
 @pytest.mark.parametrize("seed", range(3))
 def test_five_tips_match_a_sum_over_all_ancestors(backend, seed):
     bases = make_locus("AACGT-R", "AACGA-C", "ACCTTGG", "AC-TTGA", "AGCTA-A").bases
-    found, edges = score(backend, SUBSTITUTION, bases, lambda edges: fill_random_tree(edges, np.random.default_rng(seed)))
+    found, edges = score(
+        backend, SUBSTITUTION, bases, lambda edges: fill_random_tree(edges, np.random.default_rng(seed))
+    )
 
     rates = SUBSTITUTION.exchangeabilities * SUBSTITUTION.frequencies
     matrices = [expm((rates - np.diag(rates.sum(axis=1))) * float(length)) for length in edges["length"]]
@@ -103,7 +105,10 @@ def test_random_trees_up_to_1000_tips_and_2000_sites_match_the_reference(backend
     assert [check for check in checks if not check.passed] == []
 
 
-@given(arrays(np.uint8, st.tuples(st.integers(2, 4), st.integers(1, 80)), elements=st.sampled_from([1, 2, 15])), st.integers(1, 6))
+@given(
+    arrays(np.uint8, st.tuples(st.integers(2, 4), st.integers(1, 80)), elements=st.sampled_from([1, 2, 15])),
+    st.integers(1, 6),
+)
 def test_patterns_count_each_blocks_columns(bases, blocks):
     patterns = site_patterns(bases, blocks)
     for block, (start, end) in enumerate(itertools.pairwise(patterns.block_starts)):

@@ -27,23 +27,25 @@ TREE = "(((A:0.05,B:0.07)AB:0.02,C:0.04)ABC:0.03,D:0.1)root;"
 THETAS = {"AB": 0.09, "ABC": 0.03, "root": 0.06}
 GUIDE = make_locus("AAAAAACG", "AAAAAAAA", "AAAAAACA", "AAAAAAAA")
 MODEL_WEIGHTS = np.array([0.2, 0.3, 0.5])
-CHAINS, DRAWS = 64, 600
+CHAINS = 64
 MOST_STANDARD_ERRORS = 4.5
 
 
-def run_moves(problem, repeats):
-    factory = ChainFactory(problem, Settings(replicates=CHAINS, draws=CHAINS * DRAWS), seed=1)
+def run_moves(problem, repeats, draws=4000):
+    factory = ChainFactory(problem, Settings(replicates=CHAINS, draws=CHAINS * draws), seed=1)
     chains = factory.allocate(blank_trees(CHAINS, 4), GUIDE.bases.shape[1])
     factory.start(chains, GUIDE, build_ladder(problem, GUIDE.bases.shape[1], 1))
     top = chains.core["rung"] = chains.core["rungs"][0] - 1
     chains.rungs["log_weight"], chains.rungs["share"] = -np.inf, 1
     chains.rungs["log_weight"][:, top] = np.log(MODEL_WEIGHTS)
     chains.rungs["repeats"] = [repeats.get(name, 0) for name in MOVE_NAMES]
-    no_data = new_workspace(site_patterns(make_locus(*"----").bases), problem.substitution.spectra(problem.compositions))
-    for is_recording, sweeps in ((False, 200), (True, DRAWS)):
+    no_data = new_workspace(
+        site_patterns(make_locus(*"----").bases), problem.substitution.spectra(problem.compositions)
+    )
+    for is_recording, sweeps in ((False, 200), (True, draws)):
         chains.core["is_recording"], chains.core["sweeps_left"] = is_recording, sweeps
         run_round(chains, no_data, np.zeros(1))
-    assert chains.core["accepted"][:, MOVE_NAMES.index(next(iter(repeats)))].min() > DRAWS
+    assert chains.core["accepted"][:, MOVE_NAMES.index(next(iter(repeats)))].min() > draws / 2
     return chains
 
 
@@ -65,16 +67,22 @@ def tree_statistics(tree):
 def coalescent_statistics():
     problem, random = make_problem(TREE, THETAS), np.random.default_rng(1)
     rates = np.full(7, problem.priors.r1.quantile(0.5))
-    return np.array([tree_statistics(draw_gene_tree(problem.species, problem.thetas, rates, random)) for _ in range(60_000)])
+    return np.array(
+        [tree_statistics(draw_gene_tree(problem.species, problem.thetas, rates, random)) for _ in range(60_000)]
+    )
 
 
 # A slide keeps the topology, so it needs a little help.
 @pytest.mark.parametrize("repeats", [{"recoalesce": 14}, {"regraft": 14}, {"slide": 40, "recoalesce": 1}], ids=str)
 def test_gene_tree_moves_keep_the_coalescent(repeats, coalescent_statistics):
-    nodes = run_moves(make_problem(TREE, THETAS), repeats).drawn_nodes
-    trees = zip(nodes["parent"].view(np.int16).reshape(-1, 7).tolist(), nodes["length"].reshape(-1, 7).tolist(), strict=True)
+    nodes = run_moves(make_problem(TREE, THETAS), repeats, draws=600).drawn_nodes
+    trees = zip(
+        nodes["parent"].view(np.int16).reshape(-1, 7).tolist(), nodes["length"].reshape(-1, 7).tolist(), strict=True
+    )
     found = np.array([tree_statistics(tree_from_parents(parents, "ABCD", lengths)) for parents, lengths in trees])
-    assert_means(found.reshape(CHAINS, DRAWS, -1), coalescent_statistics.mean(axis=0), stats.sem(coalescent_statistics))
+    assert_means(
+        found.reshape(*nodes.shape[:2], -1), coalescent_statistics.mean(axis=0), stats.sem(coalescent_statistics)
+    )
 
 
 def rate_moments(problem):

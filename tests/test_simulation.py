@@ -32,7 +32,9 @@ def msprime_trees(species):
             demography.add_population_split(ages[branch], derived=derived, ancestral=species.names[branch])
     demography.sort_events()
     samples = [msprime.SampleSet(1, population=species.names[tip], time=ages[tip]) for tip in species.tips]
-    for replicate in msprime.sim_ancestry(samples, demography=demography, ploidy=1, num_replicates=TREES, random_seed=1):
+    for replicate in msprime.sim_ancestry(
+        samples, demography=demography, ploidy=1, num_replicates=TREES, random_seed=1
+    ):
         tree = replicate.first()
         yield {sum(1 << tip for tip in tree.samples(node)): tree.branch_length(node) for node in tree.nodes()}
 

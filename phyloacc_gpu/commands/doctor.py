@@ -14,7 +14,7 @@ from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.likelihood.cpu import CpuScorer
 from phyloacc_gpu.likelihood.cuda import CudaScorer
 from phyloacc_gpu.likelihood.device import Device
-from phyloacc_gpu.pipeline.backends import BACKENDS, choose_device
+from phyloacc_gpu.pipeline.backends import BACKENDS, choose_device, usable_cores
 from phyloacc_gpu.pipeline.checks import Check, check_likelihoods, check_sampler
 
 
@@ -25,7 +25,7 @@ def main(config: DictConfig) -> None:
     features = llvmlite.binding.get_host_cpu_features()
     vectors = next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "basic")
     print(f"phyloacc-gpu {__version__}, Python {platform.python_version()}, Numba {numba.__version__}")
-    print(f"CPU: {llvmlite.binding.get_host_cpu_name()}, {numba.config.NUMBA_DEFAULT_NUM_THREADS} cores, {vectors} vectors")
+    print(f"CPU: {llvmlite.binding.get_host_cpu_name()}, {usable_cores()} cores, {vectors} vectors")
     device = choose_device(backend)
     print(f"GPU: {device.name if device else 'none in use, so the cuda backend is not checked'}")
 
@@ -41,5 +41,7 @@ def main(config: DictConfig) -> None:
 def _checks(device: Device | None) -> Iterator[tuple[str, Check]]:
     yield from (("cpu", check) for check in check_likelihoods(CpuScorer))
     if device:
-        yield from (("cuda", check) for check in check_likelihoods(functools.partial(CudaScorer, device)))
-        yield "cuda", check_sampler(device, tips=8, loci=8)
+        checks = list(check_likelihoods(functools.partial(CudaScorer, device)))
+        yield from (("cuda", check) for check in checks)
+        if all(check.passed for check in checks):  # on wrong likelihoods, the sampler might run to its cap
+            yield "cuda", check_sampler(device, tips=8, loci=8)

@@ -26,7 +26,9 @@ def identity(options: Options) -> dict[str, Any]:
 
 def require_same(stored: dict[str, Any], wanted: dict[str, Any], path: Path) -> None:
     if different := sorted(key for key in stored.keys() & wanted.keys() if stored[key] != wanted[key]):
-        raise InputError(f"{path} was made with another {', '.join(different)}. Choose another out, or set overwrite=true.")
+        raise InputError(
+            f"{path} was made with another {', '.join(different)}. Choose another out, or set overwrite=true."
+        )
 
 
 def require_absent(*paths: Path) -> None:

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-import numba
 import numpy as np
 from omegaconf import DictConfig
 
@@ -17,7 +16,7 @@ from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.pipeline.backends import BACKENDS, choose_device
+from phyloacc_gpu.pipeline.backends import BACKENDS, choose_device, usable_cores
 from phyloacc_gpu.pipeline.run import fit_loci
 from phyloacc_gpu.results.store import stored_identity, write_results
 from phyloacc_gpu.results.tables import write_loci_table
@@ -33,7 +32,7 @@ def main(config: DictConfig) -> None:
     factory = ChainFactory(read_problem(options), _settings(options), options.whole("seed", 0, MAX_SEED))
     alignment, bed, ids = options.file("input.alignment"), options.optional_file("input.bed"), _ids(options)
     backend = options.choice("backend", BACKENDS)
-    threads = numba.config.NUMBA_DEFAULT_NUM_THREADS if options.get("threads") is None else options.whole("threads", 1, 4096)
+    threads = usable_cores() if options.get("threads") is None else options.whole("threads", 1, 4096)
     out, overwrite = options.path("out"), options.flag("overwrite")
     options.refuse_unread()
 
@@ -90,7 +89,9 @@ def _read_loci(path: Path, bed: Path | None, ids: list[str] | None, problem: Pro
         if not ids:
             raise InputError("input.ids names no locus. Name some, or leave it out to run all.")
         for name in sorted(wanted - names):
-            raise InputError(f"input.ids: '{name}' is no locus and no file. The nearest loci are {nearest(name, names)}.")
+            raise InputError(
+                f"input.ids: '{name}' is no locus and no file. The nearest loci are {nearest(name, names)}."
+            )
         regions = [region for region in regions if region.name in wanted]
     return [Locus(name, alignment[:, start:end]) for name, start, end in regions]
 

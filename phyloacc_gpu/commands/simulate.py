@@ -70,7 +70,7 @@ def _lengths(options: Options, tips: int, random: np.random.Generator) -> list[i
     bounds = sites if isinstance(sites, list) else [sites, sites]
     if [type(bound) for bound in bounds] != [int, int] or not 1 <= bounds[0] <= bounds[1] <= MAX_SITES:
         raise InputError(f"sites={sites}: expected a whole number up to {MAX_SITES:,}, or [shortest,longest].")
-    lengths = np.exp(random.uniform(*np.log(bounds), loci)).round().astype(int)
+    lengths = np.exp(random.uniform(np.log(bounds[0]), np.log(bounds[1]), loci)).round().astype(int)
     if tips * lengths.sum() > MAX_BASES:
         raise InputError(f"loci={loci} sites={sites}: that is over {MAX_BASES:,} bases. Simulate it in parts.")
     return lengths.tolist()

@@ -16,7 +16,7 @@ class Region(NamedTuple):
 
 
 def read_bed(path: Path, columns: int) -> list[Region]:
-    rows = []
+    rows: list[tuple[str, int, int, str]] = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         fields = [field.strip() for field in line.split("\t")] if line.count("\t") >= 2 else line.split()
         if not any(fields) or fields[0].startswith("#") or line.split()[0] in ("track", "browser"):

@@ -66,7 +66,9 @@ def _records(path: Path) -> Iterator[tuple[str, str]]:
             for record in records:
                 yield f"{record.name} {record.comment or ''}".strip(), record.sequence or ""
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as FASTA ({error}). Check that it is whole, and plain text.") from error
+        raise InputError(
+            f"{path}: cannot be read as FASTA ({error}). Check that it is whole, and plain text."
+        ) from error
 
 
 def write_alignment(path: Path, species: Sequence[str], alignment: NDArray[np.uint8]) -> None:

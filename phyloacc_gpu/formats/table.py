@@ -23,7 +23,7 @@ def write_table(path: Path, rows: Iterable[dict[str, Cell]]) -> None:
 
 def _text(cell: Cell) -> str:
     if isinstance(cell, float | np.floating):
-        return "NA" if math.isnan(cell) else f"{cell:.4f}" if abs(cell) >= 1 else f"{cell:.4g}"
+        return "NA" if math.isnan(cell) else f"{cell:.4f}" if math.fabs(cell) >= 1 else f"{cell:.4g}"
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")):
         return "'" + cell  # a spreadsheet would run it as a formula
     return "NA" if cell is None else str(cell)

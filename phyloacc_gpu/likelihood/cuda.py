@@ -50,10 +50,11 @@ class CudaScorer:
 
     def load(self, slot: int, patterns: Patterns) -> None:
         padding = (0, self._capacity.patterns - len(patterns.weights))
-        parts = np.pad(patterns.bases, ((0, 0), padding)), np.pad(patterns.weights, padding), patterns.block_starts
-        for target, part in zip((self._bases, self._weights, self._block_starts), parts, strict=True):
-            target.upload(part, self._stream, start=slot * part.size)
-        self._stream.synchronize()  # the parts are about to be freed
+        bases, weights = np.pad(patterns.bases, ((0, 0), padding)), np.pad(patterns.weights, padding)
+        self._bases.upload(bases, self._stream, start=slot * bases.size)
+        self._weights.upload(weights, self._stream, start=slot * weights.size)
+        self._block_starts.upload(patterns.block_starts, self._stream, start=slot * patterns.block_starts.size)
+        self._stream.synchronize()  # the padded copies are about to be freed
 
     def submit(self) -> None:
         stream, trees = self._stream, self._capacity.trees

@@ -16,8 +16,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from phyloacc_gpu.jit import inlined
-from phyloacc_gpu.model.locus import PATTERN_MULTIPLE as WIDTH
+from phyloacc_gpu.model.locus import PATTERN_MULTIPLE
 
+WIDTH = PATTERN_MULTIPLE
 Lanes = Any
 Lowering = tuple[Any, Callable[..., Any]]
 
@@ -28,14 +29,14 @@ _BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 
 
-class LanesType(types.Type):  # type: ignore[misc]
+class LanesType(types.Type):
     def __init__(self, bits: int) -> None:
         self.bits = bits
         super().__init__(name=f"Lanes{bits}")
 
 
 @register_model(LanesType)
-class LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes_type: LanesType) -> None:
         super().__init__(manager, lanes_type, _FLOATS if lanes_type.bits == 32 else _DOUBLES)
 

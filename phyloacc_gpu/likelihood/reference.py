@@ -40,7 +40,7 @@ class ReferenceScorer:
             if node >= len(bases):
                 top_down += [edges["left"][node], edges["right"][node]]
 
-        messages = {}
+        messages: dict[int, NDArray[np.float64]] = {}
         log_scale = np.zeros(bases.shape[1])
         for node in reversed(top_down):
             if node < len(bases):

@@ -1,6 +1,6 @@
 """Everything about a run's model that is the same for all loci."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ class Problem:
     substitution: SubstitutionModel
     thetas: NDArray[np.float64] | None
     free: NDArray[np.bool_]
-    priors: Priors = Priors()
+    priors: Priors = field(default_factory=Priors)
 
     @property
     def mode(self) -> str:

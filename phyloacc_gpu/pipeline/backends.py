@@ -4,6 +4,8 @@ import functools
 import logging
 from collections.abc import Iterator, Mapping
 
+import numba
+
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, disagreement
 from phyloacc_gpu.likelihood.cpu import CpuScorer
@@ -19,6 +21,11 @@ log = logging.getLogger(__name__)
 
 BACKENDS = ("auto", "cpu", "cuda")
 CHECKED_LOCI = 4
+
+
+def usable_cores() -> int:
+    """Those that a scheduler or a container left to this process."""
+    return numba.config.NUMBA_DEFAULT_NUM_THREADS
 
 
 def choose_device(backend: str) -> Device | None:

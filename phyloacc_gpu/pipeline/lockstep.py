@@ -6,6 +6,7 @@ Two batches take turns, so that the device scores one while the host steps the o
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numba
 import numpy as np
@@ -32,7 +33,7 @@ def _step(chain: Chain, loglik: NDArray[np.float64], slot: int) -> None:
 
 
 @parallel_entry_point
-def _step_all(fields: tuple[NDArray[np.generic], ...], loglik: NDArray[np.float64], replicates: int) -> None:
+def _step_all(fields: tuple[Any, ...], loglik: NDArray[np.float64], replicates: int) -> None:
     for index in numba.prange(len(loglik)):
         _step(chain_in(Chain(*fields), index), loglik[index], index // replicates)
 
@@ -74,7 +75,7 @@ def fit_in_lockstep(
     factory: ChainFactory, loci: Mapping[int, Locus], threads: int, backend: Backend
 ) -> Iterator[tuple[int, LocusResult]]:
     """Yields each locus's key and result as it finishes."""
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     sites = {key: locus.bases.shape[1] for key, locus in loci.items()}
     # Longest first keeps like sizes together. Very long loci get batches of their own, since all slots are one size.
     longest_first = sorted(loci, key=sites.__getitem__, reverse=True)

@@ -32,7 +32,8 @@ def fit_loci(
     # Loci differ a hundredfold in cost, so the time left rests on the whole run's pace (no smoothing).
     interval = 0.2 if sys.stderr.isatty() else 30
     with logging_redirect_tqdm():
-        for index, result in tqdm(results, total=len(usable), bar_format=_PROGRESS, smoothing=0, mininterval=interval, maxinterval=interval, miniters=1):
+        pace = {"smoothing": 0, "mininterval": interval, "maxinterval": interval, "miniters": 1}
+        for index, result in tqdm(results, total=len(usable), bar_format=_PROGRESS, **pace):
             statuses[result.status] += 1
             yield index, result
     log.info("Loci by status: %s", ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()))

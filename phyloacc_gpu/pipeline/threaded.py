@@ -48,11 +48,12 @@ def fit_on_threads(factory: ChainFactory, loci: Mapping[int, Locus], threads: in
         return key, result
 
     keys = iter(loci)
-    running: set[futures.Future[tuple[int, LocusResult]]] = set()
     with futures.ThreadPoolExecutor(threads) as pool:
         try:
-            while running := running | {pool.submit(fit, key) for key in itertools.islice(keys, 4 * threads - len(running))}:
+            running = {pool.submit(fit, key) for key in itertools.islice(keys, 4 * threads)}
+            while running:
                 finished, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
+                running |= {pool.submit(fit, key) for key in itertools.islice(keys, len(finished))}
                 yield from (future.result() for future in finished)
         finally:
             abandoned.set()

@@ -25,7 +25,6 @@ BLOCK = 64
 
 _AXES = {
     "status": (),
-    "sweeps": (),
     "effort": (),
     "log_evidence": ("model",),
     "log_evidence_se": ("model",),

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import Record, expanded
 
-MOVE_NAMES = ("recoalesce", "regraft", "slide", "leap", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
-RECOALESCE, REGRAFT, SLIDE, LEAP, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))
+MOVE_NAMES = ("recoalesce", "regraft", "slide", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
+RECOALESCE, REGRAFT, SLIDE, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))
 MOVES = len(MOVE_NAMES)
 MODELS = 3
 MAX_BLOCKS = 32
@@ -23,7 +23,6 @@ CORE = np.dtype(
         # Fixed for a locus.
         ("random_key", "u8"),
         ("words", "i8"),
-        ("tune", "f8", 16),
         ("blocks", "i8"),
         ("rungs", "i8"),
         ("sites", "f8"),
@@ -48,12 +47,14 @@ CORE = np.dtype(
         ("log_ratio", "f8"),  # all of the acceptance ratio but the likelihood
         ("node", "i8"),
         ("old_place", PLACE),
-        ("old_rung", "i8"),
         ("old_rates", "f8", 3),
         ("old_composition", "i4"),
         ("next_to_recoalesce", "i8"),
         ("regraft_serial", "i8"),
         ("guide_is_stale", "?"),
+        ("root_edge_times", "f8", 3),  # in the root's branch and in its two children's
+        ("root_edge_changes", "f8", 3),
+        ("root_odds", "f8", 8),  # of each choice of states for those three branches
         # Set and read between rounds.
         ("sweeps_left", "i8"),
         ("dwell", "i8"),  # if not 0, climb the ladder with this many sweeps on each rung
@@ -168,4 +169,4 @@ def chain_in(pool: Chain, index: int) -> Chain:
 
 def part_of(pool: Chain, chains: slice) -> Chain:
     """A smaller pool that shares its memory with `pool`."""
-    return Chain(*(field[chains] for field in pool[:-2]), *pool[-2:])
+    return Chain._make([*(field[chains] for field in pool[:-2]), *pool[-2:]])

@@ -14,54 +14,63 @@ _UNSEEN = 1e-3
 """The occupancy, in sweeps, granted to a cell that no chain came near."""
 
 
+ERAS = 4
+
+
 @dataclass(frozen=True)
 class Estimate:
-    """`log_evidence` is per rung and model. The others hold the last rung's jackknife deviations, one to a row."""
+    """The first two are per rung and model. `deviations` holds the last rung's jackknives, a row per unit left out."""
 
     log_evidence: Array
-    by_batch: Array
-    by_replicate: Array
+    occupancy: Array
+    deviations: list[Array]
 
     def standard_errors(self, contrasts: Array) -> Array:
-        """One for each row of coefficients on the models.
-
-        A batch is one round of one replicate. Batches are many, but miss a mode that holds a chain for longer than a
-        round; replicates see it, but are few. So take the larger error.
-        """
-        variances = (np.square(deviations @ contrasts.T).sum(axis=0) for deviations in (self.by_batch, self.by_replicate))
-        return np.asarray(np.sqrt(np.maximum(*variances)))
+        """One for each row of coefficients on the models: the largest of the jackknives."""
+        return np.sqrt(np.max([np.square(rows @ contrasts.T).sum(axis=0) for rows in self.deviations], axis=0))
 
 
-def estimate(occupancy: Array, log_weights: Array, guess: Array) -> Estimate:
-    """`occupancy` is per round, replicate, rung and model, and `log_weights` per round, rung and model."""
-    seen = occupancy.sum(axis=(0, 1)) + _UNSEEN
-    sweeps = occupancy.sum(axis=(2, 3))
-    sweeps_by_round = sweeps.sum(axis=1)[:, None, None]
+def _pool(occupancy: Array, log_weights: Array, guess: Array) -> tuple[Array, Array]:
+    """From arrays per round, rung and model: the log evidences, and the share of each round that they predict."""
+    seen = occupancy.sum(axis=0) + _UNSEEN
+    sweeps = occupancy.sum(axis=(1, 2), keepdims=True)
     log_evidence = guess
     for _ in range(100):
         log_shares = log_weights + log_evidence
         shares = np.exp(np.maximum(log_shares - log_shares.max(axis=(1, 2), keepdims=True), -200))
         shares /= shares.sum(axis=(1, 2), keepdims=True)
-        correction = np.log(seen / (sweeps_by_round * shares).sum(axis=0))
+        correction = np.log(seen / (sweeps * shares).sum(axis=0))
         log_evidence = log_evidence + correction
         if correction.max() - correction.min() < 1e-3:
             break
     # On rung 0, the prior, every model has evidence 1.
     anchor = np.log(seen[0].sum()) - np.logaddexp.reduce(np.log(seen[0]) - log_evidence[0])
-    observed, expected = occupancy[:, :, [0, -1]], sweeps[:, :, None, None] * shares[:, None, [0, -1]]
-    return Estimate(
-        log_evidence - anchor,
-        _jackknife(observed.reshape(-1, *observed.shape[2:]), expected.reshape(-1, *observed.shape[2:])),
-        _jackknife(observed.sum(axis=0), expected.sum(axis=0)),
-    )
+    return log_evidence - anchor, shares
 
 
-def _log_ratios(observed: Array, expected: Array) -> Array:
-    top = (observed[:, 1] + _UNSEEN) / (expected[:, 1] + 1e-300)
-    return np.log(top * (expected[:, 0].sum(axis=1) / (observed[:, 0].sum(axis=1) + _UNSEEN))[:, None])
+def estimate(occupancy: Array, log_weights: Array, guess: Array) -> Estimate:
+    """`occupancy` is per round, replicate, rung and model, and `log_weights` per round, rung and model.
+
+    The jackknife leaves out three kinds of unit. Batches (one round of one replicate) are many, but miss a mode that
+    holds a chain for longer than a round. Replicates see that mode. Eras (runs of rounds) see one that all replicates
+    found late.
+    """
+    log_evidence, shares = _pool(occupancy.sum(axis=1), log_weights, guess)
+    sweeps = occupancy.sum(axis=(2, 3), keepdims=True)
+    batches = np.stack([occupancy[:, :, [0, -1]], sweeps * shares[:, None, [0, -1]]], axis=2)
+    elapsed = sweeps[:, 0, 0, 0].cumsum()
+    era_starts = np.unique(np.searchsorted(elapsed, np.arange(ERAS) * elapsed[-1] / ERAS, side="right"))
+    eras = np.add.reduceat(batches.sum(axis=1), era_starts)
+    units = batches.reshape(-1, *batches.shape[2:]), batches.sum(axis=0), eras
+    return Estimate(log_evidence, occupancy.sum(axis=(0, 1)), [_jackknife(unit) for unit in units])
 
 
-def _jackknife(observed: Array, expected: Array) -> Array:
-    """How the log evidences move when each unit is left out, scaled so that the squares sum to a variance."""
-    left_out = _log_ratios(np.maximum(observed.sum(axis=0) - observed, 0), expected.sum(axis=0) - expected)
-    return np.asarray((left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(left_out)))
+def _jackknife(units: Array) -> Array:
+    """How the log evidences move when each unit is left out, scaled so that the squares sum to a variance.
+
+    `units` is per unit, observed or expected, first or last rung, and model.
+    """
+    rest = np.maximum(units.sum(axis=0) - units, 0) + _UNSEEN
+    relative = np.log(rest[:, :, 1] / rest[:, :, 0].sum(axis=2, keepdims=True))
+    left_out = relative[:, 0] - relative[:, 1]
+    return (left_out - left_out.mean(axis=0)) * np.sqrt(1 - 1 / len(units))

@@ -11,7 +11,8 @@ from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.ladder import build_ladder
 from phyloacc_gpu.sampler.posterior import Posterior, blank_posterior, summarize
-from phyloacc_gpu.sampler.schedule import Evidence, Schedule
+from phyloacc_gpu.sampler.precision import Evidence
+from phyloacc_gpu.sampler.schedule import Schedule
 from phyloacc_gpu.sampler.start import ChainFactory
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ def reason_to_skip(locus: Locus) -> str | None:
 
 def without_numbers(status: str, problem: Problem) -> LocusResult:
     blank = np.full(3, np.nan)
-    return LocusResult(status, Evidence(blank, blank, blank, blank, False, 0, np.nan), blank_posterior(problem))
+    return LocusResult(status, Evidence(blank, blank, blank, blank, False, np.nan), blank_posterior(problem))
 
 
 Rounds = Generator[None, None, LocusResult]

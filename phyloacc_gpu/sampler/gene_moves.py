@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from phyloacc_gpu.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.sampler import parsimony, random
@@ -11,15 +9,19 @@ from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.genealogy import climb, draw_place, graft, is_in_clade, prune, sibling_of
 from phyloacc_gpu.sampler.lengths import level_at, level_of, update_length
 
-REGRAFT_CANDIDATES = 8
+REGRAFT_CANDIDATES = 6
+DEEP_HAZARD = 6.0
+"""The median hazard of the candidates in half of all regrafts. Under the prior it is 0.7."""
 
 
 @inlined
 def _graft_and_measure(chain: Chain, edge: int, branch: int, height: float) -> None:
     node = chain.core.node
     graft(chain, node, edge, branch, height)
-    for changed in (node, np.int64(edge), np.int64(chain.edges[node].parent), chain.core.old_place.edge):
-        update_length(chain, changed)
+    update_length(chain, node)
+    update_length(chain, edge)
+    update_length(chain, chain.edges[node].parent)
+    update_length(chain, chain.core.old_place.edge)
 
 
 @inlined
@@ -127,7 +129,7 @@ def _log_prior_over_proposal(hazard: float, scale: float) -> float:
 
 @compiled
 def regraft(chain: Chain) -> bool:
-    """Draw several places from the prior, and choose among them by the sequences (multiple-try Metropolis)."""
+    """Draw several places, and choose among them by the prior and the sequences (multiple-try Metropolis)."""
     core, place = chain.core, chain.core.old_place
     node = random.below(core, len(chain.genes))
     if node == chain.request.root:
@@ -141,11 +143,11 @@ def regraft(chain: Chain) -> bool:
 
     old_guide = _guide_loglik(chain, node, place.edge, level_at(chain, place.branch, place.height))
     # Hazards come from a heavy tail, so that a fast lineage can reach a deep coalescence in one step.
-    scale = core.tune[0] if random.uniform(core) < core.tune[1] else core.tune[2]
+    scale = DEEP_HAZARD if random.uniform(core) < 0.5 else 1.0
     old_weight = old_guide + _log_prior_over_proposal(climb(chain, node, math.inf, place.height)[2], scale)
     edge_chosen, branch_chosen, height_chosen = place.edge, place.branch, place.height
     chosen_guide = chosen_weight = others_weight = 0.0
-    for _ in range(int(core.tune[3])):
+    for _ in range(REGRAFT_CANDIDATES):
         hazard = scale * (1 / random.uniform(core) - 1)
         edge, branch, height = draw_place(chain, node, hazard)
         guide = _guide_loglik(chain, node, edge, level_at(chain, branch, height))

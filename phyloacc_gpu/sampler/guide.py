@@ -10,10 +10,11 @@ from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import parsimony, random
 from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.genealogy import is_in_clade
 from phyloacc_gpu.sampler.state_prior import is_free
 
 Triple = tuple[float, float, float]
-_FLOOR = 1e-60
+_FLOOR, _LOG_CEILING = 1e-60, 130.0
 """No state is quite ruled out by the guide, so that products of a few messages cannot underflow."""
 
 
@@ -51,8 +52,9 @@ def _walk_edge(chain: Chain, node: int, changes_per_length: float) -> float:
 
 @inlined
 def _with_multiple_hits(chain: Chain, node: int) -> float:
+    """Parsimony misses changes that fall on one site, here or on a neighbouring edge."""
     changes = chain.genes[node].changes
-    return float(changes * (1 + changes / (chain.branches[chain.genes[node].branch].sites + 1)))
+    return float(changes * (1 + 2 * changes / (chain.branches[chain.genes[node].branch].sites + 1)))
 
 
 @compiled
@@ -72,6 +74,19 @@ def deal_changes(chain: Chain) -> None:
         length += _walk_edge(chain, node, 0.0)
     for node in sides:
         _walk_edge(chain, node, changes / length)
+    for place, index in enumerate(_root_and_children(chain)):
+        branch, time = chain.branches[index], 0.0
+        for node in sides:
+            if is_in_clade(chain, chain.genes[node].branch, index):
+                time += max(min(branch.top, chain.genes[root].height) - max(branch.bottom, chain.genes[node].height), 0)
+        chain.core.root_edge_times[place] = time
+        chain.core.root_edge_changes[place] = changes / length * time * chain.core.typical_rates[branch.state]
+
+
+@inlined
+def _root_and_children(chain: Chain) -> tuple[int, int, int]:
+    root = len(chain.branches) - 1
+    return root, chain.branches[root - 1].clade_start - 1, root - 1
 
 
 @inlined
@@ -112,8 +127,8 @@ def filter_clade(chain: Chain, clade: int, model: int, rates: Triple, switches: 
         branch = branches[index]
         changes, exposure = power * branch.changes, power * branch.exposure * substitution_rate
         conserved = changes * log_r1 - exposure * rates[CONSERVED]
-        background = math.exp(min(-exposure - conserved, 130.0))
-        accelerated = math.exp(min(changes * log_r2 - exposure * rates[ACCELERATED] - conserved, 130.0))
+        background = math.exp(min(-exposure - conserved, _LOG_CEILING))
+        accelerated = math.exp(min(changes * log_r2 - exposure * rates[ACCELERATED] - conserved, _LOG_CEILING))
         conserved = 1.0
         if branch.tip == NONE:
             for child in (branches[index - 1], branches[branches[index - 1].clade_start - 1]):
@@ -123,6 +138,54 @@ def filter_clade(chain: Chain, clade: int, model: int, rates: Triple, switches: 
         branch.message[BACKGROUND] = min(max(background / conserved, _FLOOR), 1 / _FLOOR)
         branch.message[CONSERVED] = 1.0
         branch.message[ACCELERATED] = min(max(accelerated / conserved, _FLOOR), 1 / _FLOOR)
+    if clade == len(branches) - 1:
+        _filter_root(chain, model, rates, switches, power)
+
+
+@inlined
+def _root_choice(choice: int) -> tuple[int, int, int]:
+    """The root has two states to choose from, and so have its children."""
+    root = choice & 1
+    return root, root + (choice >> 1 & 1), root + (choice >> 2)
+
+
+@inlined
+def _filter_root(chain: Chain, model: int, rates: Triple, switches: Triple, power: float) -> None:
+    """The edge through the root is often the longest, and only its total length counts. So undo its deal."""
+    core, places = chain.core, _root_and_children(chain)
+    log_rates = 0.0, math.log(rates[CONSERVED]), math.log(rates[ACCELERATED])
+    time = SHORTEST_EDGE + core.root_edge_times[0] + core.root_edge_times[1] + core.root_edge_times[2]
+    for choice in range(8):
+        states = _root_choice(choice)
+        weight = chain.branches[places[0]].message[states[0]]
+        length, changes, dealt = SHORTEST_EDGE, 0.0, 0.0
+        for place in range(3):
+            length += core.root_edge_times[place] * rates[states[place]]
+            changes += core.root_edge_changes[place]
+            dealt += core.root_edge_changes[place] * log_rates[states[place]]
+            if place > 0:
+                odds = _odds(chain.branches[places[place]], states[0], model, switches)
+                weight *= (odds[1] if states[place] == odds[0] else odds[2]) / _total(odds)
+        correction = power * (changes * math.log(length / time) - dealt)
+        core.root_odds[choice] = weight * math.exp(min(max(correction, -_LOG_CEILING), _LOG_CEILING))
+
+
+@inlined
+def _descend_root(chain: Chain, draw: bool) -> float:
+    core, places = chain.core, _root_and_children(chain)
+    total = taken = 0.0
+    for choice in range(8):
+        states = _root_choice(choice)
+        total += core.root_odds[choice]
+        is_taken = not draw or random.uniform(core) * total < core.root_odds[choice]
+        for place in range(3):
+            branch = chain.branches[places[place]]
+            if draw and is_taken:
+                branch.state = states[place]
+            is_taken &= draw or branch.old_state == states[place]
+        if is_taken:
+            taken = core.root_odds[choice]
+    return math.log(taken / total)
 
 
 @inlined
@@ -134,15 +197,15 @@ def _total(odds: tuple[int, float, float]) -> float:
 def descend_clade(chain: Chain, clade: int, model: int, switches: Triple, draw: bool) -> float:
     """Draw new states from the messages, or follow the old states. Returns the log probability of those taken."""
     branches = chain.branches
-    log_probability, probability = 0.0, 1.0
+    is_whole = clade == len(branches) - 1
+    log_probability, probability = _descend_root(chain, draw) if is_whole else 0.0, 1.0
     for index in range(clade, branches[clade].clade_start - 1, -1):
         branch = branches[index]
-        if branch.parent == NONE:
-            lower, lower_weight, upper_weight = BACKGROUND, branch.message[BACKGROUND], branch.message[CONSERVED]
-        else:
-            parent = branches[branch.parent]
-            above = parent.state if draw or index == clade else parent.old_state
-            lower, lower_weight, upper_weight = _odds(branch, above, model, switches)
+        if is_whole and (index == clade or branch.parent == clade):
+            continue
+        parent = branches[branch.parent]
+        above = parent.state if draw or index == clade else parent.old_state
+        lower, lower_weight, upper_weight = _odds(branch, above, model, switches)
         total = lower_weight + upper_weight
         if draw:
             branch.state = lower + (random.uniform(chain.core) * total < upper_weight)

@@ -1,6 +1,6 @@
 """Where the rungs stand, and how much of each move a sweep makes on them.
 
-Both follow from a rough forecast of the variance of the log-likelihood: a parameter adds 1 / 2t^2 at power t, once
+Both follow from a rough forecast of the variance of the log-likelihood: a parameter adds about 1 / t^2 at power t, once
 t is large enough for the data to inform it. A poor forecast costs time, and never accuracy.
 """
 
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler import chain
-import os, json
-T = json.loads(os.environ.get("TUNE", "{}"))
 
 MAX_RUNGS = 256
-RUNG_SPACING = T.get("spacing", 0.7)
+RUNG_SPACING = 0.7
 """In standard deviations of the log-likelihood."""
+
+EXTRA_CHANGE = 5.0
+"""The log-likelihood lost to each extra substitution that a wrong topology needs."""
 
 _GRID = np.concatenate([[0], np.geomspace(1e-8, 1, 200)])
 
@@ -36,33 +37,36 @@ def typical_wait(problem: Problem) -> float:
 
 def build_ladder(problem: Problem, sites: int, blocks: int) -> Ladder:
     tips = len(problem.species.tips)
-    changes_per_tree = sites * problem.species.lengths.sum()
-    changes_per_wait = sites * typical_wait(problem) * 0.3
-    from_rates = 2.0 * (changes_per_tree / 4 / (1 + _GRID * changes_per_tree / 4)) ** 2
-    from_gene_tree = tips * (changes_per_wait / (1 + _GRID * changes_per_wait)) ** 2
-    from_gene_tree += tips * changes_per_wait / (1 + changes_per_wait) * (5 / (1 + 5 * _GRID)) ** 2
-    variance = from_rates + from_gene_tree
+    changes_per_wait = 0.3 * sites * typical_wait(problem)
+    from_rates = 2 * _informed_variance(sites * problem.species.lengths.sum() / 4)
+    from_heights = tips * _informed_variance(changes_per_wait)
+    from_topology = tips * changes_per_wait / (1 + changes_per_wait) * _informed_variance(EXTRA_CHANGE)
+    variance = from_rates + from_heights + from_topology
     distance = np.concatenate([[0], np.cumsum(np.sqrt(variance[1:]) * np.diff(_GRID))])
+    positions = _positions(distance, blocks)
 
-    # Every block ends on a rung.
-    ends = np.interp(np.arange(blocks + 1) / blocks, _GRID, distance)
-    spacing = max(T.get("spacing", 0.7), distance[-1] / (MAX_RUNGS - 2 * blocks))
-    rungs_at_ends = np.concatenate([[0], np.cumsum(np.ceil(np.diff(ends) / spacing))])
-    positions = np.interp(np.interp(np.arange(rungs_at_ends[-1] + 1), rungs_at_ends, ends), distance, _GRID)
-    positions[rungs_at_ends.astype(int)] = np.arange(blocks + 1) / blocks
-
-    repeats = np.zeros((len(positions), chain.MOVES))
-    repeats[:, chain.REDRAW_TREE] = T.get("tree", 1)
-    repeats[:, chain.LEAP] = T.get("leap", 0) * (problem.thetas is None)
-    repeats[:, chain.REDRAW_CLADE] = T.get("clade", 1)
-    repeats[:, chain.FLIP] = tips * T.get("flip", 0.1)
-    repeats[:, chain.SCALE_R1] = T.get("r1", 1)
-    repeats[:, chain.SCALE_R2] = 1
-    if problem.thetas is not None:
-        nodes = tips * np.sqrt(np.interp(positions, _GRID, from_gene_tree / variance))
-        informed = np.minimum(1, T.get('inf', 10) * positions)
-        repeats[:, chain.RECOALESCE] = nodes * T.get("rec", 1.0)
-        repeats[:, chain.REGRAFT] = nodes * informed * T.get("reg", 0.08)
-        repeats[:, chain.SLIDE] = nodes * informed * T.get("slide", 0.15)
-        repeats[:, chain.SHIFT_PI] = T.get("pi", 1)
+    repeats = np.ones((len(positions), chain.MOVES))
+    repeats[:, chain.REDRAW_CLADE] = 2
+    repeats[:, chain.FLIP] = tips / 16
+    # The gene tree gets moves in so far as the likelihood depends on it, and guided ones once there is a guide.
+    nodes = tips * np.sqrt(np.interp(positions, _GRID, 1 - from_rates / variance))
+    repeats[:, chain.RECOALESCE] = 0.8 * nodes
+    repeats[:, chain.REGRAFT] = 0.1 * nodes * np.minimum(1, 10 * positions)
+    repeats[:, chain.SLIDE] = 0.15 * nodes * np.minimum(1, 10 * positions)
+    repeats[:, chain.SHIFT_PI] = problem.mode == "gt"
     return Ladder(positions, np.ceil(repeats).astype(int), float(distance[-1]))
+
+
+def _informed_variance(information: float) -> NDArray[np.float64]:
+    """At each power on the grid, for a parameter that costs `information` log units when drawn from its prior."""
+    return (information / (1 + _GRID * information)) ** 2
+
+
+def _positions(distance: NDArray[np.float64], blocks: int) -> NDArray[np.float64]:
+    """Evenly spaced in `distance`, with a rung at the end of every block."""
+    ends = np.interp(np.arange(blocks + 1) / blocks, _GRID, distance)
+    spacing = max(RUNG_SPACING, distance[-1] / (MAX_RUNGS - 2 * blocks))
+    rungs_at_ends = np.concatenate([[0], np.cumsum(np.ceil(np.diff(ends) / spacing))]).astype(int)
+    positions = np.interp(np.interp(np.arange(rungs_at_ends[-1] + 1), rungs_at_ends, ends), distance, _GRID)
+    positions[rungs_at_ends] = np.arange(blocks + 1) / blocks
+    return positions

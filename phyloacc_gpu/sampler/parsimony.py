@@ -118,6 +118,11 @@ def changes_if_grafted(chain: Chain, node: int, edge: int) -> tuple[int, int, in
     return on_lineage, on_lower, on_upper
 
 
+@inlined
+def _time(chain: Chain, node: int) -> float:
+    return chain.genes[chain.edges[node].parent].height - chain.genes[node].height
+
+
 @compiled
 def count_changes(chain: Chain) -> None:
     """Impute one sequence per node, kept on its ABOVE side, and count the substitutions on each edge."""
@@ -129,10 +134,16 @@ def count_changes(chain: Chain) -> None:
     chain.genes[root].changes = 0
     for index in range(1, len(chain.genes)):
         node = chain.genes[index].visit
+        edge = chain.edges[node]
+        # Where two histories are equally parsimonious, a short edge leaves its change to the longer ones below.
+        delays = edge.left != NONE and _time(chain, node) < max(_time(chain, edge.left), _time(chain, edge.right))
         changes = 0
         for word in range(chain.core.words):
             old, allowed = _get(chain, chain.edges[node].parent, ABOVE, word), _get(chain, node, BELOW, word)
             differs, new = _disjoint(old, allowed), _first(allowed)
+            if delays:
+                differs &= _disjoint(old, _get(chain, edge.left, BELOW, word))
+                differs &= _disjoint(old, _get(chain, edge.right, BELOW, word))
             changes += _count(differs)
             imputed = (
                 (old[0] & ~differs) | (new[0] & differs),

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.model.hypotheses import M0
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import MODELS, Chain
@@ -108,5 +107,5 @@ def _add_gene_trees(
         for rank, topology in enumerate(ranked):
             members = np.flatnonzero(topology_of == topology)
             posterior.gene_tree_probability[model, rank] = frequencies[topology]
-            posterior.gene_tree_parent[model, rank] = np.where(parents[members[0]] == NONE, -1, parents[members[0]].astype(int))
+            posterior.gene_tree_parent[model, rank] = parents[members[0]].view(np.int16)  # NONE becomes -1
             posterior.gene_tree_length[model, rank] = np.average(lengths[members], 0, weights[model, members])

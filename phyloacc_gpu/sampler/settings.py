@@ -9,9 +9,9 @@ class Settings:
 
     site_blocks: int = 1
     replicates: int = 4
-    draws: int = 1536
+    draws: int = 2048
     bayes_factor_se: float = 0.2
     evidence_se: float = 1.0
     relative_se: float = 0.05
-    min_effort: float = 1.0
+    min_effort: float = 0.0
     max_effort: float = 200.0

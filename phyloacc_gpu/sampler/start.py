@@ -57,10 +57,14 @@ class ChainFactory:
     def start(self, replicates: Chain, locus: Locus, ladder: Ladder) -> None:
         """Reset a locus's chains. Their random streams depend on the seed and the locus's name alone."""
         core = replicates.core
-        for field, first in zip(
-            replicates, (self._core, self._request, self._edges, self._genes, self._branches), strict=False
+        for records, first in (
+            (core, self._core),
+            (replicates.request, self._request),
+            (replicates.edges, self._edges),
+            (replicates.genes, self._genes),
+            (replicates.branches, self._branches),
         ):
-            _as_bytes(field)[:] = _as_bytes(first)
+            _as_bytes(records)[:] = _as_bytes(first)
         keys = hashlib.shake_128(f"{self._seed}:{locus.name}".encode()).digest(16 * len(core))
         core["random_key"], core["random_counter"] = np.frombuffer(keys, "<u8").reshape(-1, 2).T
         core["sites"], core["rungs"] = locus.bases.shape[1], len(ladder.positions)
@@ -94,8 +98,6 @@ def _as_bytes(records: NDArray[np.void]) -> NDArray[np.uint8]:
 
 def _first_core(problem: Problem, settings: Settings) -> NDArray[np.void]:
     priors, core = problem.priors, np.zeros((), CORE)
-    from phyloacc_gpu.sampler.ladder import T
-    core["tune"][:8] = [T.get(k, v) for k, v in dict(s1=6, p1=0.3, s0=1, cand=6, ka=2, kb=2, kr=0.3, pk=0.5).items()]
     core["blocks"] = settings.site_blocks
     core["has_gene_tree"], core["reversal"] = problem.thetas is not None, priors.reversal
     core["switch_prior"] = [(prior.a, prior.b) for prior in (priors.alpha, priors.beta, priors.beta2)]
@@ -104,7 +106,7 @@ def _first_core(problem: Problem, settings: Settings) -> NDArray[np.void]:
     core["typical_wait"] = typical_wait(problem)
     core["composition_prior_sites"] = priors.pi.a + priors.pi.b
     core["needs_full_score"] = core["guide_is_stale"] = True
-    np.add.at(core["transitions"], (_freedom(problem)[:-1], CONSERVED, CONSERVED), 1)
+    core["transitions"][:, CONSERVED, CONSERVED] = np.bincount(_freedom(problem)[:-1], minlength=4)
     return core
 
 

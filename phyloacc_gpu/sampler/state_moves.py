@@ -19,6 +19,10 @@ from phyloacc_gpu.sampler.state_prior import (
     update_state_log_prior,
 )
 
+SWITCH_KICK, RATE_KICK = 3.0, 0.6
+Kicks = tuple[float, float, float, float]
+"""Random shifts of the log odds of alpha and beta, and of log r1 and log r2: another explanation has other values."""
+
 
 @compiled
 def _open_clade(chain: Chain, clade: int) -> None:
@@ -40,7 +44,6 @@ def _close_clade(chain: Chain) -> None:
 @compiled
 def undo(chain: Chain) -> None:
     clade = chain.core.node
-    chain.core.rung = chain.core.old_rung
     count_transitions(chain, clade, -1)
     for index in range(chain.branches[clade].clade_start, clade + 1):
         chain.branches[index].state = chain.branches[index].old_state
@@ -72,7 +75,9 @@ def flip(chain: Chain) -> bool:
     start = top.clade_start if top.tip != NONE or random.uniform(core) < 0.5 else clade
     for index in range(top.clade_start, clade):
         branch = branches[index]
-        if branch.state != top.state if start < clade else branch.parent == clade and not is_step(chain, state, branch.state):
+        if start < clade and branch.state != top.state:
+            return False
+        if start == clade == branch.parent and not is_step(chain, state, branch.state):
             return False
 
     old_prior = mixture_log_prior(chain)
@@ -105,7 +110,7 @@ def _trial_switch(chain: Chain, switch: int, model: int, kick: float) -> float:
 
 
 @compiled
-def _filter(chain: Chain, clade: int, model: int, kicks: tuple[float, float, float, float], power: float) -> Triple:
+def _filter(chain: Chain, clade: int, model: int, kicks: Kicks, power: float) -> Triple:
     """Prepare the guide's messages near the present rates. Returns the switch probabilities that it used."""
     core = chain.core
     switches = (
@@ -120,39 +125,37 @@ def _filter(chain: Chain, clade: int, model: int, kicks: tuple[float, float, flo
 
 @inlined
 def _kick(chain: Chain, size: float) -> float:
-    return size * (random.uniform(chain.core) - random.uniform(chain.core)) * 2
+    return size * (random.uniform(chain.core) - random.uniform(chain.core))
 
 
 @compiled
-def redraw(chain: Chain, clade: int, rung: int) -> bool:
+def redraw(chain: Chain, clade: int) -> bool:
     """Draw all the states of a clade from the guide, perhaps under another model.
 
     This is the jump between rival explanations of a fast clade. On the whole tree, the rates move with the states.
     """
     core = chain.core
     is_whole = clade == len(chain.branches) - 1
-    old_model = model = _draw_model(chain)
-    if random.uniform(core) < 0.5:
-        model = random.below(core, MODELS)
-    if chain.rungs[rung].log_weight[model] == -math.inf or (core.dwell and rung != core.rung):# -math.inf:
+    old_model, model = _draw_model(chain), random.below(core, MODELS)
+    if chain.rungs[core.rung].log_weight[model] == -math.inf:
         return False
-    sharpness = min(1.0, 0.3 + 2 * random.uniform(core))
+    # A weakened guide, now and then, reaches and leaves the states that the full guide wrongly rules out.
+    power = chain.rungs[core.rung].position * min(1.0, 0.2 + 3 * random.uniform(core))
     kicks = 0.0, 0.0, 0.0, 0.0
-    if is_whole and random.uniform(core) < core.tune[7]:
-        kicks = _kick(chain, core.tune[4]), _kick(chain, core.tune[5]), _kick(chain, core.tune[6]), _kick(chain, core.tune[6])
+    if is_whole:
+        kicks = _kick(chain, SWITCH_KICK), _kick(chain, SWITCH_KICK), _kick(chain, RATE_KICK), _kick(chain, RATE_KICK)
 
     log_ratio = -model_log_weight(chain, old_model)
     guide.deal_changes(chain)
     old_fits = guide.fit_rate(chain, CONSERVED), guide.fit_rate(chain, ACCELERATED)
-    core.rung = rung
-    switches = _filter(chain, clade, model, kicks, sharpness * chain.rungs[rung].position)
+    switches = _filter(chain, clade, model, kicks, power)
     _open_clade(chain, clade)
     log_ratio -= guide.descend_clade(chain, clade, model, switches, True)
     _close_clade(chain)
     differences = 0
     for index in range(chain.branches[clade].clade_start, clade + 1):
         differences += chain.branches[index].state != chain.branches[index].old_state
-    if differences == 0 and rung == core.old_rung:
+    if differences == 0:
         return False
 
     log_ratio += model_log_weight(chain, model)
@@ -161,7 +164,7 @@ def redraw(chain: Chain, clade: int, rung: int) -> bool:
         for state in (CONSERVED, ACCELERATED):
             log_ratio += _carry_rate(chain, state, old_fits[state - CONSERVED])
     kicks = -kicks[0], -kicks[1], -kicks[2], -kicks[3]
-    switches = _filter(chain, clade, old_model, kicks, sharpness * chain.rungs[core.old_rung].position)
+    switches = _filter(chain, clade, old_model, kicks, power)
     return _finish(chain, log_ratio + guide.descend_clade(chain, clade, old_model, switches, False))
 
 

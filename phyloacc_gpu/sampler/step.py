@@ -11,7 +11,6 @@ from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.sampler import gene_moves, guide, parameter_moves, random, state_moves
 from phyloacc_gpu.sampler.chain import (
     FLIP,
-    LEAP,
     MOVES,
     RECOALESCE,
     REDRAW_CLADE,
@@ -43,11 +42,10 @@ def propose(chain: Chain) -> bool:
             continue
         core.repeats_left -= 1
         core.proposed[core.move] += 1
-        core.old_rung = core.rung
         if gene_moves.recoalesce(chain) if core.move == RECOALESCE else _try_other_move(chain):
             if chain.request.first_changed != NONE:
                 return True
-            _settle(chain, random.accepts(core, core.log_ratio + _gain(chain, core.loglik)))
+            _settle(chain, random.accepts(core, core.log_ratio))
     return False
 
 
@@ -55,7 +53,8 @@ def propose(chain: Chain) -> bool:
 def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
     """Keep or undo the proposal, given its log-likelihood per block of sites."""
     core = chain.core
-    gain = _gain(chain, loglik)
+    position = chain.rungs[core.rung].position
+    gain = tempered(core, loglik, position) - tempered(core, core.loglik, position)
     core.not_finite += not math.isfinite(gain)
     if core.needs_full_score:
         keep, core.needs_full_score = True, False
@@ -67,12 +66,6 @@ def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
         for block in range(core.blocks):
             core.loglik[block] = loglik[block]
     return keep
-
-
-@inlined
-def _gain(chain: Chain, loglik: NDArray[np.float64]) -> float:
-    core, rungs = chain.core, chain.rungs
-    return tempered(core, loglik, rungs[core.rung].position) - tempered(core, core.loglik, rungs[core.old_rung].position)
 
 
 @compiled
@@ -94,8 +87,7 @@ def _try_other_move(chain: Chain) -> bool:
         guide.refresh(chain)
     if move <= REDRAW_CLADE:
         clade = state_moves.draw_clade(chain) if move == REDRAW_CLADE else len(chain.branches) - 1
-        rung = random.below(chain.core, chain.core.rungs) if move == LEAP else chain.core.rung
-        return state_moves.redraw(chain, clade, rung)
+        return state_moves.redraw(chain, clade)
     if move == FLIP:
         return state_moves.flip(chain)
     if move == SHIFT_PI:
