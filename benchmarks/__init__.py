@@ -1,0 +1,1 @@
+"""Measurements of speed and of accuracy. Run them from the checkout with `python -m benchmarks.NAME`."""

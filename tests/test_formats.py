@@ -20,6 +20,7 @@ MOD = (CHECKOUT / "example" / "neutral.mod").read_text()
 RESAVED = {
     "as it is": str.encode,
     "windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
@@ -109,6 +110,8 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
         ("", "found no sequences"),
         ("2 3\nhuman ACG\nmouse ACG\n", "found no sequences"),
         (gzip.compress(b">human\n" + b"ACGT" * 1000)[:-12], "cannot be read"),
+        (gzip.compress(b"")[:10] + b"\xff" * 30, "cannot be read"),
+        (">human\nACG\n".encode("utf-16"), "UTF-8"),
     ],
 )
 def test_a_bad_fasta_is_refused(save, content, message):

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pysam
+from Bio.SeqIO.FastaIO import SimpleFastaParser
 from numpy.typing import NDArray
+from xopen import xopen
 
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.model.locus import INVALID, MISSING
@@ -31,7 +32,7 @@ def read_alignment(path: Path, species: Sequence[str]) -> NDArray[np.uint8]:
         if name not in row_of:
             strangers.append(header)
             continue
-        bases = np.frombuffer(text.encode().translate(_ENCODING, delete=b" \t\r"), np.uint8)
+        bases = np.frombuffer(text.encode().translate(_ENCODING, delete=b" \t"), np.uint8)
         if name in found:
             raise InputError(f"{path}: there are two sequences named {name}. Keep one for each species.")
         if not found:
@@ -62,13 +63,11 @@ def read_alignment(path: Path, species: Sequence[str]) -> NDArray[np.uint8]:
 
 def _records(path: Path) -> Iterator[tuple[str, str]]:
     try:
-        with pysam.FastxFile(str(path)) as records:
-            for record in records:
-                yield f"{record.name} {record.comment or ''}".strip(), record.sequence or ""
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be read as FASTA ({error}). Check that it is whole, and plain text."
-        ) from error
+        with xopen(path, encoding="utf-8-sig", threads=0) as file:
+            for header, text in SimpleFastaParser(file):
+                yield header.strip(), text
+    except Exception as error:  # each decompressor has an exception class of its own
+        raise InputError(f"{path}: cannot be read ({error}). Check that it is whole, and UTF-8 text.") from error
 
 
 def write_alignment(path: Path, species: Sequence[str], alignment: NDArray[np.uint8]) -> None:
