@@ -5,10 +5,11 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
+from phyloacc_gpu.model.hypotheses import M0
 from phyloacc_gpu.sampler.chain import MODELS, Chain
 from phyloacc_gpu.sampler.evidence import Array, estimate
 from phyloacc_gpu.sampler.ladder import Ladder
-from phyloacc_gpu.sampler.precision import Evidence, Judge, Need
+from phyloacc_gpu.sampler.precision import MIN_ASCENTS, Evidence, Judge, Need
 from phyloacc_gpu.sampler.settings import Settings
 
 NULL_ROUNDS = 7
@@ -68,7 +69,7 @@ class Schedule:
 
     def _learn(self, guess: Array) -> Generator[None, None, Array]:
         """Wang-Landau: a visit lowers its cell's weight, until the replicates together visit all cells."""
-        shares = _shares(guess.shape, Need.EVIDENCE)
+        shares = self._shares(Need.EVIDENCE)
         self._core["gain"] = GAIN / self._round
         sweeps = self._round // 2
         while True:
@@ -89,7 +90,7 @@ class Schedule:
         log_weights: list[Array] = []
         need = Need.EVIDENCE
         while True:
-            log_weights.append(self._aim(_shares(guess.shape, need), guess))
+            log_weights.append(self._aim(self._shares(need), guess))
             yield from self._run(max(self._round, min(self._sweeps // 6, self._cap - self._sweeps)))
             occupancies.append(self._rungs["occupancy"][:, :, self._models])
             result = estimate(np.array(occupancies), np.array(log_weights), guess)
@@ -99,19 +100,20 @@ class Schedule:
                 if (need == Need.NOTHING and effort >= self._settings.min_effort) or self._sweeps >= self._cap:
                     return evidence
 
+    def _shares(self, need: Need) -> Array:
+        """The part of all sweeps that each rung and model should get.
 
-def _shares(grid: tuple[int, ...], need: Need) -> Array:
-    """The part of all sweeps that each rung and model should get.
-
-    M0 is the shortest way down to the prior, so the others need less time on the low rungs. The last rung gives the
-    posterior draws, and alone settles a null locus's Bayes factors. Once only those are wanting, effort moves up.
-    """
-    rungs, models = grid
-    height = np.linspace(0, 1, rungs)[:, None]
-    shares = np.where(np.arange(models) == 0, 1, 0.3 + 0.7 * height)
-    if need == Need.BAYES_FACTORS:
-        shares *= 0.15 + height**2
-    posterior_share = POSTERIOR_SHARE[need]
-    shares *= (1 - posterior_share) / shares.sum()
-    shares[-1] += posterior_share / models
-    return shares
+        M0 is the shortest way down to the prior, so the others need less time on the low rungs. The last rung gives
+        the draws, and alone settles a null locus's Bayes factors. Once only those are wanting, effort moves up.
+        """
+        height = np.linspace(0, 1, self._rungs.shape[1])[:, None]
+        shares = np.where(np.equal(self._models, M0), 1, 0.3 + 0.7 * height)
+        if need == Need.BAYES_FACTORS:
+            shares *= 0.15 + height**2
+        # A model whose posterior is hard to reach takes time from those that have been reached often enough.
+        ascents = self._core["ascents"].sum(axis=0)[self._models]
+        if ascents.min() < MIN_ASCENTS:
+            shares[:, ascents >= 2 * MIN_ASCENTS] /= 5
+        shares *= (1 - POSTERIOR_SHARE[need]) / shares.sum()
+        shares[-1] += POSTERIOR_SHARE[need] * shares[-1] / shares[-1].sum()
+        return shares
