@@ -22,8 +22,7 @@ def _cache_folder() -> str:
     """A folder per version of the source, since Numba misses edits to a callee in another file."""
     digest = hashlib.sha256()
     for source in sorted(Path(__file__).parent.rglob("*.py")):
-        if b"jit import" in (text := source.read_bytes()) or source == Path(__file__):
-            digest.update(text)
+        digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("phyloacc-gpu")
     return str(Path(root) / digest.hexdigest()[:16])
 

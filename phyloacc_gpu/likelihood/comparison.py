@@ -12,7 +12,7 @@ from phyloacc_gpu.model.substitution import SubstitutionModel
 Backend = Callable[[SubstitutionModel, NDArray[np.float64], Capacity], Scorer]
 
 TOLERANCE = 1e-6
-"""Of the log-likelihood's size, plus the same for each site. Single precision gives about a tenth of this."""
+"""Of the log-likelihood's size, plus the same for each site. Single precision gives under a tenth of this."""
 
 
 def fill_random_tree(edges: NDArray[np.void], random: np.random.Generator) -> int:
