@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.options import Options
@@ -81,7 +82,8 @@ def _ids(options: Options) -> list[str] | None:
 def _read_loci(path: Path, bed: Path | None, ids: list[str] | None, problem: Problem) -> list[Locus]:
     species = problem.species
     alignment = read_alignment(path, species.tip_names)
-    _require_dna(alignment, path, problem)
+    _require_dna(alignment, path, species.tip_names)
+    _warn_if_targets_lack_data(alignment, path, problem)
     columns = alignment.shape[1]
     regions = read_bed(bed, columns) if bed else [Region(Path(path.name.removesuffix(".gz")).stem, 0, columns)]
     if ids is not None:
@@ -96,15 +98,17 @@ def _read_loci(path: Path, bed: Path | None, ids: list[str] | None, problem: Pro
     return [Locus(name, alignment[:, start:end]) for name, start, end in regions]
 
 
-def _require_dna(alignment: np.ndarray, path: Path, problem: Problem) -> None:
+def _require_dna(alignment: NDArray[np.uint8], path: Path, names: list[str]) -> None:
     """A stray symbol spoils one locus. Many mean that the file is of another kind."""
-    species = problem.species
-    for name, bases in zip(species.tip_names, alignment, strict=True):
+    for name, bases in zip(names, alignment, strict=True):
         if np.count_nonzero(bases == INVALID) > len(bases) / 4:
             raise InputError(
                 f"{path}: over a quarter of {name} is not DNA, from column {bases.argmin() + 1:,} on. "
                 "Use IUPAC codes for bases, and '-', 'N', '?' or '*' for missing data."
             )
-    is_target = problem.free[M1, species.tips]
+
+
+def _warn_if_targets_lack_data(alignment: NDArray[np.uint8], path: Path, problem: Problem) -> None:
+    is_target = problem.free[M1, problem.species.tips]
     if is_target.any() and all((alignment[row] == MISSING).all() for row in np.flatnonzero(is_target)):
         log.warning("%s: no target species has any data, so log_bf1 can only be 0.", path)

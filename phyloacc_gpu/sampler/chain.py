@@ -63,7 +63,6 @@ CORE = np.dtype(
         ("draws_seen", "i8"),
         ("left_the_prior", "u1", MODELS),
         ("ascents", "i8", MODELS),  # journeys from the prior to each model's posterior
-        ("proposed", "i8", MOVES),
         ("accepted", "i8", MOVES),
         ("not_finite", "i8"),
     ],

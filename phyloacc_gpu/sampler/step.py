@@ -41,7 +41,6 @@ def propose(chain: Chain) -> bool:
             core.repeats_left = chain.rungs[core.rung].repeats[core.move]
             continue
         core.repeats_left -= 1
-        core.proposed[core.move] += 1
         if gene_moves.recoalesce(chain) if core.move == RECOALESCE else _try_other_move(chain):
             if chain.request.first_changed != NONE:
                 return True
