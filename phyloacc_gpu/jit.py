@@ -1,7 +1,9 @@
 """The decorators that own Numba's options."""
 
 import contextlib
+import functools
 import hashlib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -18,21 +20,34 @@ _ALLOCATION_FREE = {"error_model": "numpy", "_nrt": False}
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_ALLOCATION_FREE}
 
 
-def _cache_folder() -> str:
-    """A folder per version of the source, since Numba misses edits to a callee in another file."""
-    digest = hashlib.sha256()
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
-    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("phyloacc-gpu")
-    return str(Path(root) / digest.hexdigest()[:16])
+@functools.cache
+def _source(module: str) -> str:
+    """Empty for a package, and for a name that is no module."""
+    path = Path(__file__).parent.parent / f"{module.replace('.', '/')}.py"
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
 
 
-_CACHE_FOLDER = _cache_folder()
+@functools.cache
+def _imports(module: str) -> list[str]:
+    statements = re.findall(r"^from (phyloacc_gpu[\w.]*) import (\([^)]*\)|.*)", _source(module), re.MULTILINE)
+    submodules = [f"{source}.{name}" for source, names in statements for name in re.findall(r"\w+", names)]
+    return [source for source, _ in statements] + submodules
+
+
+def cache_folder(module: str) -> Path:
+    """A folder per version of a module and of all that it imports, since Numba misses edits to another file."""
+    found, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) not in found and _source(name):
+            found.add(name)
+            waiting += _imports(name)
+    digest = hashlib.sha256("".join(map(_source, sorted(found))).encode())
+    return Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("phyloacc-gpu")) / digest.hexdigest()[:16]
 
 
 def _cached(dispatcher: Any) -> Any:
     config: Any = numba.config
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder(dispatcher.py_func.__module__))
     with contextlib.suppress(RuntimeError):  # no writable folder: compile on every start
         dispatcher.enable_caching()
     config.CACHE_DIR = users_folder

@@ -14,6 +14,15 @@ from phyloacc_gpu.resources import resource_folder
 COMMANDS = {
     "run": "find rate shifts in every locus",
     "simulate": "draw loci with known truth, as inputs for run",
+    "summarize": "alignment statistics, site concordance factors, and an estimate of a run's cost",
+    "theta": "estimate population sizes, and the tree in coalescent units",
+    "merge": "join the shards of a run",
+    "report": "write the calls and the HTML report of a run",
+    "plot": "draw one locus as a figure",
+    "export": "write PhyloAcc's tables, Newick trees or BED calls",
+    "network-score": "the likelihood of one species network, from bi-allelic markers",
+    "network-search": "search for the best species networks",
+    "network-simulate": "draw bi-allelic markers on a species network",
     "doctor": "show the hardware found, and check each backend against the reference",
 }
 
@@ -30,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
-        description="commands:\n" + "\n".join(f"  {name:10}{job}" for name, job in COMMANDS.items()),
+        description="commands:\n" + "\n".join(f"  {name:18}{job}" for name, job in COMMANDS.items()),
         epilog="'phyloacc-gpu COMMAND --help' lists a command's keys.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -98,6 +107,6 @@ def _call(command: str, config: Any) -> None:
     if HydraConfig.get().mode == RunMode.MULTIRUN and "out" in config:
         config.out = HydraConfig.get().runtime.output_dir
     try:
-        importlib.import_module(f"phyloacc_gpu.commands.{command}").main(config)
+        importlib.import_module(f"phyloacc_gpu.commands.{command.replace('-', '_')}").main(config)
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")  # Hydra would add a traceback to any other exception
