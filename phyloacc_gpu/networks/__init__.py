@@ -1,0 +1,1 @@
+"""Species networks from bi-allelic markers."""

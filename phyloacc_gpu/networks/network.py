@@ -1,0 +1,81 @@
+"""A rooted binary species network as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+NONE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The leaves come first, in the order of `names`. Every node precedes its parents, so the root is last.
+
+    Each array has a row per node and a column per edge above it. A reticulation uses both columns, and any other node
+    the first; an unused column holds NONE, length 0 and gamma 0. The root has no parent, and `thetas[-1, 0]` is its
+    population's. Both edges of a reticulation may lead to one parent. Lengths are expected mutations per site.
+    """
+
+    names: tuple[str, ...]
+    parents: NDArray[np.int32]
+    lengths: NDArray[np.float64]
+    gammas: NDArray[np.float64]
+    thetas: NDArray[np.float64]
+
+    @property
+    def reticulations(self) -> list[int]:
+        return np.flatnonzero(self.parents[:, 1] != NONE).tolist()
+
+    @property
+    def root_theta(self) -> float:
+        return float(self.thetas[-1, 0])
+
+    def edges_below(self) -> list[list[tuple[int, int]]]:
+        """For each node, the child and the column of each edge that leaves it."""
+        below: list[list[tuple[int, int]]] = [[] for _ in self.parents]
+        for child, pair in enumerate(self.parents.tolist()):
+            for column, parent in enumerate(pair):
+                if parent != NONE:
+                    below[parent].append((child, column))
+        return below
+
+    def with_theta(self, theta: float) -> "Network":
+        return Network(self.names, self.parents, self.lengths, self.gammas, np.full(self.parents.shape, float(theta)))
+
+    def with_leaf_order(self, names: Sequence[str]) -> "Network":
+        """The same network, with its leaves numbered as in `names`, which must hold the same names."""
+        if tuple(names) == self.names:
+            return self
+        leaf_of = {name: leaf for leaf, name in enumerate(self.names)}
+        order = [*(leaf_of[name] for name in names), *range(len(self.names), len(self.parents))]
+        # No leaf is a parent, so the parents keep their numbers.
+        return Network(tuple(names), self.parents[order], self.lengths[order], self.gammas[order], self.thetas[order])
+
+
+class Edge(NamedTuple):
+    child: int
+    parent: int
+    length: float
+    theta: float
+    gamma: float = 1.0
+
+
+def network_from_edges(leaves: dict[int, str], edges: Sequence[Edge], root_theta: float) -> Network:
+    """Nodes may have any numbers, and the leaves keep the order given. The edges must form a valid network."""
+    children: dict[int, list[int]] = {}
+    for edge in edges:
+        children.setdefault(edge.parent, []).append(edge.child)
+    inner = [node for node in TopologicalSorter(children).static_order() if node not in leaves]
+    rank = {node: position for position, node in enumerate([*leaves, *inner])}
+    shape = (len(rank), 2)
+    parents, lengths, gammas = np.full(shape, NONE, np.int32), np.zeros(shape), np.zeros(shape)
+    thetas = np.full(shape, float(root_theta))
+    for edge in edges:
+        place = rank[edge.child], int(parents[rank[edge.child], 0] != NONE)
+        parents[place], lengths[place] = rank[edge.parent], edge.length
+        gammas[place], thetas[place] = edge.gamma, edge.theta
+    return Network(tuple(leaves.values()), parents, lengths, gammas, thetas)
