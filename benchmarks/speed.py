@@ -7,7 +7,8 @@ import time
 import numpy as np
 
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.pipeline.backends import BACKENDS, choose_device, fit_on
+from phyloacc_gpu.pipeline.backends import BACKENDS, choose_engine, fit_on
+from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -24,7 +25,7 @@ def main() -> None:
     parser.add_argument("--backend", default="cpu", choices=BACKENDS)
     parser.add_argument("--site-blocks", type=int, default=1)
     arguments = parser.parse_args()
-    device, settings = choose_device(arguments.backend), Settings(site_blocks=arguments.site_blocks)
+    settings = Settings(site_blocks=arguments.site_blocks)
 
     print(f"| {' | '.join(HEADER)} |\n|{'---|' * len(HEADER)}")
     for mode, tips, sites, threads in itertools.product(
@@ -32,11 +33,12 @@ def main() -> None:
     ):
         problem = synthetic_problem(tips, mode)
         compiling = ChainFactory(problem, Settings(max_effort=1), seed=1)
-        list(fit_on(device, compiling, dict(enumerate(synthetic_loci(problem, 1, 1))), threads))
+        engine, factory = choose_engine(arguments.backend, threads), ChainFactory(problem, settings, 1)
+        list(fit_on(engine, [Task(0, compiling, synthetic_loci(problem, 1, 1)[0])]))
 
-        loci = dict(enumerate(synthetic_loci(problem, arguments.loci, sites)))
+        loci = [Task(key, factory, each) for key, each in enumerate(synthetic_loci(problem, arguments.loci, sites))]
         start = time.perf_counter()
-        results = [result.evidence for _, result in fit_on(device, ChainFactory(problem, settings, 1), loci, threads)]
+        results = [result.evidence for _, result in fit_on(engine, loci)]
         seconds = (time.perf_counter() - start) / len(loci)
         effort = np.median([result.effort for result in results])
         capped = sum(not result.is_precise for result in results)

@@ -9,6 +9,7 @@ from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.pipeline.threaded import fit_on_threads
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -32,8 +33,13 @@ def make_locus(*sequences):
     return Locus("locus", np.array([[bits[base] for base in sequence] for sequence in sequences], np.uint8))
 
 
+def make_tasks(problem, loci, seed=1, **settings):
+    factory = ChainFactory(problem, Settings(**settings), seed)
+    return [Task(key, factory, locus) for key, locus in enumerate(loci)]
+
+
 def fit(problem, loci, seed=1, threads=2, **settings):
-    results = dict(fit_on_threads(ChainFactory(problem, Settings(**settings), seed), dict(enumerate(loci)), threads))
+    results = dict(fit_on_threads(make_tasks(problem, loci, seed, **settings), threads))
     return [results[index] for index in range(len(loci))]
 
 

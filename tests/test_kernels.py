@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import assert_same_results, fit
+from helpers import assert_same_results, fit, make_tasks
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.cpu import CpuScorer
@@ -16,7 +16,7 @@ from phyloacc_gpu.likelihood.interface import EDGE, REQUEST
 from phyloacc_gpu.likelihood.launcher import C_TYPES, Kernel, kernel_source
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.pipeline import lockstep
-from phyloacc_gpu.pipeline.backends import fit_on
+from phyloacc_gpu.pipeline.backends import Engine, fit_on
 from phyloacc_gpu.pipeline.checks import check_sampler
 from phyloacc_gpu.resources import resource_folder
 from phyloacc_gpu.sampler.settings import Settings
@@ -26,7 +26,8 @@ QUICK = {"max_effort": 1}
 
 
 def test_every_kernel_file_is_used():
-    assert {path.stem for path in resource_folder("kernels").glob("*.cu")} == set(KERNELS)
+    names = {path.stem for path in resource_folder("kernels").glob("*.cu")}
+    assert {name for name in names if not name.startswith("network_")} == set(KERNELS)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
@@ -104,4 +105,4 @@ def test_a_gpu_that_disagrees_stops_the_run_before_sampling(make_device):
     problem = synthetic_problem(5, "gt")
     device = make_device(edit=lambda source: source.replace("0.6931471805599453", "0.6931"))
     with pytest.raises(InputError, match="disagree"):
-        fit_on(device, ChainFactory(problem, Settings(), 1), dict(enumerate(synthetic_loci(problem, 2, 100))), 1)
+        list(fit_on(Engine((device,), 1), make_tasks(problem, synthetic_loci(problem, 2, 100))))

@@ -9,12 +9,9 @@ from helpers import assert_same_results, fit, make_locus, make_problem
 from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
 from phyloacc_gpu.model.priors import CutGamma
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.pipeline.run import fit_loci
 from phyloacc_gpu.sampler import fit as fitting
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import build_ladder
-from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 
 @pytest.fixture(scope="module", params=["gt", "st"])
@@ -76,24 +73,23 @@ def test_the_papers_ladder_has_a_rung_at_the_end_of_every_block(problem):
     assert np.isin(np.arange(11) / 10, positions).all()
 
 
-def test_one_bad_locus_gets_a_status_and_does_not_stop_the_others(problem, monkeypatch):
-    good, unlucky = synthetic_loci(problem, 2, 50)
+def test_a_locus_that_cannot_be_fitted_has_a_reason(problem):
+    (good,) = synthetic_loci(problem, 1, 50)
     spoilt = good.bases.copy()
     spoilt[3, 7] = INVALID
-    loci = [
-        Locus("gaps", np.full_like(good.bases, MISSING)),
-        Locus("empty", good.bases[:, :0]),
-        Locus("spoilt", spoilt),
-        Locus("huge", np.ones((12, fitting.MAX_SITES + 1), np.uint8)),
-        Locus("unlucky", unlucky.bases[:, :13]),
-        good,
-    ]
+    huge = np.ones((12, fitting.MAX_SITES + 1), np.uint8)
+    loci = np.full_like(good.bases, MISSING), good.bases[:, :0], spoilt, huge, good.bases
+    reasons = [fitting.reason_to_skip(Locus("locus", bases)) for bases in loci]
+    assert reasons == ["no_data", "no_data", "invalid_character", "too_long", None]
+
+
+def test_one_failing_locus_does_not_stop_the_others(problem, monkeypatch):
+    good, unlucky = synthetic_loci(problem, 2, 50)
     monkeypatch.setattr(fitting, "build_ladder", lambda *args: build_ladder(*args) if args[1] != 13 else 1 / 0)
-    results = dict(fit_loci(ChainFactory(problem, Settings(), 1), loci, None, 2))
-    statuses = [results[index].status for index in range(6)]
-    assert statuses == ["no_data", "no_data", "invalid_character", "too_long", "failed", "ok"]
-    assert all(np.isnan(results[index].evidence.log_evidence).all() for index in range(5))
-    assert_same_results(results[5], fit(problem, [good])[0])
+    failed, fitted = fit(problem, [Locus("unlucky", unlucky.bases[:, :13]), good])
+    assert failed.status == "failed"
+    assert np.isnan(failed.evidence.log_evidence).all()
+    assert_same_results(fitted, fit(problem, [good])[0])
 
 
 def test_one_species_with_data_gives_bayes_factors_of_one():

@@ -38,7 +38,10 @@ class CutGamma:
 
 @dataclass(frozen=True)
 class Priors:
-    """`pi` is the prior of 2 pi_A. `beta2` counts only with `reversal`."""
+    """`pi` is the prior of 2 pi_A. `beta2` counts only with `reversal`.
+
+    `deleted_weight` is the relative chance that an element is deleted in a species whose branch is conserved.
+    """
 
     alpha: Beta = Beta()
     beta: Beta = Beta()
@@ -47,3 +50,4 @@ class Priors:
     r2: CutGamma = CutGamma(10, 0.2, lower=0.6)
     pi: Beta = Beta(10, 10)
     reversal: bool = False
+    deleted_weight: float = 1.0

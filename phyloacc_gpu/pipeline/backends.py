@@ -1,8 +1,10 @@
 """Choosing where a run's likelihoods are computed."""
 
 import functools
+import itertools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import numba
 
@@ -13,8 +15,8 @@ from phyloacc_gpu.likelihood.cuda import CudaScorer
 from phyloacc_gpu.likelihood.device import CupyDevice, Device, NoDeviceError
 from phyloacc_gpu.model.locus import Locus, site_patterns
 from phyloacc_gpu.pipeline.lockstep import fit_in_lockstep
+from phyloacc_gpu.pipeline.task import Results, Task
 from phyloacc_gpu.pipeline.threaded import fit_on_threads
-from phyloacc_gpu.sampler.fit import LocusResult
 from phyloacc_gpu.sampler.start import ChainFactory
 
 log = logging.getLogger(__name__)
@@ -44,11 +46,33 @@ def choose_device(backend: str) -> Device | None:
     return device
 
 
-def fit_on(
-    device: Device | None, factory: ChainFactory, loci: Mapping[int, Locus], threads: int
-) -> Iterator[tuple[int, LocusResult]]:
-    if device is None or not loci:
-        return fit_on_threads(factory, loci, threads)
+@dataclass(frozen=True)
+class Engine:
+    """Where loci are fitted. Without devices, on the CPU."""
+
+    devices: tuple[Device, ...]
+    threads: int
+
+    @property
+    def name(self) -> str:
+        return ", ".join(device.name for device in self.devices) or "cpu"
+
+
+def choose_engine(backend: str, threads: int) -> Engine:
+    device = choose_device(backend)
+    return Engine((device,) if device else (), threads)
+
+
+def fit_on(engine: Engine, tasks: Iterable[Task]) -> Results:
+    """Tasks are drawn on the caller's thread, as room becomes free. Close the generator to stop early."""
+    if not engine.devices:
+        yield from fit_on_threads(tasks, engine.threads)
+        return
+    for factory, group in itertools.groupby(tasks, lambda task: task.factory):
+        yield from _fit_on_gpu(engine.devices[0], factory, {task.key: task.locus for task in group}, engine.threads)
+
+
+def _fit_on_gpu(device: Device, factory: ChainFactory, loci: Mapping[int, Locus], threads: int) -> Results:
     problem, backend = factory.problem, functools.partial(CudaScorer, device)
     few = [site_patterns(locus.bases, factory.settings.site_blocks) for locus in list(loci.values())[:CHECKED_LOCI]]
     difference = disagreement(backend, CpuScorer, problem.substitution, problem.compositions, few)

@@ -13,6 +13,7 @@ from phyloacc_gpu.likelihood.reference import ReferenceScorer
 from phyloacc_gpu.model.locus import MISSING, site_patterns
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.pipeline.lockstep import fit_in_lockstep
+from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.pipeline.threaded import fit_on_threads
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -50,8 +51,9 @@ def check_sampler(device: Device, tips: int, loci: int) -> Check:
     problem = synthetic_problem(tips, "gt")
     data = dict(enumerate(synthetic_loci(problem, loci, 60)))
     found = dict(fit_in_lockstep(ChainFactory(problem, Settings(), 1), data, 2, functools.partial(CudaScorer, device)))
+    again = ChainFactory(problem, Settings(), 2)
     scores = []
-    for key, result in fit_on_threads(ChainFactory(problem, Settings(), 2), data, 2):
+    for key, result in fit_on_threads((Task(key, again, locus) for key, locus in data.items()), 2):
         one, other = result.evidence, found[key].evidence
         scores.append((one.log_evidence - other.log_evidence) / np.hypot(one.log_evidence_se, other.log_evidence_se))
     deviation = float(np.nan_to_num(np.abs(scores), nan=np.inf).max())

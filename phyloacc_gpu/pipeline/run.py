@@ -10,7 +10,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.model.locus import Locus
-from phyloacc_gpu.pipeline.backends import fit_on
+from phyloacc_gpu.pipeline.backends import Engine, fit_on
+from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.fit import LocusResult, reason_to_skip, without_numbers
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -25,7 +26,7 @@ def fit_loci(
     """Yields the index and the result of every locus, in no fixed order, and shows the progress."""
     skipped = {index: reason for index, locus in enumerate(loci) if (reason := reason_to_skip(locus))}
     usable = {index: locus for index, locus in enumerate(loci) if index not in skipped}
-    results = fit_on(device, factory, usable, threads)
+    results = fit_on(Engine((device,) if device else (), threads), (Task(k, factory, v) for k, v in usable.items()))
     statuses = Counter(skipped.values())
     for index, reason in skipped.items():
         yield index, without_numbers(reason, factory.problem)

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from concurrent import futures
 
 import numpy as np
@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.likelihood.cpu import Workspace, new_workspace, rescore, revert
 from phyloacc_gpu.likelihood.interface import blank_trees
-from phyloacc_gpu.model.locus import Locus, site_patterns
+from phyloacc_gpu.model.locus import site_patterns
+from phyloacc_gpu.pipeline.task import Results, Task
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.fit import LocusResult, fit_locus, next_round
-from phyloacc_gpu.sampler.start import ChainFactory
 from phyloacc_gpu.sampler.step import decide, propose
 
 
@@ -29,31 +29,28 @@ def run_round(replicates: Chain, work: Workspace, loglik: NDArray[np.float64]) -
                 revert(work, flipped)
 
 
-def fit_on_threads(factory: ChainFactory, loci: Mapping[int, Locus], threads: int) -> Iterator[tuple[int, LocusResult]]:
-    """Yields each locus's key and result as it finishes."""
-    problem, settings = factory.problem, factory.settings
-    spectra = problem.substitution.spectra(problem.compositions)
+def fit_on_threads(tasks: Iterable[Task], threads: int) -> Results:
     abandoned = threading.Event()
 
-    def fit(key: int) -> tuple[int, LocusResult]:
-        locus = loci[key].without_empty_columns()
+    def fit(task: Task) -> tuple[int, LocusResult]:
+        factory, settings, locus = task.factory, task.factory.settings, task.locus.without_empty_columns()
         tips, sites = locus.bases.shape
-        work = new_workspace(site_patterns(locus.bases, settings.site_blocks), spectra)
+        work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
         replicates = factory.allocate(blank_trees(settings.replicates, tips), sites)
         rounds = fit_locus(factory, replicates, locus)
         while (result := next_round(rounds)) is None:
             if abandoned.is_set():
                 raise futures.CancelledError
             run_round(replicates, work, np.zeros(settings.site_blocks))
-        return key, result
+        return task.key, result
 
-    keys = iter(loci)
+    waiting = iter(tasks)
     with futures.ThreadPoolExecutor(threads) as pool:
         try:
-            running = {pool.submit(fit, key) for key in itertools.islice(keys, 4 * threads)}
+            running = {pool.submit(fit, task) for task in itertools.islice(waiting, 4 * threads)}
             while running:
                 finished, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
-                running |= {pool.submit(fit, key) for key in itertools.islice(keys, len(finished))}
+                running |= {pool.submit(fit, task) for task in itertools.islice(waiting, len(finished))}
                 yield from (future.result() for future in finished)
         finally:
             abandoned.set()

@@ -32,6 +32,7 @@ class ChainFactory:
         self._request, edges = blank_trees(1, len(problem.species.tips))
         self._edges, self._genes = edges[0], np.zeros(len(self._branches), GENE)
         self._follow_species_tree()
+        self.spectra = problem.substitution.spectra(problem.compositions)
         self._compositions = _composition_table(problem)
         self._request["composition"] = self._compositions["log_prior"].argmax()
         shapes = np.column_stack([self._core["switch_prior"], self._core["switch_prior"].sum(axis=1)])[:, :, None]

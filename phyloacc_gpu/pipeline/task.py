@@ -1,0 +1,20 @@
+"""What a driver is given, and what it gives back."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.sampler.fit import LocusResult
+from phyloacc_gpu.sampler.start import ChainFactory
+
+
+class Task(NamedTuple):
+    """A locus that `reason_to_skip` has passed. Tasks of one run may have different factories."""
+
+    key: int
+    factory: ChainFactory
+    locus: Locus
+
+
+Results = Iterator[tuple[int, LocusResult]]
+"""Each task's key and result, as it finishes."""
