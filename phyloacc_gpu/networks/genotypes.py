@@ -1,0 +1,38 @@
+"""Bi-allelic markers as files hold them: a state for each individual at each site."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+
+MISSING = 255
+MAX_COPIES = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Genotypes:
+    """`states` has a row per individual: its copies of allele 1, or a dominant marker's symbol, or MISSING."""
+
+    individuals: tuple[str, ...]
+    states: NDArray[np.uint8]
+
+    def as_markers(self, members: dict[str, list[str]], model: MarkerModel) -> Markers:
+        """`members` names each species' individuals."""
+        row_of = {name: row for row, name in enumerate(self.individuals)}
+        copies = model.ploidy if model.dominant is None else 1
+        sampled, ones = (np.zeros((len(members), self.states.shape[1]), np.uint8) for _ in range(2))
+        heterozygotes = np.zeros(ones.shape, np.uint8) if copies == 2 else None
+        for species, (name, own) in enumerate(members.items()):
+            if len(own) * model.ploidy > MAX_COPIES:
+                raise InputError(f"{name} has over {MAX_COPIES} gene copies. List fewer of its individuals in the map.")
+            for individual in own:
+                states = self.states[row_of[individual]]
+                has_data = (states != MISSING).view(np.uint8)
+                sampled[species] += has_data * np.uint8(copies)
+                ones[species] += has_data * states
+                if heterozygotes is not None:
+                    heterozygotes[species] += states == 1
+        return Markers(tuple(members), sampled, ones, heterozygotes)
