@@ -18,6 +18,7 @@ COMMANDS = {
     "theta": "estimate population sizes, and the tree in coalescent units",
     "merge": "join the shards of a run",
     "report": "write the calls and the HTML report of a run",
+    "calibrate": "simulate a null distribution and a power curve for a finished run",
     "plot": "draw one locus as a figure",
     "export": "write PhyloAcc's tables, Newick trees or BED calls",
     "network-score": "the likelihood of one species network, from bi-allelic markers",

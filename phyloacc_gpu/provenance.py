@@ -1,0 +1,84 @@
+"""What made a result: the settings and checksums that decide it, and the versions of the software."""
+
+import hashlib
+import importlib.metadata
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from phyloacc_gpu import __version__
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.files import locked, write_text
+
+Identity = dict[str, Any]
+"""All that decides a command's results, under the options' dotted keys, with checksums in place of paths."""
+
+REMEMBERED_BYTES, REMEMBERED_FILES = 2**26, 1000
+"""Checksums of less than this are quick to work out again."""
+
+
+def identity_of(settings: Mapping[str, Any], cache: Path | None = None) -> Identity:
+    """`settings` holds what JSON can, and files as a Path or a list of them."""
+
+    def is_files(value: Any) -> bool:
+        return isinstance(value, Path) or (isinstance(value, list | tuple) and any(isinstance(v, Path) for v in value))
+
+    values = {key: checksum(value, cache) if is_files(value) else value for key, value in settings.items()}
+    return dict(json.loads(json.dumps(values)))
+
+
+def require_same(stored: Identity, wanted: Identity, path: Path) -> None:
+    if different := differences(stored, wanted):
+        changes = [
+            f"{key} was {json.dumps(stored[key])}. " for key in different if not str(stored[key]).startswith("sha256:")
+        ]
+        raise InputError(
+            f"{path} was made with another {', '.join(different)}. {''.join(changes)}"
+            "Choose another out, or set overwrite=true."
+        )
+
+
+def differences(stored: Identity, wanted: Identity) -> list[str]:
+    """An option that only one of them knows came with another version, and is no difference."""
+    return sorted(key for key in stored.keys() & wanted.keys() if stored[key] != wanted[key])
+
+
+def checksum(files: Path | Sequence[Path], cache: Path | None = None) -> str:
+    """Of one file, or of the names and contents of several. Jobs that share a `cache` read large files only once."""
+    paths = [files] if isinstance(files, Path) else files
+    size, state = 0, hashlib.sha256()
+    for path in paths:
+        status = path.stat()
+        size += status.st_size
+        state.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    if cache is None or (size < REMEMBERED_BYTES and len(paths) < REMEMBERED_FILES):
+        return _checksum(files)
+    note = cache / f"checksum-{state.hexdigest()[:16]}.txt"
+    with locked(note.with_suffix(".lock")):
+        if not note.exists():
+            write_text(note, _checksum(files))
+        return note.read_text(encoding="utf-8")
+
+
+def _checksum(files: Path | Sequence[Path]) -> str:
+    if isinstance(files, Path):
+        with files.open("rb") as file:
+            return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(repr((path.name, _checksum(path))).encode())
+    return "sha256:" + digest.hexdigest()
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "scipy", "h5py")}
+    return {"phyloacc-gpu": __version__, **libraries}
+
+
+def dotted(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
