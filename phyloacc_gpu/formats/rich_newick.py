@@ -214,6 +214,10 @@ def extended_newick(network: Network, support: NDArray[np.float64] | None = None
 def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: bool) -> str:
     tags = {node: f"#H{count}" for count, node in enumerate(network.reticulations, start=1)}
     below, root = network.edges_below(), len(network.parents) - 1
+    first_leaves = list(range(len(below)))
+    for node in range(len(network.names), len(below)):
+        below[node].sort(key=lambda edge: first_leaves[edge[0]])
+        first_leaves[node] = first_leaves[below[node][0][0]]
     pieces: list[str] = []
     waiting: list[str | tuple[int, int]] = [(root, 0)]
     while waiting:

@@ -132,7 +132,8 @@ def _draw_gene_tree(
         for column in range(2):
             end = first_edge if column == 0 else counts[node]
             length, time = np.inf if node == len(parents) - 1 else lengths[node, column], 0.0
-            while (alive := end - start) > 1:
+            while end - start > 1:
+                alive = end - start
                 time += random.standard_exponential() * thetas[node, column] / (alive * (alive - 1))
                 if time >= length:
                     break
