@@ -1,15 +1,18 @@
 """Checked access to a command's config."""
 
 import math
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.formats.text import read_names
+from phyloacc_gpu.provenance import dotted
 
 
 class Options:
@@ -20,7 +23,7 @@ class Options:
             self.nested = OmegaConf.to_container(config, resolve=True)
         except OmegaConfBaseException as error:
             raise InputError(" ".join(str(error).split())) from error
-        self.values = dict(_flatten(self.nested, ""))
+        self.values = dict(dotted(cast(dict[str, Any], self.nested)))
         self._read: set[str] = set()
 
     def get(self, key: str) -> Any:
@@ -56,6 +59,9 @@ class Options:
             raise self._refusal(key, f"a number from {lowest:g} to {highest:g}")
         return float(self.get(key))
 
+    def optional_number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float | None:
+        return None if self.get(key) is None else self.number(key, lowest, highest)
+
     def path(self, key: str) -> Path:
         if not isinstance(self.get(key), str | int):
             raise self._refusal(key, "a path")
@@ -66,19 +72,17 @@ class Options:
             raise InputError(f"{key}: {self.path(key)} is not a file. Check the path, which starts from {Path.cwd()}.")
         return self.path(key)
 
+    def file_or_folder(self, key: str) -> Path:
+        return self.path(key) if self.path(key).is_dir() else self.file(key)
+
     def optional_file(self, key: str) -> Path | None:
         return None if self.get(key) is None else self.file(key)
 
     def names(self, key: str) -> list[str]:
-        """A list, or one text with commas or semicolons."""
+        """A list, one text with commas or semicolons, or a file with a name on each line."""
         value = self.get(key)
+        # Unlike Path.is_file, this takes a text that is too long to be a path.
+        if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
+            return read_names(self.path(key))
         names = [] if value is None else value if isinstance(value, list) else re.split("[,;]", str(value))
         return [text for name in names if (text := str(name).strip())]
-
-
-def _flatten(config: Any, prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -1,44 +1,62 @@
-"""The model's options and files, which `run` and `simulate` share."""
+"""From a command's config to the options of the model and of the inputs."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.mod import read_mod
-from phyloacc_gpu.formats.newick import parse_newick
-from phyloacc_gpu.formats.text import read_text
-from phyloacc_gpu.model.hypotheses import free_branches
+from phyloacc_gpu.inputs.models import load_problem
+from phyloacc_gpu.inputs.options import MODES, Filters, InputOptions, ModelOptions, Routing
 from phyloacc_gpu.model.priors import Beta, CutGamma, Priors
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.model.species_tree import SpeciesTree, species_tree
-from phyloacc_gpu.model.theta import thetas_from_coalescent_tree, uniform_thetas
 
 MAX_SEED = 2**64 - 1
+_MANY = 10**9
 
 
 def read_problem(options: Options) -> Problem:
-    priors = _priors(options)
-    targets, outgroup = options.names("species.targets"), options.names("species.outgroup")
-    model = options.file("input.model")
-    substitution, tree = read_mod(model)
-    species = species_tree(tree, outgroup, str(model))
-    free = free_branches(species, targets, outgroup)
-    return Problem(species, substitution, _thetas(options, species), free, priors)
+    options.choice("mode", ("gt", "st"))
+    return load_problem(model_options(options))
 
 
-def _thetas(options: Options, species: SpeciesTree) -> NDArray[np.float64] | None:
-    path, value = options.optional_file("input.coalescent_tree"), options.get("theta.value")
-    if options.choice("mode", ("gt", "st")) == "st":
-        return None
-    if value is not None:
-        return uniform_thetas(species, options.number("theta.value", 1e-9, 1))
-    if path is None:
-        raise InputError(
-            "mode=gt needs population sizes. Give input.coalescent_tree, or one theta for all branches with "
-            "theta.value, or use mode=st."
-        )
-    return thetas_from_coalescent_tree(species, parse_newick(read_text(path), str(path)), str(path))
+def model_options(options: Options) -> ModelOptions:
+    """The keys of conf/model.yaml, but for `overwrite`."""
+    return ModelOptions(
+        model=options.file("input.model"),
+        coalescent_tree=options.optional_file("input.coalescent_tree"),
+        gene_trees=options.optional_file("input.gene_trees"),
+        theta_value=options.optional_number("theta.value", 1e-9, 1),
+        theta_scale=options.number("theta.scale", 1e-3, 1e3),
+        targets=options.names("species.targets"),
+        target_branches=options.names("species.target_branches"),
+        outgroup=options.names("species.outgroup"),
+        mode=options.choice("mode", MODES),
+        priors=_priors(options),
+        seed=options.whole("seed", 0, MAX_SEED),
+    )
+
+
+def input_options(options: Options) -> InputOptions:
+    """Those and the keys of conf/input."""
+    counts = ("min_sites", "min_species", "min_informative_sites")
+    shares = ("gappy_columns", "gappy_species", "conserved_deleted", "trim_columns")
+    filters: dict[str, Any] = {name: options.whole(f"filter.{name}", 0, _MANY) for name in counts}
+    filters |= {name: options.optional_number(f"filter.{name}", 0, 1) for name in shares}
+    return InputOptions(
+        **vars(model_options(options)),
+        alignment=options.file_or_folder("input.alignment"),
+        bed=options.optional_file("input.bed"),
+        ids=None if options.get("input.ids") is None else options.names("input.ids"),
+        reference=None if options.get("input.reference") is None else str(options.get("input.reference")),
+        softmask=options.flag("input.softmask"),
+        deleted_share=options.number("input.deleted_share", 0, 1),
+        theta_loci=options.whole("theta.loci", 200, 100_000),
+        filters=Filters(**filters),
+        routing=Routing(
+            scf_cutoff=options.number("adaptive.scf_cutoff", 0, 1),
+            low_share=options.optional_number("adaptive.low_share", 0, 1),
+            quartets=options.whole("adaptive.quartets", 1, 10_000),
+        ),
+    )
 
 
 def _priors(options: Options) -> Priors:
@@ -47,7 +65,8 @@ def _priors(options: Options) -> Priors:
         for name in ("alpha", "beta", "beta2", "pi")
     )
     r1, r2 = (_cut_gamma(options, f"prior.{name}") for name in ("r1", "r2"))
-    return Priors(alpha, beta, beta2, r1, r2, pi, options.flag("prior.reversal"))
+    deleted = options.number("prior.deleted_weight", 1e-9, 1) if "prior.deleted_weight" in options.values else 1.0
+    return Priors(alpha, beta, beta2, r1, r2, pi, options.flag("prior.reversal"), deleted)
 
 
 def _cut_gamma(options: Options, key: str) -> CutGamma:

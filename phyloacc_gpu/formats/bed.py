@@ -1,12 +1,20 @@
-"""Loci as ranges of alignment columns, in BED format: counted from 0, and without the end."""
+"""Loci as ranges in BED format: counted from 0, and without the end."""
 
+import sys
+from array import array
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.formats.text import read_lines
+
+MAX_LOCI = 10_000_000
+MAX_DIGITS = 15
 
 
 class Region(NamedTuple):
@@ -15,47 +23,83 @@ class Region(NamedTuple):
     end: int
 
 
-def read_bed(path: Path, columns: int) -> list[Region]:
-    rows: list[tuple[str, int, int, str]] = []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+class Regions(NamedTuple):
+    """The columns of a BED file. `chromosomes` is column 1, whatever it holds."""
+
+    names: list[str]
+    chromosomes: list[str]
+    starts: NDArray[np.int64]
+    ends: NDArray[np.int64]
+    lines: NDArray[np.int64]
+
+
+def read_regions(path: Path, is_genomic: bool = False) -> Regions:
+    firsts: list[str] = []
+    fourths: list[str] = []
+    numbers = array("q")
+    for number, line in read_lines(path):
         fields = [field.strip() for field in line.split("\t")] if line.count("\t") >= 2 else line.split()
-        if not any(fields) or fields[0].startswith("#") or line.split()[0] in ("track", "browser"):
-            continue
-        if len(fields) < 3 or not (fields[1].isdecimal() and fields[2].isdecimal()):
-            if not rows and len(fields) >= 3 and "start" in fields[1].lower():
+        if len(fields) < 3 or not (_is_position(fields[1]) and _is_position(fields[2])):
+            is_header = not firsts and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
+            if line.split()[0] in ("track", "browser") or (is_header and "start" in fields[1].lower()):
                 continue
+            is_gff = len(fields) >= 8 and _is_position(fields[3]) and _is_position(fields[4])
             raise InputError(
                 f"{path}, line {number}: expected a name, a start and an end, parted by tabs, with the start and the "
                 f"end as whole numbers. Found '{line[:80]}'."
+                + " This looks like GFF. For BED, take its columns 1, 4 (less one) and 5."
+                * is_gff
             )
         start, end = int(fields[1]), int(fields[2])
-        if not start <= end <= columns:
-            raise InputError(
-                f"{path}, line {number}: the range {start}-{end} does not run forwards inside the alignment's "
-                f"{columns:,} columns. Give alignment columns, counted from 0 and without the end."
-            )
-        rows.append((fields[0], start, end, fields[3] if len(fields) > 3 and fields[3] != "." else ""))
-    if not rows:
+        if start > end:
+            raise InputError(f"{path}, line {number}: the range {start}-{end} runs backwards. Put the start first.")
+        if len(firsts) == MAX_LOCI:
+            raise InputError(f"{path}: has over {MAX_LOCI:,} loci. Run it in parts.")
+        firsts.append(sys.intern(fields[0]))
+        fourths.append(fields[3] if len(fields) > 3 and fields[3] != "." else "")
+        numbers.extend((start, end, number))
+    if not firsts:
         raise InputError(f"{path}: found no loci. Give a line for each: a name, a start and an end.")
 
-    # PhyloAcc's interface names a locus in column 4, and its binaries in column 1.
-    names = [row[3] or row[0] for row in rows]
-    if len(set(names)) < len(rows) == len({row[0] for row in rows}) and all(map(_is_number, names)):
-        names = [row[0] for row in rows]
-    uses = Counter(names)
-    regions = [
-        Region(name if uses[name] == 1 else f"{name}:{start}-{end}", start, end)
-        for name, (_, start, end, _) in zip(names, rows, strict=True)
-    ]
-    name, count = Counter(region.name for region in regions).most_common(1)[0]
+    starts, ends, lines = np.array(numbers).reshape(-1, 3).T
+    names = _names(firsts, fourths, starts, ends, is_genomic)
+    name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: the locus {name} is listed {count} times. Keep one line, or give each its own name.")
-    return regions
+    return Regions(names, firsts, starts, ends, lines)
+
+
+def _names(
+    firsts: list[str], fourths: list[str], starts: NDArray[np.int64], ends: NDArray[np.int64], is_genomic: bool
+) -> list[str]:
+    """PhyloAcc's interface names a locus in column 4, and its binaries in column 1. A name in doubt gets its range."""
+    names = [fourth or first for first, fourth in zip(firsts, fourths, strict=True)]
+    if not is_genomic and len(set(names)) < len(names) == len(set(firsts)) and all(map(_is_number, names)):
+        return firsts
+    uses = Counter(names)
+    for index, name in enumerate(names):
+        if uses[name] > 1 or (is_genomic and not fourths[index]):
+            chromosome = f":{firsts[index]}" * bool(is_genomic and fourths[index])
+            names[index] = f"{name}{chromosome}:{starts[index]}-{ends[index]}"
+    return names
+
+
+def _is_position(text: str) -> bool:
+    return text.isdecimal() and len(text) <= MAX_DIGITS
 
 
 def _is_number(text: str) -> bool:
     return text.replace(".", "", 1).isdecimal()
 
 
+def read_bed(path: Path, columns: int) -> list[Region]:
+    names, _, starts, ends, lines = read_regions(path)
+    for line, start, end in zip(lines, starts, ends, strict=True):
+        if end > columns:
+            raise InputError(f"{path}, line {line}: the range {start}-{end} is outside the {columns} columns.")
+    return list(map(Region, names, starts.tolist(), ends.tolist()))
+
+
 def write_bed(path: Path, regions: Iterable[Region]) -> None:
-    path.write_text("".join(f"{name}\t{start}\t{end}\t{name}\n" for name, start, end in regions), encoding="utf-8")
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(f"{name}\t{start}\t{end}\t{name}\n" for name, start, end in regions)

@@ -1,6 +1,6 @@
 """A locus as sets of bases, and as weighted site patterns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,20 +8,26 @@ from numpy.typing import NDArray
 from phyloacc_gpu.jit import entry_point
 
 INVALID, MISSING = 0, 15
+GAP, LOWER_CASE = MISSING | 16, 32
+"""A code, as read from a file, is a set of bases in its low four bits, and these marks in the others."""
 PATTERN_MULTIPLE = 16
 """Each block's patterns are padded to a multiple of this, the CPU backend's vector width."""
 
 
 @dataclass(frozen=True)
 class Locus:
-    """`bases` has a row per tip of the species tree and a column per site. Bits 0 to 3 allow A, C, G and T."""
+    """`bases` has a row per tip of the species tree and a column per site. Bits 0 to 3 allow A, C, G and T.
+
+    `deleted` flags the tips that have lost the element, as opposed to those for which it is unknown.
+    """
 
     name: str
     bases: NDArray[np.uint8]
+    deleted: NDArray[np.bool_] | None = None
 
     def without_empty_columns(self) -> "Locus":
         """Their likelihood is 1."""
-        return Locus(self.name, np.compress((self.bases != MISSING).any(axis=0), self.bases, axis=1))
+        return replace(self, bases=np.compress((self.bases != MISSING).any(axis=0), self.bases, axis=1))
 
 
 @dataclass(frozen=True)

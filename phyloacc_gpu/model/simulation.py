@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import expm
 
+from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.substitution import strand_symmetric
 from phyloacc_gpu.model.tree import Tree, tree_from_parents
+
+_DRAWS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,37 @@ def simulate_locus(problem: Problem, states: States, sites: int, random: np.rand
     tree = draw_gene_tree(species, problem.thetas, np.array([1, r1, r2])[states.of_branch], random)
 
     lengths = np.array(tree.lengths[:-1], dtype=float)
-    thresholds = expm(problem.substitution.rate_matrices(frequencies) * lengths[:, None, None]).cumsum(axis=2)[..., :3]
+    thresholds = _transitions(problem.substitution.rate_matrices(frequencies), frequencies, lengths).cumsum(axis=2)
     sequences = np.empty((len(tree.parents), sites), np.uint8)
     sequences[-1] = random.choice(4, sites, p=frequencies)
-    for node in reversed(range(len(lengths))):
-        sequences[node] = (random.random((sites, 1)) > thresholds[node][sequences[tree.parents[node]]]).sum(axis=1)
+    step = 1 + _DRAWS_AT_ONCE // (sites + 1)
+    for last in range(len(lengths), 0, -step):
+        _mutate(sequences, np.array(tree.parents), thresholds, last, random.random((min(step, last), sites)))
     node_of = {label: node for node, label in enumerate(tree.labels)}
     bases = np.uint8(1) << sequences[[node_of[name] for name in species.tip_names]]
     return SimulatedLocus(bases, tree, r1, r2, float(frequencies[0]))
+
+
+def _transitions(
+    rates: NDArray[np.float64], frequencies: NDArray[np.float64], lengths: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """exp(rates x length) for each length. A reversible matrix is similar to a symmetric one."""
+    root = np.sqrt(frequencies)
+    eigenvalues, vectors = np.linalg.eigh(rates * root[:, None] / root)
+    return (vectors / root[:, None] * np.exp(lengths[:, None, None] * eigenvalues)) @ (vectors.T * root)
+
+
+@entry_point
+def _mutate(
+    sequences: NDArray[np.uint8],
+    parents: NDArray[np.int64],
+    thresholds: NDArray[np.float64],
+    last: int,
+    uniforms: NDArray[np.float64],
+) -> None:
+    """Draw a sequence from its parent's for each row of `uniforms`, going down from the node before `last`."""
+    for row in range(len(uniforms)):
+        node = last - 1 - row
+        for site in range(sequences.shape[1]):
+            limits, draw = thresholds[node, sequences[parents[node], site]], uniforms[row, site]
+            sequences[node, site] = int(draw > limits[0]) + int(draw > limits[1]) + int(draw > limits[2])

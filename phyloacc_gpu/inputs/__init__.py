@@ -1,0 +1,1 @@
+"""From the user's files to problems and a stream of loci."""

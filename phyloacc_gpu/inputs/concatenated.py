@@ -1,0 +1,40 @@
+"""One FASTA file, whose loci are ranges of its columns."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.bed import read_regions
+from phyloacc_gpu.formats.fasta import read_sequences
+from phyloacc_gpu.formats.text import plain_name
+from phyloacc_gpu.inputs.catalogue import without_coordinates
+from phyloacc_gpu.inputs.packed import CODES, Index
+
+
+def pack_concatenated(path: Path, bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
+    """Holds one sequence in memory at a time."""
+    regions = read_regions(bed) if bed else None
+    row_of = {name: row for row, name in enumerate(tips)}
+    names, columns = [], 0
+    with (folder / CODES).open("wb") as file:
+        for name, codes in read_sequences(path, row_of):
+            names.append(name)
+            if name in row_of:
+                columns = file.write(codes)
+            del codes  # or it stays in memory beside the next
+    rows = [row_of[name] for name in names if name in row_of]
+
+    if regions is None:
+        catalogue = without_coordinates([plain_name(path).stem], np.array([columns]))
+        return Index(catalogue, np.zeros(1, np.int64), rows, columns, dict.fromkeys(names, 1), [""])
+    if rows and regions.ends.max() > columns:
+        first = np.argmax(regions.ends > columns)
+        raise InputError(
+            f"{bed}, line {regions.lines[first]}: the range {regions.starts[first]}-{regions.ends[first]} does not lie "
+            f"inside the {columns:,} columns of {path}. With FASTA, give alignment columns, counted from 0 and "
+            "without the end. Genome coordinates need a MAF."
+        )
+    catalogue = without_coordinates(regions.names, regions.ends - regions.starts)
+    return Index(catalogue, regions.starts, rows, columns, dict.fromkeys(names, len(catalogue)), regions.chromosomes)
