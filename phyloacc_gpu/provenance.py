@@ -1,5 +1,6 @@
 """What made a result: the settings and checksums that decide it, and the versions of the software."""
 
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -30,9 +31,8 @@ def identity_of(settings: Mapping[str, Any], cache: Path | None = None) -> Ident
 
 def require_same(stored: Identity, wanted: Identity, path: Path) -> None:
     if different := differences(stored, wanted):
-        changes = [
-            f"{key} was {json.dumps(stored[key])}. " for key in different if not str(stored[key]).startswith("sha256:")
-        ]
+        before = {key: json.dumps(stored[key]) for key in different}
+        changes = [f"{key} was {text}. " for key, text in before.items() if len(text) < 200 and "sha256:" not in text]
         raise InputError(
             f"{path} was made with another {', '.join(different)}. {''.join(changes)}"
             "Choose another out, or set overwrite=true."
@@ -82,3 +82,12 @@ def dotted(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `dotted`."""
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, name = key.split(".")
+        functools.reduce(lambda branch, group: branch.setdefault(group, {}), groups, tree)[name] = value
+    return tree

@@ -146,7 +146,7 @@ def test_results_are_neither_redone_nor_overwritten_unasked(call, here):
         ("input.coalescent_tree=null", "theta.value, or use mode=st"),
         ("input.ids=[L99]", "'L99' is no locus"),
         ("species.targets=[Divers]", "nearest names are divers"),
-        ("mode=adaptive", "one of gt, st"),
+        ("mode=both", "one of gt, st, adaptive"),
         ("threads=0", "threads=0: expected a whole number"),
         ("seed=one", "seed=one: expected a whole number"),
         ("theta.value=-1", "theta.value=-1: expected a number"),

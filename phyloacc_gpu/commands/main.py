@@ -1,13 +1,16 @@
 """The program: `phyloacc-gpu COMMAND key=value ...`. Each command is a Hydra application."""
 
 import argparse
+import contextlib
 import importlib
-import logging
+import signal
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from phyloacc_gpu import __version__
+from phyloacc_gpu.commands.messages import failure, show_log
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.resources import resource_folder
 
@@ -26,6 +29,8 @@ COMMANDS = {
     "network-simulate": "draw bi-allelic markers on a species network",
     "doctor": "show the hardware found, and check each backend against the reference",
 }
+
+_PRESETS = ("launcher", "experiment")
 
 # Hydra would otherwise leave a folder of logs wherever the user stands.
 _HYDRA_SETTINGS = {
@@ -48,12 +53,23 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=__version__)
     command = parser.parse_args(sys.argv[1:2]).command
     try:
-        _launch(command, sys.argv[2:])
-    except InputError as error:
-        sys.exit(f"Error: {error}")
+        with _unwinding_on_sigterm():
+            _launch(command, sys.argv[2:])
+    except (InputError, OSError) as error:
+        sys.exit(failure(error))
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """So that a scheduler's signal leaves no half-written file and no worker process behind."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _launch(command: str, arguments: list[str]) -> None:
@@ -74,13 +90,33 @@ def _launch(command: str, arguments: list[str]) -> None:
     store = ConfigStore.instance()
     store.store("program", {"defaults": defaults, "hydra": {**_HYDRA_SETTINGS, "help": {"template": template}}})
     extra_defaults = [entry for entry in users.pop("defaults", []) if entry not in (command, "_self_")]
+    extra_defaults += _chosen_presets(users)
+    if own.config_path != ".":
+        users.setdefault("hydra", {}).setdefault("searchpath", []).append(f"file://{folder}")
     store.store("primary", {"defaults": ["program", "_self_", *extra_defaults], **users})
 
+    def start(arguments: list[str], task: Callable[[Any], None]) -> None:
+        sys.argv = [f"phyloacc-gpu {command}", *arguments]
+        hydra.main(str(resource_folder("conf")), "primary", version_base="1.3")(task)()
+
     flags = [argument for argument in arguments if argument in ("--multirun", "-m")]
-    sys.argv = [f"phyloacc-gpu {command}", *flags, *(argument for argument in arguments if argument not in flags)]
-    if own.config_path != ".":
-        sys.argv += ["--config-dir", str(folder)]
-    hydra.main(str(resource_folder("conf")), "primary", version_base="1.3")(lambda config: _call(command, config))()
+    arguments = [argument for argument in arguments if argument not in flags]
+    chooses_preset = any(argument.lstrip("+").startswith(_PRESETS) for argument in arguments)
+    only_asks = any(argument.startswith("-") for argument in arguments)
+    if command == "run" and (flags or users or extra_defaults or chooses_preset) and not only_asks:
+        from phyloacc_gpu.commands.launch import launch_many
+
+        if launch_many(arguments, bool(flags), start):
+            return
+    start([*flags, *arguments], lambda config: _call(command, config))
+
+
+def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:
+    """In a user's file, `launcher: slurm` chooses a preset as it does on the command line. So does its `name`."""
+    chosen = {group: users.pop(group) for group in _PRESETS if isinstance(users.get(group), str)}
+    if isinstance(users.get("launcher"), dict) and "name" in users["launcher"]:
+        chosen["launcher"] = users["launcher"]["name"]
+    return [{f"override {group}": name} for group, name in chosen.items()]
 
 
 def _users_config(path: Path) -> dict[Any, Any]:
@@ -103,11 +139,10 @@ def _call(command: str, config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("phyloacc_gpu").setLevel(logging.INFO)
+    show_log()
     if HydraConfig.get().mode == RunMode.MULTIRUN and "out" in config:
         config.out = HydraConfig.get().runtime.output_dir
     try:
         importlib.import_module(f"phyloacc_gpu.commands.{command.replace('-', '_')}").main(config)
     except (InputError, OSError) as error:
-        sys.exit(f"Error: {error}")  # Hydra would add a traceback to any other exception
+        sys.exit(failure(error))  # Hydra would add a traceback to any other exception

@@ -1,122 +1,248 @@
-"""results.h5: everything that a run found, and all that is needed to repeat it. docs/outputs.md has the layout."""
+"""results.h5: everything that a run found, and all that is needed to repeat it. docs/outputs.md has the layout.
 
-import importlib.metadata
+A run starts by writing the file's outline: all that is known before sampling, and empty datasets for the rest. Each
+locus then becomes a record of bytes, and `fill` turns a copy of the outline into the results.
+"""
+
+import dataclasses
+import itertools
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import math
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
+from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.species_tree import SpeciesTree
+from phyloacc_gpu.model.substitution import SubstitutionModel
+from phyloacc_gpu.sampler import posterior
 from phyloacc_gpu.sampler.fit import LocusResult, without_numbers
-from phyloacc_gpu.sampler.posterior import PARAMETERS, STATISTICS
+from phyloacc_gpu.sampler.settings import Settings
 
 FORMAT_VERSION = 1
-BLOCK = 64
-"""Loci are written, and compressed, this many at a time."""
+STATISTICS = "alignment_statistics"
+"""The group with a dataset for each statistic of a locus's alignment."""
 
+CHUNK_BYTES = 2**18
+BLOCK_BYTES = 2**22
+"""Loci are written in blocks of about this size."""
+
+_CATALOGUE = ("locus", "chromosome", "start", "end")
 _AXES = {
-    "status": (),
-    "effort": (),
     "log_evidence": ("model",),
     "log_evidence_se": ("model",),
     "log_bf": ("bayes_factor",),
     "log_bf_se": ("bayes_factor",),
-    "state_probability": ("model", "branch", "state"),
-    "pattern": ("model", "branch"),
-    "pattern_probability": ("model",),
-    "parameters": ("model", "parameter", "statistic"),
-    "gene_tree_probability": ("model", "rank"),
-    "gene_tree_parent": ("model", "rank", "gene_node"),
-    "gene_tree_length": ("model", "rank", "gene_node"),
+    "deleted": ("tip",),
+    **posterior.AXES,
+    **{f"{STATISTICS}/{name}": axes for name, axes in STATISTIC_AXES.items()},
 }
-"""Each locus's datasets, with their axes after the first."""
+"""The axes after `locus`, of each dataset that has more."""
 
 
-def write_results(
-    path: Path,
-    problem: Problem,
-    loci: Sequence[Locus],
-    results: Iterable[tuple[int, LocusResult]],
-    provenance: dict[str, Any],
-) -> None:
-    """`results` may come in any order. Each value of `provenance` is stored as JSON."""
+def _values(entry: Entry, result: LocusResult, mode: str) -> dict[str, Any]:
+    """One locus's part of each dataset, but for its alignment."""
+    tips, sites = entry.locus.bases.shape
+    return {
+        "status": np.array(result.status, "S24"),
+        "mode": np.array(mode, "S2"),
+        "sites": sites,
+        "locus_problem": np.int32(entry.problem),
+        "deleted": np.zeros(tips, bool) if entry.locus.deleted is None else entry.locus.deleted,
+        **{name: value for name, value in vars(result.evidence).items() if name != "is_precise"},
+        **vars(result.posterior),
+        **{f"{STATISTICS}/{name}": value for name, value in entry.statistics.items() if name != "sites"},
+    }
+
+
+def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str, Any]) -> None:
+    """Each value of `provenance` is stored as JSON."""
+    catalogue = source.catalogue
+    widest = min(source.problems, key=lambda problem: problem.mode != "gt")
+    (example,) = source.read([int(catalogue.lengths.argmin())])
     with h5py.File(path, "w") as file:
-        versions = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "scipy", "h5py")}
-        file.attrs.update(format_version=FORMAT_VERSION, mode=problem.mode)
-        for name, value in {**provenance, "versions": {"phyloacc-gpu": __version__, **versions}}.items():
-            file.attrs[name] = json.dumps(value)
-        _write_inputs(file, problem, loci)
-        names = _create_datasets(file, _fields(without_numbers("", problem)), len(loci))
-
-        blocks: dict[int, dict[int, LocusResult]] = defaultdict(dict)
-        for index, result in results:
-            start = index - index % BLOCK
-            blocks[start][index] = result
-            if len(blocks[start]) == min(BLOCK, len(loci) - start):
-                rows = [_fields(result) for _, result in sorted(blocks.pop(start).items())]
-                for name in names:
-                    file[name][start : start + len(rows)] = np.stack([row[name] for row in rows])
-
-
-def _fields(result: LocusResult) -> dict[str, NDArray[Any]]:
-    values = {"status": np.array(result.status, "S24"), **vars(result.evidence), **vars(result.posterior)}
-    return {name: np.asarray(values[name]) for name in _AXES}
+        file.attrs.update(format_version=FORMAT_VERSION, mode=mode)
+        file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
+        for axis, labels in {
+            "locus": catalogue.names,
+            "branch": widest.species.names,
+            "tip": widest.species.tip_names,
+            "bayes_factor": ("log_bf1", "log_bf2", "log_bf3"),
+            "base": "ACGT",
+            **posterior.LABELS,
+        }.items():
+            file.create_dataset(axis, data=list(labels), dtype=h5py.string_dtype()).make_scale(axis)
+        _write_problems(file, source.problems)
+        _write(file, "chromosome", ("locus",), _utf8(catalogue.chromosomes))
+        _write(file, "start", ("locus",), catalogue.starts)
+        _write(file, "end", ("locus",), catalogue.ends)
+        for name, value in _values(example, without_numbers("", widest), "").items():
+            if (value := np.asarray(value)).size:
+                _create(file, name, ("locus", *_AXES.get(name, ())), (len(catalogue), *value.shape), value.dtype)
 
 
-def _write_inputs(file: h5py.File, problem: Problem, loci: Sequence[Locus]) -> None:
-    species = problem.species
-    for axis, labels in {
-        "locus": [locus.name for locus in loci],
-        "branch": species.names,
-        "tip": species.tip_names,
-        "model": MODEL_NAMES,
-        "bayes_factor": ("log_bf1", "log_bf2", "log_bf3"),
-        "state": ("background", "conserved", "accelerated"),
-        "parameter": PARAMETERS,
-        "statistic": STATISTICS,
-    }.items():
-        file.create_dataset(axis, data=list(labels), dtype=h5py.string_dtype()).make_scale(axis)
-    thetas = np.full(len(species.names), np.nan) if problem.thetas is None else problem.thetas
-    for name, values, axes in (
-        ("sites", [locus.bases.shape[1] for locus in loci], ("locus",)),
-        ("branch_parent", species.parents, ("branch",)),
-        ("branch_length", species.lengths, ("branch",)),
-        ("branch_theta", thetas, ("branch",)),
-        ("branch_is_free", problem.free, ("model", "branch")),
-    ):
-        _name_axes(file.create_dataset(name, data=values), axes)
+def _write_problems(file: h5py.File, problems: Sequence[Problem]) -> None:
+    first = problems[0]
+    no_thetas = np.full(len(first.species.names), np.nan)
+    thetas = [no_thetas if problem.thetas is None else problem.thetas for problem in problems]
+    models = [problem.substitution for problem in problems]
+    file.attrs["priors"] = json.dumps(dataclasses.asdict(first.priors))
+    _write(file, "branch_parent", ("branch",), first.species.parents)
+    _write(file, "branch_length", ("branch",), first.species.lengths)
+    _write(file, "branch_theta", ("branch",), thetas[0])
+    _write(file, "branch_is_free", ("model", "branch"), first.free)
+    _write(file, "problem_mode", ("problem",), _utf8([problem.mode for problem in problems]))
+    _write(file, "problem_branch_length", ("problem", "branch"), [problem.species.lengths for problem in problems])
+    _write(file, "problem_branch_theta", ("problem", "branch"), thetas)
+    _write(file, "problem_frequency", ("problem", "base"), [model.frequencies for model in models])
+    _write(file, "problem_exchangeability", ("problem", "base", "base"), [model.exchangeabilities for model in models])
 
 
-def _create_datasets(file: h5py.File, example: dict[str, NDArray[Any]], loci: int) -> list[str]:
-    names = [name for name, value in example.items() if value.size]
-    for name in names:
-        shape, dtype = example[name].shape, example[name].dtype
-        chunks = (min(BLOCK, loci), *shape)
-        dataset = file.create_dataset(name, (loci, *shape), dtype, chunks=chunks, compression="gzip", shuffle=True)
-        _name_axes(dataset, ("locus", *_AXES[name]))
-    return names
+def _utf8(texts: Iterable[str]) -> NDArray[np.bytes_]:
+    """Of fixed length, since HDF5 compresses no other strings."""
+    encoded = np.array([text.encode() for text in texts])
+    return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
 
 
-def _name_axes(dataset: h5py.Dataset, axes: Sequence[str]) -> None:
+def _write(file: h5py.File, name: str, axes: Sequence[str], values: ArrayLike) -> None:
+    values = np.asarray(values)
+    _create(file, name, axes, values.shape, values.dtype)[:] = values
+
+
+def _create(file: h5py.File, name: str, axes: Sequence[str], shape: tuple[int, ...], dtype: Any) -> h5py.Dataset:
+    """With a first axis of length 0, the dataset can grow."""
+    rows = max(1, CHUNK_BYTES // (math.prod(shape[1:]) * np.dtype(dtype).itemsize))
+    chunks, maxshape = (min(rows, shape[0] or rows), *shape[1:]), (shape[0] or None, *shape[1:])
+    storage = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+    dataset = file.create_dataset(name, shape, dtype, chunks=chunks, maxshape=maxshape, **storage)
     for dimension, axis in zip(dataset.dims, axes, strict=True):
         dimension.label = axis
-        if axis in dataset.file:
-            dimension.attach_scale(dataset.file[axis])
+        if axis in file:
+            dimension.attach_scale(file[axis])
+    return dataset
 
 
-def stored_identity(path: Path) -> dict[str, Any]:
-    """The settings and checksums that decided the numbers in a results file."""
+def _record_type(outline: h5py.File) -> np.dtype[np.void]:
+    names: list[str] = []
+    outline.visit(names.append)
+    datasets = {name: outline[name] for name in names if name not in (*_CATALOGUE, STATISTICS)}
+    by_locus = {name: dataset for name, dataset in datasets.items() if dataset.dims[0].label == "locus"}
+    return np.dtype([(name, dataset.dtype.str, dataset.shape[1:]) for name, dataset in by_locus.items()])
+
+
+class Recorder:
+    """Packs a locus into the bytes that `fill` takes."""
+
+    def __init__(self, outline: Path, problems: Sequence[Problem]) -> None:
+        self._modes = [problem.mode for problem in problems]
+        with h5py.File(outline, locking=False) as file:
+            self._blank = np.zeros((), _record_type(file))
+        for name in self._blank.dtype.names or ():
+            self._blank[name] = {"f": np.nan, "i": -1}.get(self._blank[name].dtype.kind, 0)
+
+    def __call__(self, entry: Entry, result: LocusResult) -> bytes:
+        record = self._blank.copy()
+        for name, value in _values(entry, result, self._modes[entry.problem]).items():
+            if getattr(value, "size", 1):  # a locus in st mode has no gene trees
+                record[name] = value
+        bases = b"" if result.status == "too_long" else entry.locus.bases.T.tobytes()
+        return zlib.compress(record.tobytes() + bases, 1)
+
+
+def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) -> None:
+    """Complete an outline in place, from a record for each locus, in order."""
+    with h5py.File(path, "r+", locking=False, rdcc_nbytes=4 * CHUNK_BYTES) as file:
+        file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
+        record_type, tips, loci = _record_type(file), len(file["tip"]), len(file["locus"])
+        size = record_type.itemsize
+        # A dataset that stays open keeps its half-filled chunk in memory.
+        datasets = {name: file[name] for name in record_type.names or ()}
+        alignment = _create(file, "alignment", ("site", "tip"), (0, tips), np.uint8)
+        widths = np.zeros(loci, np.int64)
+        first = 0
+        for block in _blocks(map(zlib.decompress, records)):
+            part = slice(first, first := first + len(block))
+            rows = np.frombuffer(b"".join(record[:size] for record in block), record_type)
+            for name, dataset in datasets.items():
+                dataset[part] = rows[name]
+            widths[part] = [(len(record) - size) // tips for record in block]
+            sites = np.frombuffer(b"".join(record[size:] for record in block), np.uint8).reshape(-1, tips)
+            alignment.resize(len(alignment) + len(sites), axis=0)
+            alignment[len(alignment) - len(sites) :] = sites
+        _write(file, "alignment_start", ("locus",), widths.cumsum() - widths)
+        _write(file, "alignment_end", ("locus",), widths.cumsum())
+
+
+def _blocks(records: Iterable[bytes]) -> Iterable[list[bytes]]:
+    written = 0
+
+    def block_of(record: bytes) -> int:
+        nonlocal written
+        written += len(record)
+        return written // BLOCK_BYTES
+
+    return (list(block) for _, block in itertools.groupby(records, block_of))
+
+
+def open_results(path: Path) -> h5py.File:
+    """The file is never changed once it has its name, so it needs no lock, which many cluster disks would refuse."""
     try:
-        with h5py.File(path) as file:
-            return dict(json.loads(file.attrs["identity"]))
-    except (OSError, KeyError) as error:
-        raise InputError(f"{path}: cannot be read as results. Choose another out, or set overwrite=true.") from error
+        file = h5py.File(path, locking=False)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read as results. It is missing, cut off, or of another kind.") from error
+    version = file.attrs.get("format_version")
+    if version != FORMAT_VERSION:
+        file.close()
+        remedy = "It is not from phyloacc-gpu." if version is None else "Upgrade phyloacc-gpu."
+        raise InputError(f"{path}: has the format version {version}, and not {FORMAT_VERSION}. {remedy}")
+    return file
+
+
+def read_attribute(file: h5py.File, name: str) -> Any:
+    """Any attribute but `format_version` and `mode`."""
+    return json.loads(file.attrs[name])
+
+
+def read_settings(file: h5py.File) -> Settings:
+    known = {field.name for field in dataclasses.fields(Settings)}
+    return Settings(**{key: value for key, value in read_attribute(file, "config")["sampler"].items() if key in known})
+
+
+def read_problems(file: h5py.File) -> list[Problem]:
+    """The dataset `locus_problem` points into these."""
+    priors = Priors(
+        **{
+            name: type(getattr(Priors(), name))(**value) if isinstance(value, dict) else value
+            for name, value in read_attribute(file, "priors").items()
+        }
+    )
+    names, parents, free = file["branch"].asstr()[:].tolist(), file["branch_parent"][:], file["branch_is_free"][:]
+    parts = ("mode", "branch_length", "branch_theta", "frequency", "exchangeability")
+    return [
+        Problem(
+            SpeciesTree(names, parents, lengths),
+            SubstitutionModel(*model),
+            thetas if mode == b"gt" else None,
+            free,
+            priors,
+        )
+        for mode, lengths, thetas, *model in zip(*(file[f"problem_{part}"][:] for part in parts), strict=True)
+    ]
+
+
+class Alignments:
+    """Each locus's bases by its index, with a row per tip. Keep one of these for many reads: it holds a cache."""
+
+    def __init__(self, file: h5py.File) -> None:
+        self._sites, self._starts, self._ends = file["alignment"], file["alignment_start"][:], file["alignment_end"][:]
+
+    def __getitem__(self, index: int) -> NDArray[np.uint8]:
+        return np.ascontiguousarray(self._sites[self._starts[index] : self._ends[index]].T)

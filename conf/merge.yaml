@@ -1,0 +1,5 @@
+defaults:
+  - calls
+  - _self_
+
+out: results  # the folder that the shards, or the runs of a sweep, wrote to

@@ -1,0 +1,138 @@
+"""A `run` that is many jobs: the shards of each run of a sweep, handed to one of Hydra's launchers."""
+
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, open_dict
+from submitit.core.utils import FailedJobError, UncompletedJobError
+
+from phyloacc_gpu.commands.messages import failure, show_log
+from phyloacc_gpu.commands.run import read_job
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.jobs.folder import RunFolder
+from phyloacc_gpu.jobs.run import Job, run
+from phyloacc_gpu.jobs.sweep import Sweep
+from phyloacc_gpu.pipeline.backends import usable_cores
+from phyloacc_gpu.resources import resource_folder
+
+log = logging.getLogger(__name__)
+
+Start = Callable[[list[str], Callable[[Any], None]], None]
+"""Runs Hydra on a command line, with the function that each job calls."""
+
+_NOT_SWEPT = ("out", "shards", "cache", "launcher", "experiment")
+
+
+def launch_many(arguments: list[str], is_multirun: bool, start: Start) -> bool:
+    """Returns False, having done nothing, if the command is one plain job."""
+    show_log()
+    try:
+        given = OverridesParser.create().parse_overrides(arguments)
+        config = _compose([override.input_line or "" for override in given if not override.is_sweep_override()])
+        presets = config.hydra.sweeper.get("params") or {}
+        if not (is_multirun or presets or "launcher" in config or config.hydra.mode == RunMode.MULTIRUN):
+            return False
+        overrides = OverridesParser.create().parse_overrides([f"{key}={value}" for key, value in presets.items()])
+        _launch({override.get_key_element(): override for override in (*overrides, *given)}, config, start)
+    except (HydraException, FailedJobError, UncompletedJobError) as error:
+        raise InputError(str(error).strip()) from error
+    return True
+
+
+def _compose(overrides: list[str]) -> DictConfig:
+    with hydra.initialize_config_dir(str(resource_folder("conf")), version_base="1.3"):
+        return hydra.compose("primary", overrides, return_hydra_config=True)
+
+
+def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) -> None:
+    swept = [key for key, override in overrides.items() if override.is_sweep_override() and key != "shard"]
+    for key in set(swept).intersection(_NOT_SWEPT):
+        raise InputError(f"{key} cannot be swept. Give it one value.")
+    arguments = [override.input_line or "" for override in overrides.values()]
+    lines = BasicSweeper.split_arguments(list(overrides.values()), None)[0]
+    choices = [
+        {key: value for key, _, value in (part.partition("=") for part in line) if key in swept} for line in lines
+    ]
+    # A mistake shows now, and not after hours in a queue.
+    jobs = [_job_of(line) for line in lines]
+    first = jobs[0]
+    sweep = Sweep(first.out) if swept else None
+    folders = sweep.plan(choices) if sweep else [first.out] * len(jobs)
+    cache = first.cache or (sweep.cache if sweep else None)
+    jobs = [dataclasses.replace(job, out=folder, cache=cache) for job, folder in zip(jobs, folders, strict=True)]
+
+    if all([_reserve(job) for job in jobs]):  # noqa: C419 (each must be reserved)
+        for job in jobs:
+            run(job)
+    else:
+        if first.shard is None and first.shards > 1:
+            arguments = [*(line for line in arguments if not line.startswith("shard=")), f"shard=range({first.shards})"]
+            folders = [folder for folder in folders for _ in range(first.shards)]
+        arguments += _for_launcher(config, first, len(folders))
+        with patch.dict(os.environ, HYDRA_FULL_ERROR="1"):  # or Hydra prints a job's error as a traceback
+            start(["--multirun", *arguments, "hydra.sweep.subdir=."], lambda job: _work(job, folders, cache, sweep))
+        log.info("All %d jobs are done. The results are in %s", len(folders), first.out)
+    if sweep:
+        sweep.compare()
+
+
+def _job_of(overrides: list[str]) -> Job:
+    config = _compose(overrides)
+    HydraConfig.instance().set_config(config)
+    with open_dict(task := config.copy()):
+        del task["hydra"]
+    return read_job(task)[0]
+
+
+def _reserve(job: Job) -> bool:
+    """Returns whether the run is finished. One that is to be overwritten stops counting as finished at once."""
+    folder = RunFolder(job.out)
+    if not folder.results.exists() and not folder.work():
+        return False
+    stamp = job.stamp()
+    with folder.locked():
+        if not (is_finished := folder.holds(stamp, job.overwrite)):
+            folder.begin(stamp, job.shards)
+    return is_finished
+
+
+def _for_launcher(config: DictConfig, job: Job, count: int) -> list[str]:
+    """Processes on this machine share its cores."""
+    name = config.launcher.name if "launcher" in config else None
+    if name == "local":
+        at_once = min(config.launcher.jobs or usable_cores(), count)
+        return [f"launcher.jobs={at_once}", f"threads={job.threads or max(1, usable_cores() // at_once)}"]
+    if name:
+        log.info(
+            "Submitting %d jobs, with their logs in %s. They finish and merge the run even if this command is stopped.",
+            count,
+            job.out / "slurm",
+        )
+    return []
+
+
+def _work(config: DictConfig, folders: list[Path], cache: Path | None, sweep: Sweep | None) -> None:
+    """One job, wherever the launcher put it. Hydra lets the others go on after an error, and raises it at the end."""
+    show_log()
+    config.out = str(folders[HydraConfig.get().job.num])
+    try:
+        job, resolved = read_job(config)
+        run(dataclasses.replace(job, cache=cache), resolved)
+        if sweep:
+            sweep.compare()
+    except (InputError, OSError) as error:
+        print(failure(error), file=sys.stderr)
+        raise

@@ -1,0 +1,14 @@
+"""`phyloacc-gpu merge`."""
+
+from omegaconf import DictConfig
+
+from phyloacc_gpu.commands.calls import read_cutoffs
+from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.jobs.merge import merge
+
+
+def main(config: DictConfig) -> None:
+    options = Options(config)
+    out, cutoffs = options.path("out"), read_cutoffs(options)
+    options.refuse_unread()
+    merge(out, cutoffs)

@@ -1,0 +1,15 @@
+"""What the program says as it works, and when it fails."""
+
+import errno
+import logging
+
+
+def show_log() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("phyloacc_gpu").setLevel(logging.INFO)
+
+
+def failure(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Error: the disk is full, or a quota is spent. Make room and repeat the command: finished work is kept."
+    return f"Error: {error}"

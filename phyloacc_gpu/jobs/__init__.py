@@ -1,0 +1,1 @@
+"""Whole runs: cut into shards, kept as they go, merged, and compared."""

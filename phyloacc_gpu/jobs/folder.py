@@ -1,0 +1,178 @@
+"""A run's output folder, which many jobs share.
+
+    results.h5              appears whole, once all loci are done
+    unfinished/run.json     says which run is under way; it goes once results.h5 is safe
+    unfinished/cache/       what all shards need of the inputs
+    unfinished/DIGEST/      that run's outline, and its journals, locks and marks, each named K-of-N after its shard
+
+Every change but an append to a journal happens under the folder's lock. A locus is recorded under its index in the
+whole run, so the work of any shard counts, however many shards the next attempt has.
+"""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.files import locked, require_absent, write_text
+from phyloacc_gpu.provenance import Identity, differences, require_same
+from phyloacc_gpu.results.outputs import OUTPUT_FILES
+from phyloacc_gpu.results.store import open_results, read_attribute
+
+DIGEST_LENGTH = 16
+CHEAP_CACHE_BYTES = 2**24
+
+
+class Stamp(NamedTuple):
+    """Only the identity must match for a finished run to stand. Another version or backend may round differently."""
+
+    identity: Identity
+    version: str
+    backend: str
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number}-of-{self.of}"
+
+
+def shard_of(path: Path) -> Shard:
+    return Shard(*map(int, path.name.split(".")[0].split("-of-")))
+
+
+class Work:
+    """The files of a run that is under way."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.outline, self.lengths = folder / "outline.h5", folder / "lengths.npy"
+
+    def has_outline(self) -> bool:
+        """It is written last, and again if it is found damaged."""
+        with contextlib.suppress(InputError), open_results(self.outline):
+            return self.lengths.exists()
+        return False
+
+    def journals(self) -> list[Path]:
+        return sorted(self.folder.glob("*.journal"))
+
+    def lock(self, shard: Shard) -> Path:
+        return self.folder / f"{shard}.lock"
+
+    def mark(self, shard: Shard) -> Path:
+        """It exists once the shard is done."""
+        return self.folder / f"{shard}.done"
+
+    def is_done(self, shards: int) -> bool:
+        return len(list(self.folder.glob(f"*-of-{shards}.done"))) == shards
+
+
+class RunFolder:
+    def __init__(self, out: Path) -> None:
+        self.out, self.results = out, out / "results.h5"
+        self._unfinished = out / "unfinished"
+        self._record, self.cache = self._unfinished / "run.json", self._unfinished / "cache"
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return locked(self.out / ".lock")
+
+    def is_finished(self) -> bool:
+        return self.results.exists() and not self._record.exists()
+
+    def _under_way(self) -> dict[str, Any] | None:
+        try:
+            return dict(json.loads(self._record.read_bytes()))
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise InputError(f"{self._record} is damaged. Delete it, and repeat the run: no locus is lost.") from error
+
+    def work(self) -> Work | None:
+        record = self._under_way()
+        return None if record is None else Work(self._unfinished / record["folder"])
+
+    def shards(self) -> int:
+        """How many the latest job said there are."""
+        return int((self._under_way() or {})["shards"])
+
+    def holds(self, stamp: Stamp, overwrite: bool) -> bool:
+        """Whether this run is finished here. Another run is refused, unless it may be overwritten."""
+        if record := self._under_way():
+            if not overwrite:
+                require_same(
+                    {**record["identity"], "version of phyloacc-gpu": record["version"]},
+                    {**stamp.identity, "version of phyloacc-gpu": stamp.version},
+                    self._unfinished,
+                )
+            return False
+        if not self.results.exists():
+            if not overwrite:
+                require_absent(*(self.out / name for name in OUTPUT_FILES))
+            return False
+        try:
+            stored = self._finished_stamp()
+        except InputError as error:
+            if overwrite:
+                return False
+            raise InputError(f"{error} Or choose another out, or set overwrite=true.") from error
+        if not overwrite:
+            require_same(stored.identity, stamp.identity, self.results)
+            return True
+        return not differences(stored.identity, stamp.identity) and stored[1:] == stamp[1:]
+
+    def _finished_stamp(self) -> Stamp:
+        with open_results(self.results) as file:
+            identity, versions, config = (read_attribute(file, name) for name in ("identity", "versions", "config"))
+        return Stamp(identity, versions["phyloacc-gpu"], config["backend"])
+
+    def begin(self, stamp: Stamp, shards: int) -> Work:
+        """Join this run if it is under way, and otherwise put it in the place of any other. Needs the lock."""
+        digest = hashlib.sha256(json.dumps([stamp.identity, stamp.version], sort_keys=True).encode()).hexdigest()
+        work, before = Work(self._unfinished / digest[:DIGEST_LENGTH]), self.work()
+        if before and before.folder != work.folder:
+            for lock in before.folder.glob("*.lock"):
+                with locked(lock, f"A job with other settings is still working in {self.out}. Stop it first."):
+                    pass
+            shutil.rmtree(before.folder, ignore_errors=True)
+        record = {"identity": stamp.identity, "version": stamp.version, "folder": work.folder.name, "shards": shards}
+        if record != self._under_way():
+            write_text(self._record, json.dumps(record, indent=2) + "\n")
+        return work
+
+    def remove_outputs(self) -> None:
+        """Those of a run that is overwritten, so that they cannot pass for the new ones. Needs the lock."""
+        for name in (*OUTPUT_FILES, self.results.name):
+            (self.out / name).unlink(missing_ok=True)
+
+    def end(self) -> None:
+        """Once results.h5 is safe. Needs the lock."""
+        self._record.unlink(missing_ok=True)
+        for folder in self._unfinished.glob("[0-9a-f]" * DIGEST_LENGTH):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.remove_cache()
+
+    def remove_cache(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+        with contextlib.suppress(OSError):  # it stays if it holds something of the user's
+            self._unfinished.rmdir()
+
+    def remove_if_unused(self) -> None:
+        """After refused inputs. A cache that took long to make stays, for the corrected command."""
+        with contextlib.suppress(OSError):
+            if not self.work() and sum(path.stat().st_size for path in self.cache.rglob("*")) < CHEAP_CACHE_BYTES:
+                self.remove_cache()
+                self.out.rmdir()
+
+    def tidy(self) -> None:
+        """Remove what killed jobs left half written. Needs the lock."""
+        for name in (*OUTPUT_FILES, self.results.name):
+            for partial in self.out.glob(f"{name}.*.partial"):
+                partial.unlink(missing_ok=True)
+        for partial in self._unfinished.glob("run.json.*.partial"):
+            partial.unlink()

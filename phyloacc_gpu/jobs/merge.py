@@ -1,0 +1,110 @@
+"""From the journals of all shards to results.h5, and to all that is written from it."""
+
+import contextlib
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.jobs.folder import RunFolder, Work
+from phyloacc_gpu.jobs.shards import as_ranges, shard_of_each
+from phyloacc_gpu.jobs.sweep import Sweep
+from phyloacc_gpu.journal import entries, entry_at
+from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
+from phyloacc_gpu.results.outputs import write_outputs
+from phyloacc_gpu.results.store import fill, open_results, read_attribute
+
+log = logging.getLogger(__name__)
+
+DEVICE = -1
+"""The key of a journal's record that names the hardware. All others are indices of loci."""
+
+OPEN_JOURNALS = 100
+
+
+def merge(out: Path | str = "results", cutoffs: Cutoffs = DEFAULT_CUTOFFS) -> Path:
+    """Join the shards of the run in `out`, or those of every run of the sweep there. Returns `out`."""
+    out = Path(out).expanduser()
+    folder, sweep = RunFolder(out), Sweep(out)
+    if folder.results.exists() or folder.work():
+        finish(folder, cutoffs)
+    elif sweep.record.exists():
+        faults = []
+        for run in sweep.runs():
+            try:
+                merge(run, cutoffs)
+            except InputError as error:
+                faults.append(str(error))
+        if faults:
+            raise InputError("\n".join(faults))
+        sweep.compare()
+    else:
+        raise InputError(f"{out}: no run has started here. Give the out of the 'phyloacc-gpu run' command.")
+    return out
+
+
+def finish(folder: RunFolder, cutoffs: Cutoffs) -> None:
+    """Every step can be repeated, so a job that is killed here is finished by the next."""
+    with folder.locked():
+        folder.tidy()
+        if work := folder.work():
+            _write_results(folder, work)
+        folder.end()
+        with open_results(folder.results) as file:
+            texts = read_attribute(file, "files")
+        for name, text in texts.items():
+            if work or not (folder.out / name).exists():
+                write_text(folder.out / Path(name).name, text)
+        write_outputs(folder.out, cutoffs)
+
+
+def _write_results(folder: RunFolder, work: Work) -> None:
+    if not work.has_outline():
+        raise InputError(f"{folder.out}: no shard has begun to sample. Repeat the 'phyloacc-gpu run' command.")
+    lengths, journals = np.load(work.lengths), work.journals()
+    journal_of, offsets, devices = np.full(len(lengths), -1, np.int32), np.zeros(len(lengths), np.int64), set()
+    for number, journal in enumerate(journals):
+        device = ""
+        for key, offset, payload in entries(journal):
+            if key == DEVICE:
+                device = payload.decode()
+            else:
+                journal_of[key], offsets[key] = number, offset
+                devices.add(device)
+    if (is_missing := journal_of < 0).any():
+        shards = folder.shards()
+        missing = np.unique(shard_of_each(lengths, shards)[is_missing])
+        raise InputError(
+            f"{folder.out}: shard {as_ranges(missing)} of {shards} is missing or unfinished, so "
+            f"{np.count_nonzero(is_missing):,} of {len(lengths):,} loci have no result. If no job is still at it, "
+            f"repeat the 'phyloacc-gpu run' command with shards={shards} and shard={missing[0]}"
+            f"{', and for each of the others' if len(missing) > 1 else ''}."
+        )
+    with replacing(folder.results) as partial:
+        shutil.copyfile(work.outline, partial)
+        fill(partial, _in_order(journals, journal_of, offsets), {"device": ", ".join(sorted(devices))})
+    with open_results(folder.results) as file:
+        statuses = Counter(file["status"][:].tolist()).most_common()
+    log.info("Loci by status: %s", ", ".join(f"{count:,} {status.decode()}" for status, count in statuses))
+    log.info("Wrote %s", folder.results)
+
+
+def _in_order(journals: Sequence[Path], journal_of: NDArray[np.int32], offsets: NDArray[np.int64]) -> Iterator[bytes]:
+    with contextlib.ExitStack() as stack:
+        files: dict[int, BinaryIO] = {}
+        for number, offset in zip(journal_of, offsets, strict=True):
+            if number not in files:
+                if len(files) == OPEN_JOURNALS:
+                    stack.close()
+                    files.clear()
+                files[number] = stack.enter_context(journals[number].open("rb"))
+            if (entry := entry_at(files[number], int(offset))) is None:
+                raise InputError(f"{journals[number]} changed while it was read. Repeat the command.")
+            yield entry.payload

@@ -1,0 +1,56 @@
+"""Loci from the source, through the sampler and into a journal, a few at a time."""
+
+import contextlib
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from phyloacc_gpu.inputs.source import Entry, Source
+from phyloacc_gpu.journal import JournalWriter
+from phyloacc_gpu.pipeline.backends import Engine, fit_on
+from phyloacc_gpu.pipeline.task import Task
+from phyloacc_gpu.results.store import Recorder
+from phyloacc_gpu.sampler.fit import LocusResult, reason_to_skip, without_numbers
+from phyloacc_gpu.sampler.start import ChainFactory
+
+_PROGRESS = "{n_fmt}/{total_fmt} loci |{bar}| {elapsed} spent, {remaining} left"
+
+
+def fit_loci(
+    source: Source,
+    indices: NDArray[np.int64],
+    factories: Sequence[ChainFactory],
+    engine: Engine,
+    recorder: Recorder,
+    journal: JournalWriter,
+) -> None:
+    """The engine draws a locus when it has room, so reading and writing go on while it samples the others."""
+    in_flight: dict[int, Entry] = {}
+    # Loci differ a hundredfold in cost, so the time left rests on the whole run's pace (no smoothing).
+    interval = 0.2 if sys.stderr.isatty() else 30
+    pace = {"smoothing": 0, "mininterval": interval, "maxinterval": interval, "miniters": 1}
+
+    def keep(entry: Entry, result: LocusResult) -> None:
+        journal.append(entry.index, recorder(entry, result))
+        progress.update()
+
+    def tasks() -> Iterator[Task]:
+        for entry in source.read(indices):
+            if reason := entry.skip or reason_to_skip(entry.locus):
+                keep(entry, without_numbers(reason, source.problems[entry.problem]))
+            else:
+                in_flight[entry.index] = entry
+                yield Task(entry.index, factories[entry.problem], entry.locus)
+
+    with (
+        logging_redirect_tqdm(),
+        tqdm(total=len(indices), bar_format=_PROGRESS, **pace) as progress,
+        contextlib.closing(cast(Generator[tuple[int, LocusResult], None, None], fit_on(engine, tasks()))) as results,
+    ):
+        for index, result in results:
+            keep(in_flight.pop(index), result)

@@ -1,0 +1,93 @@
+"""Runs that differ in some settings, each in a numbered folder, and the tables that compare them."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.formats.table import write_table
+from phyloacc_gpu.jobs.folder import RunFolder
+from phyloacc_gpu.model.hypotheses import MODEL_NAMES
+
+log = logging.getLogger(__name__)
+
+Choice = dict[str, str]
+"""The value of each swept key in one run, as on a command line."""
+
+_TEXTS = ("status", "best_model")
+_NUMBERS = ("log_bf1", "log_bf1_se", "log_bf2", "log_bf3", "q_value", "q_value_any")
+
+
+class Sweep:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.record, self._folder = out / "sweep.json", RunFolder(out)
+        self.cache = self._folder.cache
+        self._comparison, self._summary = out / "comparison.tsv", out / "sweep.tsv"
+
+    def plan(self, choices: Sequence[Choice]) -> list[Path]:
+        """The folder of each choice. A choice keeps its folder when the sweep is widened or reordered."""
+        with self._folder.locked():
+            before = self._read() if self.record.exists() else {"runs": []}
+            runs = list(before["runs"])
+            for choice in choices:
+                if choice not in runs:
+                    runs.append(choice)
+            numbers = [runs.index(choice) for choice in choices]
+            if (record := {"runs": runs, "compared": sorted(set(numbers))}) != before:
+                write_text(self.record, json.dumps(record, indent=2) + "\n")
+        return [self.out / str(number) for number in numbers]
+
+    def runs(self) -> dict[Path, Choice]:
+        """Those of the latest plan."""
+        record = self._read()
+        return {self.out / str(number): record["runs"][number] for number in record["compared"]}
+
+    def _read(self) -> dict[str, Any]:
+        return dict(json.loads(self.record.read_bytes()))
+
+    def compare(self) -> None:
+        """Write the tables, if all runs are finished and the tables are not up to date."""
+        with self._folder.locked():
+            runs = self.runs()
+            tables = [folder / "loci.tsv" for folder in runs]
+            if not all(RunFolder(table.parent).is_finished() and table.exists() for table in tables):
+                return
+            self._folder.remove_cache()
+            changed = max(path.stat().st_mtime_ns for path in (self.record, *tables))
+            if all(path.exists() and path.stat().st_mtime_ns >= changed for path in (self._comparison, self._summary)):
+                return
+            self._write_tables(runs)
+        log.info("Wrote %s and %s", self._comparison, self._summary)
+
+    def _write_tables(self, runs: dict[Path, Choice]) -> None:
+        import pandas as pd
+
+        frames = {folder.name: _read_calls(folder / "loci.tsv") for folder in runs}
+        table = pd.concat([frame.add_prefix(f"run{name}_") for name, frame in frames.items()], axis=1, sort=False)
+        calls, factors = (table[[f"run{name}_{column}" for name in frames]] for column in ("best_model", "log_bf1"))
+        counts = pd.DataFrame({f"runs_{model.lower()}": (calls == model).sum(axis=1) for model in MODEL_NAMES})
+        agree = (counts.max(axis=1) == len(frames)).map({True: "yes", False: "no"}).where(counts.any(axis=1))
+        overview = counts.assign(agree=agree, log_bf1_min=factors.min(axis=1), log_bf1_max=factors.max(axis=1))
+        with replacing(self._comparison) as partial:
+            pd.concat([overview, table], axis=1).to_csv(partial, sep="\t", na_rep="NA", lineterminator="\n")
+
+        rows: list[dict[str, Any]] = [
+            {"run": folder.name, **choice, "loci": len(frame)}
+            | {f"loci_{model.lower()}": int((frame["best_model"] == model).sum()) for model in MODEL_NAMES}
+            for (folder, choice), frame in zip(runs.items(), frames.values(), strict=True)
+        ]
+        with replacing(self._summary) as partial:
+            write_table(partial, rows)
+
+
+def _read_calls(path: Path) -> Any:
+    """Names stay as they are written, even 007 and NA."""
+    import pandas as pd
+
+    kinds = {"locus": str, **dict.fromkeys(_TEXTS, "category"), **dict.fromkeys(_NUMBERS, float)}
+    absent = {column: ["NA"] for column in (*_TEXTS, *_NUMBERS)}
+    frame = pd.read_csv(path, sep="\t", usecols=list(kinds), dtype=kinds, keep_default_na=False, na_values=absent)
+    return frame.set_index("locus")[[*_TEXTS, *_NUMBERS]]
