@@ -1,0 +1,5 @@
+"""The pseudo-likelihood: the sum of the log-likelihoods of all triples of species."""
+
+from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood
+
+__all__ = ["PseudoLikelihood"]

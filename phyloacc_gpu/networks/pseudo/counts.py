@@ -1,0 +1,139 @@
+"""How often each triple of species shows each pattern, from bit-packed rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats, popcount
+
+MAX_SPECIES = 500
+MAX_CELLS = 200_000_000
+Integers = NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class TripleCounts:
+    """A reading is what one species shows at a site: `ones` of `sampled`. Those of species s begin at `first[s]`.
+
+    A cell is three readings that occur together, `counts` times. Triples are in lexical order, and the cells of triple
+    t begin at `starts[t]`. Sites that the model leaves out for a triple are not counted. `constant` is the part of the
+    log-likelihood that comes from the phase of heterozygotes.
+    """
+
+    first: Integers
+    sampled: Integers
+    ones: Integers
+    starts: NDArray[np.int64]
+    cells: NDArray[np.uint16]
+    counts: Floats
+    constant: float
+
+    @property
+    def species(self) -> int:
+        return len(self.first) - 1
+
+
+def all_triples(species: int) -> Integers:
+    index = np.arange(species)
+    ascending = (index[:, None, None] < index[:, None]) & (index[:, None] < index)
+    return np.argwhere(ascending).astype(np.int32, order="C")
+
+
+def count_triples(markers: Markers, model: MarkerModel) -> TripleCounts:
+    species = len(markers.species)
+    if not 3 <= species <= MAX_SPECIES:
+        raise InputError(
+            f"The pseudo-likelihood takes 3 to {MAX_SPECIES} species, and the markers have {species:,}. "
+            + ("Set likelihood=full." if species < 3 else "Group the individuals with input.species_map.")
+        )
+    readings = [_readings(sampled, ones) for sampled, ones in zip(markers.sampled, markers.ones, strict=True)]
+    sizes = np.array([len(codes) for codes in readings])
+    room = int(np.minimum(sizes[all_triples(species)].prod(axis=1), markers.sites).sum())
+    if room > MAX_CELLS or sizes.sum() > np.iinfo(np.uint16).max:
+        raise InputError(
+            f"The triples of these {species} species can show {room:,} patterns, and the limit is {MAX_CELLS:,}. "
+            "Use fewer species, or fewer individuals of each."
+        )
+    first = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    bits = np.zeros((-(-markers.sites // 64), first[-1]), np.uint64)
+    for row, codes in enumerate(readings):
+        column_of = np.zeros(1 << 16, np.int32)
+        column_of[codes] = first[row] + np.arange(len(codes))
+        _set_bits(markers.sampled[row], markers.ones[row], column_of, bits)
+    sampled, ones = (part.astype(np.int32) for part in np.divmod(np.concatenate(readings), 256))
+    starts, cells, counts = (
+        np.zeros(math.comb(species, 3) + 1, np.int64),
+        np.empty((room, 3), np.uint16),
+        np.empty(room),
+    )
+    _count(bits, first, sampled, ones, model.polymorphic_only, model.drop_incomplete_sites, starts, cells, counts)
+    used = starts[-1]
+    return TripleCounts(first, sampled, ones, starts, cells[:used], counts[:used], _phase_constant(markers, model))
+
+
+def _readings(sampled: NDArray[np.uint8], ones: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """As 256 x sampled + ones, in order. Each sample size has both constant readings, which conditioning needs."""
+    seen = np.flatnonzero(np.bincount(sampled.astype(np.uint16) << 8 | ones))
+    return np.unique(np.concatenate([seen, seen // 256 * 256, seen // 256 * 257]))
+
+
+def _phase_constant(markers: Markers, model: MarkerModel) -> float:
+    if markers.heterozygotes is None:
+        return 0.0
+    species = np.count_nonzero(markers.sampled, axis=0) if model.drop_incomplete_sites else len(markers.species)
+    triples_of_one = (species - 1) * (species - 2) / 2
+    return math.log(2) * float(np.sum(triples_of_one * markers.heterozygotes.sum(axis=0)))
+
+
+@entry_point
+def _set_bits(
+    sampled: NDArray[np.uint8], ones: NDArray[np.uint8], column_of: Integers, bits: NDArray[np.uint64]
+) -> None:
+    for site in range(len(sampled)):
+        bits[site >> 6, column_of[256 * sampled[site] + ones[site]]] |= np.uint64(1) << np.uint64(site & 63)
+
+
+@entry_point
+def _count(
+    bits: NDArray[np.uint64],
+    first: Integers,
+    sampled: Integers,
+    ones: Integers,
+    polymorphic_only: bool,
+    complete_only: bool,
+    starts: NDArray[np.int64],
+    cells: NDArray[np.uint16],
+    counts: Floats,
+) -> None:
+    species, triple, used = len(first) - 1, 0, 0
+    for a in range(species):
+        for b in range(a + 1, species - 1):
+            later = first[b + 1]
+            table = np.zeros((first[a + 1] - first[a], later - first[b], first[-1] - later), np.int64)
+            for word in range(len(bits)):
+                thirds = bits[word, later:]
+                for i in range(first[a], first[a + 1]):
+                    for j in range(first[b], later):
+                        both = bits[word, i] & bits[word, j]
+                        if both:
+                            row = table[i - first[a], j - first[b]]
+                            for k in range(len(thirds)):
+                                row[k] += popcount(both & thirds[k])
+            for c in range(b + 1, species):
+                for i in range(first[a], first[a + 1]):
+                    for j in range(first[b], later):
+                        for k in range(first[c], first[c + 1]):
+                            count = table[i - first[a], j - first[b], k - later]
+                            total, carriers = sampled[i] + sampled[j] + sampled[k], ones[i] + ones[j] + ones[k]
+                            if count == 0 or total == 0 or (polymorphic_only and not 0 < carriers < total):
+                                continue
+                            if not complete_only or sampled[i] * sampled[j] * sampled[k] > 0:
+                                cells[used, 0], cells[used, 1], cells[used, 2], counts[used] = i, j, k, count
+                                used += 1
+                triple += 1
+                starts[triple] = used

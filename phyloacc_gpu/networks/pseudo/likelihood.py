@@ -1,0 +1,44 @@
+"""The choice among the three ways to compute the pseudo-likelihood."""
+
+import functools
+from collections.abc import Sequence
+
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
+from phyloacc_gpu.networks.pseudo.counts import count_triples
+from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, UnfoldedLikelihood, haploid_tables
+from phyloacc_gpu.networks.pseudo.samples import SampleLikelihood
+
+
+class PseudoLikelihood:
+    """Counts the triples' patterns once, and then scores any network on these species."""
+
+    def __init__(self, markers: Markers, model: MarkerModel) -> None:
+        self.species, self._model = markers.species, model
+        self._counts = count_triples(markers, model)
+        self.exact: FoldedLikelihood | UnfoldedLikelihood | SampleLikelihood
+        if has_several_copies(markers, model):
+            self.exact = SampleLikelihood(self._counts, model)
+        else:
+            self.exact = self.folded if model.pi0 == 0.5 else UnfoldedLikelihood(self._tables, model)
+
+    @functools.cached_property
+    def _tables(self) -> HaploidTables:
+        return haploid_tables(self._counts, self._model)
+
+    @functools.cached_property
+    def folded(self) -> FoldedLikelihood:
+        """The cheap stand-in that guides a search. It is `exact` for one copy per species and equal rates."""
+        return FoldedLikelihood(self._tables, self._model)
+
+    def loglik(self, network: Network) -> float:
+        return self.exact.loglik(network.with_leaf_order(self.species))
+
+    def gradients(self, networks: Sequence[Network]) -> list[Gradient]:
+        """The leaves must be in the order of the markers' species."""
+        return self.exact.gradients(networks)
+
+
+def has_several_copies(markers: Markers, model: MarkerModel) -> bool:
+    return bool(markers.sampled.max(initial=0) > 1) or (model.ploidy == 2 and model.dominant is not None)

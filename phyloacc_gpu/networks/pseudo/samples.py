@@ -1,0 +1,327 @@
+"""The pseudo-likelihood of any samples: several individuals, diploids, dominant markers."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.network import NONE, Network
+from phyloacc_gpu.networks.pseudo import moran
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, weighted_logs
+from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
+from phyloacc_gpu.networks.pseudo.plan import (
+    BEFORE,
+    CLIMB,
+    KIND,
+    LINEAGES,
+    PARTNERS,
+    PLACE,
+    PLACES,
+    SETTLE,
+    Longs,
+    Plan,
+    make_plan,
+)
+
+MAX_COPIES = 100
+MAX_ENTRIES = 1 << 26
+"""Of one plan's tensors: a gigabyte, with their slopes."""
+_ROOM = 1 << 20
+_THETA_STEP = 1e-5
+
+
+class TooManyLineagesError(InputError):
+    """A network sends large samples down too many paths."""
+
+
+class _Cells(NamedTuple):
+    """Three readings each, grouped by triple as in `TripleCounts`."""
+
+    starts: Longs
+    readings: NDArray[np.uint16]
+    counts: Floats
+
+
+class SampleLikelihood:
+    def __init__(self, counts: TripleCounts, model: MarkerModel) -> None:
+        self._model, self._constant = model, counts.constant
+        per_unit = 2 if model.ploidy == 2 and model.dominant is not None else 1
+        self._copies = per_unit * counts.sampled[counts.first[1:] - 1].astype(np.int64).clip(1)
+        if self._copies.max() > MAX_COPIES:
+            raise InputError(
+                f"A species has {self._copies.max()} gene copies, and the pseudo-likelihood takes {MAX_COPIES}. "
+                "Leave some of its individuals out of the species map."
+            )
+        self._triples = all_triples(counts.species)
+        self._emissions = _emissions(counts, self._copies, model.dominant if per_unit == 2 else None)
+        self._spans = np.array([np.flatnonzero(row)[[0, -1]] for row in self._emissions]) + np.array([0, 1])
+        self._observed = _Cells(counts.starts, counts.cells, counts.counts)
+        self._constants = _constant_cells(counts) if model.polymorphic_only else None
+        sizes = range(np.sort(self._copies)[-3:].sum() + 1)
+        self._choose = np.array([[math.comb(n, k) for k in sizes] for n in sizes], float)
+        self._first_plan = functools.lru_cache(maxsize=16)(functools.partial(self._plan, 0))
+
+    def loglik(self, network: Network) -> float:
+        return self._evaluate(network, with_slopes=False).loglik
+
+    def gradients(self, networks: Sequence[Network]) -> list[Gradient]:
+        return [self._evaluate(network, with_slopes=True) for network in networks]
+
+    def _plan(self, first: int, parents: bytes, settled: bytes) -> Plan:
+        topology = np.frombuffer(parents, np.int32).reshape(-1, 2), np.frombuffer(settled, np.bool_)
+        plan = make_plan(*topology, self._copies, self._triples[first:], _ROOM, MAX_ENTRIES)
+        if plan.size > MAX_ENTRIES:
+            raise TooManyLineagesError(
+                f"With up to {self._copies.max()} gene copies per species, one triple of this network needs over "
+                f"{MAX_ENTRIES:,} probabilities. Use fewer individuals of the species below its reticulations."
+            )
+        return plan
+
+    def _plans(self, network: Network) -> Iterator[tuple[int, Plan]]:
+        topology, first = (network.parents.tobytes(), _settled(network.parents, network.thetas).tobytes()), 0
+        while first < len(self._triples):
+            plan = self._plan(first, *topology) if first else self._first_plan(*topology)
+            yield first, plan
+            first += len(plan.tensors)
+
+    def _evaluate(self, network: Network, with_slopes: bool) -> Gradient:
+        total, by_length, by_gamma, by_theta = self._constant, *np.zeros((2, *network.parents.shape)), 0.0
+        parameters = network.lengths, network.gammas, network.thetas, self._model.u, self._model.v, self._choose
+        for first, plan in self._plans(network):
+            values = np.zeros(plan.size)
+            slopes = np.zeros(plan.size * with_slopes)
+            _run(plan.steps, *parameters, values)
+            total += self._sum_cells(first, plan, values, slopes)
+            if with_slopes:
+                by_theta += _run_backwards(plan.steps, *parameters, values, slopes, by_length, by_gamma)
+        return Gradient(total, by_length, by_gamma, by_theta)
+
+    def _sum_cells(self, first: int, plan: Plan, values: Floats, slopes: Floats) -> float:
+        last, total = first + len(plan.tensors), 0.0
+        layout = self._triples[first:last], plan.tensors, self._copies, self._emissions, self._spans
+        for cells in filter(None, (self._observed, self._constants)):
+            starts = cells.starts[first : last + 1]
+            counts, probabilities = cells.counts[starts[0] : starts[-1]], np.zeros(starts[-1] - starts[0])
+            _emit(*layout, starts, cells.readings, values, probabilities, False)
+            if cells is self._observed:
+                total += weighted_logs(counts, probabilities)
+            else:
+                polymorphic = 1 - probabilities[::2] - probabilities[1::2]
+                total -= weighted_logs(counts[::2].copy(), polymorphic)
+                probabilities = polymorphic.repeat(2)
+            if len(slopes):
+                _emit(*layout, starts, cells.readings, slopes, probabilities, True)
+        return total
+
+
+def _emissions(counts: TripleCounts, copies: Longs, dominant: int | None) -> Floats:
+    """For each reading, how many labelled samples of all the species' copies show it, by their number of ones."""
+    # As polynomials: an individual or a copy that shows 0, and one that shows 1.
+    shows = {None: ([1, 0], [0, 1]), 0: ([1, 2, 0], [0, 0, 1]), 1: ([1, 0, 0], [0, 2, 1])}[dominant]
+    emissions = np.zeros((len(counts.sampled), copies.max() + 1))
+    readings = zip(emissions, counts.sampled, counts.ones, copies.repeat(np.diff(counts.first)), strict=True)
+    for row, sampled, ones, size in readings:
+        factors = [shows[0]] * (sampled - ones) + [shows[1]] * ones + [[1, 1]] * (size - sampled * (len(shows[0]) - 1))
+        row[: size + 1] = functools.reduce(np.convolve, factors, np.ones(1))
+    return emissions
+
+
+def _constant_cells(counts: TripleCounts) -> _Cells:
+    """For each triple and pattern of sample sizes, the all-zero and the all-one cell, with that pattern's sites."""
+    all_zeros = np.maximum.accumulate(np.where(counts.ones == 0, np.arange(len(counts.ones)), 0))
+    all_ones = np.flatnonzero(counts.ones == counts.sampled)
+    starts, readings, sites = _group_by_sizes(counts.starts, counts.cells, counts.counts, all_zeros)
+    twins = all_ones[np.searchsorted(all_ones, readings)]
+    return _Cells(2 * starts, np.hstack([readings, twins]).reshape(-1, 3).astype(np.uint16), sites.repeat(2))
+
+
+def _group_by_sizes(
+    starts: Longs, cells: NDArray[np.uint16], counts: Floats, all_zeros: Longs
+) -> tuple[Longs, Longs, Floats]:
+    """Readings are numbered species by species, so three of them also name their triple."""
+    shape = (len(all_zeros),) * 3
+    keys, firsts, groups = np.unique(
+        np.ravel_multi_index(all_zeros[cells].T, shape), return_index=True, return_inverse=True
+    )
+    order = np.argsort(firsts)
+    readings = np.transpose(np.unravel_index(keys[order], shape))
+    return np.searchsorted(firsts[order], starts), readings, np.bincount(groups, counts, len(keys))[order].astype(float)
+
+
+@entry_point
+def _settled(parents: Integers, thetas: Floats) -> NDArray[np.bool_]:
+    """The nodes whose allele frequency is distributed as the root's."""
+    settled = np.ones(len(parents), np.bool_)
+    for node in range(len(parents) - 2, -1, -1):
+        settled[node] = parents[node, 1] == NONE and settled[parents[node, 0]] and thetas[node, 0] == thetas[-1, 0]
+    return settled
+
+
+@entry_point
+def _emit(
+    triples: Integers,
+    tensors: Longs,
+    copies: Longs,
+    emissions: Floats,
+    spans: Longs,
+    starts: Longs,
+    readings: NDArray[np.uint16],
+    values: Floats,
+    cells: Floats,
+    backwards: bool,
+) -> None:
+    """From the triples' tensors to the cells, or the transpose."""
+    for triple in range(len(triples)):
+        rows, columns = copies[triples[triple, 1]] + 1, copies[triples[triple, 2]] + 1
+        for cell in range(starts[triple], starts[triple + 1]):
+            a, b, c, own = readings[cell, 0], readings[cell, 1], readings[cell, 2], cell - starts[0]
+            for i in range(spans[a, 0], spans[a, 1]):
+                for j in range(spans[b, 0], spans[b, 1]):
+                    start, weight = tensors[triple] + (i * rows + j) * columns, emissions[a, i] * emissions[b, j]
+                    for k in range(spans[c, 0], spans[c, 1]):
+                        if backwards:
+                            values[start + k] += weight * emissions[c, k] * cells[own]
+                        else:
+                            cells[own] += weight * emissions[c, k] * values[start + k]
+
+
+@compiled
+def _block(step: Longs, ones: int, other: int, outer: int) -> tuple[int, int, int]:
+    """Where a run of entries begins in a step's target and in its source, and its length.
+
+    The moving sample has `ones` at the foot, and `other` at the edge's top or in the first edge of a split.
+    """
+    kind, _, lineages, target, source, before, partners, after = step
+    if kind == CLIMB:
+        run = (partners + 1) * after
+        return target + (ones * before + outer) * run, source + (outer * (lineages + partners + 1) + other) * after, run
+    return target + ones * after, source + (other * (lineages - partners + 1) + ones - other) * after, after
+
+
+@entry_point
+def _matrix(step: Longs, lengths: Floats, gammas: Floats, thetas: Floats, u: float, v: float, choose: Floats) -> Floats:
+    """The weight of each block of a climb or a split."""
+    kind, place, lineages, _, _, _, first, _ = step
+    node, column = divmod(place, PLACES)
+    if kind == CLIMB:
+        return moran.edge_matrix(lineages, lengths[node, column - 1], thetas[node, column - 1], u, v)
+    matrix, chance = (
+        np.zeros((lineages + 1, first + 1)),
+        gammas[node, 0] ** first * gammas[node, 1] ** (lineages - first),
+    )
+    for ones in range(lineages + 1):
+        for other in range(min(ones, first) + 1):
+            matrix[ones, other] = chance * choose[ones, other] * choose[lineages - ones, first - other]
+    return matrix
+
+
+@compiled
+def _group_end(steps: Longs, start: int, direction: int) -> int:
+    """Steps of one group share their matrix."""
+    end = start + direction
+    while 0 <= end < len(steps) and steps[end, KIND] == steps[start, KIND] and steps[end, PLACE] == steps[start, PLACE]:
+        if steps[end, LINEAGES] != steps[start, LINEAGES] or (
+            steps[end, KIND] != CLIMB and steps[end, PARTNERS] != steps[start, PARTNERS]
+        ):
+            break
+        end += direction
+    return end
+
+
+@entry_point
+def _run(
+    steps: Longs, lengths: Floats, gammas: Floats, thetas: Floats, u: float, v: float, choose: Floats, values: Floats
+) -> None:
+    start = 0
+    while start < len(steps):
+        end, (kind, _, lineages, target, _, _, _, _) = _group_end(steps, start, 1), steps[start]
+        if kind == SETTLE:
+            for ones, probability in enumerate(moran.equilibrium(lineages, thetas[-1, 0], u, v)):
+                values[target + ones] = probability
+        else:
+            matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
+            for index in range(start, end):
+                _apply(steps[index], matrix, values)
+        start = end
+
+
+@compiled
+def _apply(step: Longs, matrix: Floats, values: Floats) -> None:
+    for ones in range(matrix.shape[0]):
+        for other in range(matrix.shape[1]):
+            weight = matrix[ones, other]
+            for outer in range(step[BEFORE] if weight else 0):
+                target, source, run = _block(step, ones, other, outer)
+                for entry in range(run):
+                    values[np.uint64(target + entry)] += weight * values[np.uint64(source + entry)]
+
+
+@compiled
+def _apply_backwards(step: Longs, matrix: Floats, values: Floats, slopes: Floats, by_matrix: Floats) -> None:
+    for ones in range(matrix.shape[0]):
+        for other in range(matrix.shape[1]):
+            weight, total = matrix[ones, other], 0.0
+            for outer in range(step[BEFORE] if weight or step[KIND] == CLIMB else 0):
+                target, source, run = _block(step, ones, other, outer)
+                for entry in range(run):
+                    slope = slopes[np.uint64(target + entry)]
+                    total += slope * values[np.uint64(source + entry)]
+                    slopes[np.uint64(source + entry)] += weight * slope
+            by_matrix[ones, other] += total
+
+
+@compiled
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for index in range(left.size):
+        total += left.flat[index] * right.flat[index]
+    return total
+
+
+@entry_point
+def _run_backwards(
+    steps: Longs,
+    lengths: Floats,
+    gammas: Floats,
+    thetas: Floats,
+    u: float,
+    v: float,
+    choose: Floats,
+    values: Floats,
+    slopes: Floats,
+    by_length: Floats,
+    by_gamma: Floats,
+) -> float:
+    """Returns the slope in theta, for which the matrices are differenced. Gammas must not be 0."""
+    start, by_theta = len(steps) - 1, 0.0
+    while start >= 0:
+        end, (kind, place, lineages, target, _, _, first, _) = _group_end(steps, start, -1), steps[start]
+        node, column = divmod(place, PLACES)
+        theta = thetas[-1, 0] if kind == SETTLE else thetas[node, max(column - 1, 0)]
+        step = _THETA_STEP * theta
+        if kind == SETTLE:
+            for shift in (step, -step):
+                change = _dot(slopes[target : target + lineages + 1], moran.equilibrium(lineages, theta + shift, u, v))
+                by_theta += change / (2 * shift)
+        else:
+            matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
+            by_matrix, rates = np.zeros(matrix.shape), np.zeros(matrix.shape)
+            for index in range(start, end, -1):
+                _apply_backwards(steps[index], matrix, values, slopes, by_matrix)
+            if kind == CLIMB:
+                moran.add_generator_product(matrix, theta, u, v, 1.0, rates)
+                by_length[node, column - 1] += _dot(by_matrix, rates)
+                for shift in (step, -step):
+                    shifted = moran.edge_matrix(lineages, lengths[node, column - 1], theta + shift, u, v)
+                    by_theta += _dot(by_matrix, shifted) / (2 * shift)
+            else:
+                by_gamma[node, 0] += _dot(by_matrix, matrix) * first / gammas[node, 0]
+                by_gamma[node, 1] += _dot(by_matrix, matrix) * (lineages - first) / gammas[node, 1]
+        start = end
+    return by_theta
