@@ -9,6 +9,8 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 
 MISSING = 255
+LONE_COPY = 4
+"""Added to the allele of a haploid call among diploid ones."""
 MAX_COPIES = 255
 
 
@@ -31,8 +33,8 @@ class Genotypes:
             for individual in own:
                 states = self.states[row_of[individual]]
                 has_data = (states != MISSING).view(np.uint8)
-                sampled[species] += has_data * np.uint8(copies)
-                ones[species] += has_data * states
+                sampled[species] += has_data + (states < LONE_COPY) if copies == 2 else has_data
+                ones[species] += has_data * (states % LONE_COPY)
                 if heterozygotes is not None:
                     heterozygotes[species] += states == 1
         return Markers(tuple(members), sampled, ones, heterozygotes)

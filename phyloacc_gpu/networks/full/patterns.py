@@ -1,0 +1,76 @@
+"""Markers as distinct site patterns, and what each species shows as a polynomial."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.networks.full.moran import Floats
+from phyloacc_gpu.networks.full.sweep import Leaves
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+
+Codes = NDArray[np.uint16]
+
+
+class Patterns(NamedTuple):
+    """Arrays of codes have a row per pattern, and pick one of each species' polynomials.
+
+    With conditioning, `constant` holds the two constant patterns for each pattern of missing data, one after the other,
+    and `conditioned` counts the sites with that pattern of missing data.
+    """
+
+    leaves: Leaves
+    observed: Codes
+    counts: Floats
+    constant: Codes
+    conditioned: Floats
+    log_heterozygotes: float
+
+
+def scored_sites(markers: Markers, model: MarkerModel) -> Markers:
+    is_kept = (markers.sampled.min(axis=0) if model.drop_incomplete_sites else markers.sampled.max(axis=0)) > 0
+    if model.polymorphic_only:
+        is_kept &= markers.ones.any(axis=0) & (markers.ones != markers.sampled).any(axis=0)
+    return markers if is_kept.all() else markers.at_sites(is_kept)
+
+
+def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
+    markers = scored_sites(markers, model)
+    observed, counts = distinct_rows(markers.sampled.T.astype(np.uint16) << 8 | markers.ones.T)
+    samples, conditioned = distinct_rows(markers.sampled.T[: None if model.polymorphic_only else 0].astype(np.uint16))
+    constant = np.stack([samples << 8, samples << 8 | samples], axis=1).reshape(-1, len(markers.species))
+
+    copies, starts, coefficients = [], [0], []
+    for species, sampled in enumerate(markers.sampled):
+        codes, indices = np.unique(np.append(observed[:, species], constant[:, species]), return_inverse=True)
+        observed[:, species], constant[:, species] = indices[: len(observed)], indices[len(observed) :]
+        most = int(sampled.max(initial=0))
+        copies.append(most if model.dominant is None else most * model.ploidy)
+        coefficients += [_polynomial(most, code >> 8, code & 255, model) for code in codes.tolist()]
+        starts.append(starts[-1] + len(codes) * (copies[-1] + 1))
+    leaves = Leaves(np.array(copies), np.array(starts), np.concatenate([np.empty(0), *coefficients]))
+    heterozygotes = 0 if markers.heterozygotes is None else int(markers.heterozygotes.sum())
+    return Patterns(leaves, observed, counts, constant, conditioned, heterozygotes * math.log(2))
+
+
+def distinct_rows(codes: NDArray[Any]) -> tuple[Codes, Floats]:
+    as_bytes = np.ascontiguousarray(codes).view(np.dtype((np.void, 2 * codes.shape[1])))
+    rows, counts = np.unique(as_bytes.ravel(), return_counts=True)
+    return rows.view(np.uint16).reshape(-1, codes.shape[1]), counts.astype(float)
+
+
+def _polynomial(most: int, sampled: int, ones: int, model: MarkerModel) -> Floats:
+    """The chance of one labelled column. What is missing, up to `most`, counts as (x + y) = 1."""
+    copies = 1 if model.dominant is None else model.ploidy
+    anything = _power((1, 1), copies).tolist()
+    zero = [1] + [0] * copies if model.dominant != 0 else [*anything[:-1], 0]
+    one = [whole - part for whole, part in zip(anything, zero, strict=True)]
+    shown = np.convolve(_power(tuple(zero), sampled - ones), _power(tuple(one), ones))
+    return np.convolve(shown, _power((1, 1), copies * (most - sampled)))
+
+
+@functools.cache
+def _power(base: tuple[float, ...], exponent: int) -> Floats:
+    return functools.reduce(np.convolve, [base] * exponent, np.ones(1))
