@@ -228,7 +228,7 @@ def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: 
         values = [network.lengths[item], math.nan if seconds is None else seconds[item]]
         values.append(network.gammas[item] if with_gammas and node in tags else math.nan)
         fields = "".join(":" if math.isnan(value) else f":{float(value)!r}" for value in values).rstrip(":")
-        name = _quoted(network.names[node]) if node < len(network.names) else tags.get(node, "")
+        name = quoted(network.names[node]) if node < len(network.names) else tags.get(node, "")
         waiting.append(name + (fields if node != root else ";"))
         # Descendants go under the major edge, which is what readers assume where there are no gammas.
         if below[node] and column == int(network.gammas[node, 1] > network.gammas[node, 0]):
@@ -237,5 +237,5 @@ def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: 
     return "".join(pieces)
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return name if re.fullmatch(r"[\w.\-]+", name) else "'" + name.replace("'", "''") + "'"

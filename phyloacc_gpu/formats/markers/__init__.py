@@ -1,0 +1,1 @@
+"""Files of bi-allelic markers: NEXUS, VCF, FASTA, and the bare lines of PhyloNet's simulator."""
