@@ -18,12 +18,17 @@ MAX_DRAWS_PER_SITE = 10_000
 def simulate_markers(
     network: Network, model: MarkerModel, individuals: int | Sequence[int], sites: int, seed: int
 ) -> Markers:
-    """`individuals` is one number for all species, or one for each."""
-    counts = np.broadcast_to(individuals, len(network.names)).tolist()
-    members = {
-        name: [f"{name}_{index}" for index in range(count)] for name, count in zip(network.names, counts, strict=True)
-    }
+    members = named_individuals(network, individuals)
     return simulate_genotypes(network, model, members, sites, seed).as_markers(members, model)
+
+
+def named_individuals(network: Network, individuals: int | Sequence[int]) -> dict[str, list[str]]:
+    """`individuals` is one number for all species, or one for each. With one each, they take their species' names."""
+    counts = np.broadcast_to(individuals, len(network.names)).tolist()
+    return {
+        name: [name if max(counts) == 1 else f"{name}_{index}" for index in range(count)]
+        for name, count in zip(network.names, counts, strict=True)
+    }
 
 
 def simulate_genotypes(

@@ -106,6 +106,5 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(names[:10]) + ", ..." * (len(names) > 10)
 
 
-def write_species_map(path: Path, members: Members) -> None:
-    lines = (f"{individual}\t{species}\n" for species, own in members.items() for individual in own)
-    path.write_text("".join(lines), encoding="utf-8")
+def format_species_map(members: Members) -> str:
+    return "".join(f"{individual}\t{species}\n" for species, own in members.items() for individual in own)

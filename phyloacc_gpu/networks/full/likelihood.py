@@ -48,12 +48,12 @@ class FullLikelihood:
         logs = self._logs(plan, weights, self.patterns.observed)
         return self._total(logs, self._constant_chances(plan, weights))
 
-    def pattern_probabilities(self, network: Network) -> Floats:
-        """Of one labelled column for each of `patterns.observed`, without conditioning or heterozygotes' factors."""
+    def site_probabilities(self, network: Network) -> Floats:
+        """Of the labelled gene copies at each site that is scored, without conditioning."""
         network = network.with_leaf_order(self.species)
         plan = self._plan(network)
         weights = self._weights(plan, network.lengths, network.gammas, network.thetas)
-        return np.exp(self._logs(plan, weights, self.patterns.observed))
+        return np.exp(self._logs(plan, weights, self.patterns.observed))[self.patterns.of_site]
 
     def gradient(self, network: Network) -> tuple[float, Floats, Floats, Floats]:
         """The log-likelihood, and its slopes in `lengths`, `gammas` and `thetas`. Each gamma counts as free."""

@@ -24,6 +24,7 @@ class Patterns(NamedTuple):
     leaves: Leaves
     observed: Codes
     counts: Floats
+    of_site: NDArray[np.intp]
     constant: Codes
     conditioned: Floats
     log_heterozygotes: float
@@ -38,8 +39,10 @@ def scored_sites(markers: Markers, model: MarkerModel) -> Markers:
 
 def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
     markers = scored_sites(markers, model)
-    observed, counts = distinct_rows(markers.sampled.T.astype(np.uint16) << 8 | markers.ones.T)
-    samples, conditioned = distinct_rows(markers.sampled.T[: None if model.polymorphic_only else 0].astype(np.uint16))
+    observed, counts, of_site = distinct_rows(markers.sampled.T.astype(np.uint16) << 8 | markers.ones.T)
+    samples, conditioned, _ = distinct_rows(
+        markers.sampled.T[: None if model.polymorphic_only else 0].astype(np.uint16)
+    )
     constant = np.stack([samples << 8, samples << 8 | samples], axis=1).reshape(-1, len(markers.species))
 
     copies, starts, coefficients = [], [0], []
@@ -52,13 +55,14 @@ def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
         starts.append(starts[-1] + len(codes) * (copies[-1] + 1))
     leaves = Leaves(np.array(copies), np.array(starts), np.concatenate([np.empty(0), *coefficients]))
     heterozygotes = 0 if markers.heterozygotes is None else int(markers.heterozygotes.sum())
-    return Patterns(leaves, observed, counts, constant, conditioned, heterozygotes * math.log(2))
+    return Patterns(leaves, observed, counts, of_site, constant, conditioned, heterozygotes * math.log(2))
 
 
-def distinct_rows(codes: NDArray[Any]) -> tuple[Codes, Floats]:
+def distinct_rows(codes: NDArray[Any]) -> tuple[Codes, Floats, NDArray[np.intp]]:
+    """The rows, how often each occurs, and which of them each given row is."""
     as_bytes = np.ascontiguousarray(codes).view(np.dtype((np.void, 2 * codes.shape[1])))
-    rows, counts = np.unique(as_bytes.ravel(), return_counts=True)
-    return rows.view(np.uint16).reshape(-1, codes.shape[1]), counts.astype(float)
+    rows, inverse, counts = np.unique(as_bytes.ravel(), return_inverse=True, return_counts=True)
+    return rows.view(np.uint16).reshape(-1, codes.shape[1]), counts.astype(float), inverse
 
 
 def _polynomial(most: int, sampled: int, ones: int, model: MarkerModel) -> Floats:
