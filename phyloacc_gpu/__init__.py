@@ -1,3 +1,47 @@
-"""Rate shifts in conserved elements, under gene-tree discordance."""
+"""Rate shifts in conserved elements, under gene-tree discordance.
+
+`run`, `simulate` and `open_results` are the Python interface. Its names load on first use, so this import is instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from phyloacc_gpu.api import Results as Results
+    from phyloacc_gpu.api import open_results as open_results
+    from phyloacc_gpu.api import run as run
+    from phyloacc_gpu.api import simulate as simulate
+    from phyloacc_gpu.errors import InputError as InputError
+    from phyloacc_gpu.inputs.options import Filters as Filters
+    from phyloacc_gpu.inputs.options import Routing as Routing
+    from phyloacc_gpu.jobs.calibrate import CalibrationDesign as CalibrationDesign
+    from phyloacc_gpu.model.priors import Beta as Beta
+    from phyloacc_gpu.model.priors import CutGamma as CutGamma
+    from phyloacc_gpu.model.priors import Priors as Priors
+    from phyloacc_gpu.presets import prior_preset as prior_preset
+    from phyloacc_gpu.results.calls import Cutoffs as Cutoffs
+    from phyloacc_gpu.sampler.settings import Settings as Settings
+
+_NAMES = {
+    "api": ("Results", "open_results", "run", "simulate"),
+    "errors": ("InputError",),
+    "inputs.options": ("Filters", "Routing"),
+    "jobs.calibrate": ("CalibrationDesign",),
+    "model.priors": ("Beta", "CutGamma", "Priors"),
+    "presets": ("prior_preset",),
+    "results.calls": ("Cutoffs",),
+    "sampler.settings": ("Settings",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *(name for names in _NAMES.values() for name in names)]

@@ -5,3 +5,4 @@ reversal: false          # false is Dollo: an acceleration passes to all descend
 r1: {shape: 5.0, scale: 0.04, lower: 0.0, upper: 1.0}   # Gamma, cut: the conserved rate
 r2: {shape: 10.0, scale: 0.2, lower: 0.6, upper: .inf}  # Gamma, cut: the accelerated rate
 pi: {a: 10.0, b: 10.0}   # Beta: twice the frequency of A, in gt mode
+deleted_weight: 1.0  # below 1: a deleted element is evidence against conservation

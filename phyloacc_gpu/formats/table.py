@@ -1,29 +1,60 @@
-"""Tab-separated tables."""
+"""Tab-separated tables. None and NaN are written as NA, and text stays text in a spreadsheet."""
 
-import csv
 import itertools
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 Cell = str | int | float | np.generic | None
+Columns = Mapping[str, NDArray[Any]]
+
+_ROWS_AT_A_TIME = 4096
+_NEEDS_QUOTES = re.compile('["\t\r\n]')
 
 
 def write_table(path: Path, rows: Iterable[dict[str, Cell]]) -> None:
-    """The first row's keys are the header. None and NaN are written as NA."""
+    """The first row's keys are the header."""
     rows = iter(rows)
     first = next(rows)
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(first)
-        writer.writerows(map(_text, row.values()) for row in itertools.chain([first], rows))
+        file.write(line(first))
+        file.writelines(line(row.values()) for row in itertools.chain([first], rows))
+
+
+def write_columns(path: Path, columns: Columns, preamble: str = "") -> None:
+    """Like `write_table`, and several times faster."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(preamble + line(columns))
+        for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_A_TIME):
+            part = [column[start : start + _ROWS_AT_A_TIME] for column in columns.values()]
+            file.write("\n".join(joined_rows(part)) + "\n")
+
+
+def joined_rows(columns: Iterable[NDArray[Any]]) -> Iterable[str]:
+    """Without line ends."""
+    texts = (map(_FORMAT_OF_KIND.get(column.dtype.kind, _text), column.tolist()) for column in columns)
+    return map("\t".join, zip(*texts, strict=True))
+
+
+def line(cells: Iterable[Cell]) -> str:
+    return "\t".join(map(_text, cells)) + "\n"
 
 
 def _text(cell: Cell) -> str:
-    if isinstance(cell, float | np.floating):
-        return "NA" if math.isnan(cell) else f"{cell:.4f}" if math.fabs(cell) >= 1 else f"{cell:.4g}"
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")):
-        return "'" + cell  # a spreadsheet would run it as a formula
-    return "NA" if cell is None else str(cell)
+    if isinstance(cell, str):
+        if cell.lstrip().startswith(("=", "+", "-", "@")):
+            cell = "'" + cell  # a spreadsheet would run it as a formula
+        return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    return "NA" if cell is None else _number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
+
+
+def _number(value: float) -> str:
+    return f"{value:.4g}" if -1 < value < 1 else "NA" if math.isnan(value) else f"{value:.4f}"
+
+
+_FORMAT_OF_KIND: dict[str, Any] = {"f": _number, "i": str, "u": str}

@@ -1,0 +1,142 @@
+"""False-discovery rates. docs/results.md gives the method, and its measured accuracy."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.model.hypotheses import M0
+
+Array = NDArray[np.float64]
+
+MIN_LOCI = 200
+"""Fewer loci say too little about how many are accelerated."""
+
+MAX_SHARE = 0.4
+"""If M1 and M2 together weigh more, the loci were probably picked for being accelerated. They are held at this."""
+
+_PSEUDO_LOCI = np.array([10.0, 1.0, 1.0])
+"""Added to each model's count. They keep every weight above 0, and settle doubt in favour of M0."""
+
+_STRONG_EVIDENCE = 5
+"""A log Bayes factor that lineage sorting seldom gives an st locus."""
+
+TOO_FEW, NEEDS_NULL, ENRICHED = "too_few_loci", "st_needs_null", "enriched_list"
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Per locus and model; NaN where either was not fitted. The last two are posterior probabilities."""
+
+    log_evidence: Array
+    accelerated: Array
+    off_target: Array
+
+    def __getitem__(self, loci: Any) -> "Fits":
+        return Fits(self.log_evidence[loci], self.accelerated[loci], self.off_target[loci])
+
+    @property
+    def has_numbers(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.log_evidence[:, M0])
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """Per locus, but for `weights` and `accelerated_share`. A note says why a q-value is NaN, or is to be doubted."""
+
+    weights: Array
+    accelerated_share: float
+    p_model: Array
+    p_target: Array
+    p_any: Array
+    q_target: Array
+    q_any: Array
+    notes: NDArray[np.object_]
+
+
+def discoveries(fits: Fits, is_st: NDArray[np.bool_], has_targets: bool, null: Fits | None = None) -> Discoveries:
+    """`null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were."""
+    usable = fits.has_numbers
+    gt, st = usable & ~is_st, usable & is_st
+    # Lineage sorting makes st loci look accelerated, so they have a say only where there is little else.
+    weights = mixture_weights(fits.log_evidence[gt if gt.sum() >= MIN_LOCI else usable])
+    share = 1 - weights[M0]
+    if share > MAX_SHARE:
+        weights = np.array([1 - MAX_SHARE, *weights[1:] * MAX_SHARE / share])
+    if st.any():
+        share = np.mean(_relative(fits.log_evidence[usable])[:, M0] < np.exp(-_STRONG_EVIDENCE))
+    p_model, (p_none, p_target, p_elsewhere) = _probabilities(fits, weights)
+
+    q_target, q_any = np.full((2, len(usable)), np.nan)
+    notes = np.full(len(usable), None)
+    tested = gt if null is None or not st.any() else usable
+    if tested.sum() < MIN_LOCI:
+        notes[tested] = TOO_FEW
+    elif null is not None and st.any():
+        null_none, _, null_elsewhere = _probabilities(null[null.has_numbers], weights)[1]
+        not_target, null_not_target = (p_none + p_elsewhere)[tested], null_none + null_elsewhere
+        q_target[tested] = calibrated_q_values(not_target, null_not_target, p_elsewhere[tested])
+        q_any[tested] = calibrated_q_values(p_none[tested], null_none, np.zeros(tested.sum()))
+    else:
+        q_target[tested], q_any[tested] = q_values((p_none + p_elsewhere)[tested]), q_values(p_none[tested])
+    notes[usable & ~tested] = NEEDS_NULL
+    if share > MAX_SHARE:
+        notes[~np.isnan(q_any)] = ENRICHED
+    p_any = p_target + p_elsewhere
+    if not has_targets:
+        q_target[:] = p_target[:] = np.nan
+    return Discoveries(weights, float(share), p_model, p_target, p_any, q_target, q_any, notes)
+
+
+def mixture_weights(log_evidence: Array) -> Array:
+    """The share of loci for which each model is the most probable, given those shares. 0 for one that was not fitted.
+
+    Plain maximum likelihood would weigh M1 and M2 too high: their priors hold accelerations too weak to detect, and it
+    would take null loci for those wherever the strong ones are common.
+    """
+    likelihoods = _relative(log_evidence)
+    pseudo_loci = _PSEUDO_LOCI * ~(np.isnan(log_evidence).all(axis=0) & (len(log_evidence) > 0))
+    counts = np.ones(len(pseudo_loci))
+    for _ in range(200):
+        counts, before = np.bincount((likelihoods * counts).argmax(axis=1), minlength=len(counts)) + pseudo_loci, counts
+        if (counts == before).all():
+            break
+    return counts / counts.sum()
+
+
+def _relative(log_evidence: Array) -> Array:
+    """Evidence as a part of each locus's largest, and 0 where there is none."""
+    return np.nan_to_num(np.exp(log_evidence - np.fmax.reduce(log_evidence, axis=1, keepdims=True)))
+
+
+def _probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
+    """Of each model; and of no acceleration, of acceleration in the targets alone, and of some elsewhere."""
+    joint = _relative(fits.log_evidence) * weights
+    joint[~fits.has_numbers] = np.nan
+    p_model = joint / joint.sum(axis=1, keepdims=True)
+    accelerated, off_target = np.nan_to_num(fits.accelerated), np.nan_to_num(fits.off_target)
+    kinds = np.stack([1 - accelerated, accelerated - off_target, off_target]).clip(0, 1)
+    return np.where(np.isnan(fits.log_evidence), np.nan, p_model), (kinds * p_model).sum(axis=2)
+
+
+def q_values(p_false: Array) -> Array:
+    """The mean chance of being false among the loci that are at least as convincing as each."""
+    ranked = np.sort(p_false)
+    calls = np.searchsorted(ranked, p_false, side="right")
+    return np.minimum(ranked.cumsum()[calls - 1] / calls, 1)
+
+
+def calibrated_q_values(score: Array, null_scores: Array, p_other_error: Array) -> Array:
+    """Benjamini-Hochberg on ranks among the null's scores, where low is convincing.
+
+    `p_other_error` is each locus's chance of being false in a way that the null does not hold.
+    """
+    order = score.argsort(kind="stable")
+    ranked = score[order]
+    calls = np.searchsorted(ranked, ranked, side="right")
+    p_values = (1 + np.searchsorted(np.sort(null_scores), ranked, side="right")) / (1 + len(null_scores))
+    rates = (len(score) * p_values + p_other_error[order].cumsum()[calls - 1]) / calls
+    q = np.empty(len(score))
+    q[order] = np.minimum.accumulate(rates[::-1])[::-1].clip(0, 1)
+    return q

@@ -1,0 +1,140 @@
+"""One locus as a figure: the species tree scaled by rate, the alignment, and the gene tree. Sizes are in points."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import MaxNLocator
+
+from phyloacc_gpu.model.hypotheses import M1
+from phyloacc_gpu.model.priors import ACCELERATED
+from phyloacc_gpu.model.tree import Tree
+from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
+from phyloacc_gpu.results.substitutions import UNCHANGED, UNKNOWN, marks
+
+_INK, _FAINT, _DISCORDANT = "#1f2430", "#c4c9d0", "#7b3fb3"
+_TREE, _ALIGNMENT, _GAP, _MARGIN, _ABOVE, _BELOW = 135, 230, 14, 10, 52, 66
+_MOST_VECTOR_MARKS, _MOST_PIXELS = 20_000, 30_000
+
+
+def draw_locus(view: LocusView) -> Figure:
+    species = view.problem.species
+    tips = len(species.tips)
+    row = float(np.interp(tips, [12, 100], [13, 6.5]))
+    font = min(0.8 * row, 8)
+    names = _GAP / 2 + max(_text_width(name, font) for name in species.tip_names)
+    panels = [_TREE, names, _ALIGNMENT, *([_GAP, _TREE, names] if view.gene_tree else [])]
+    lefts = _MARGIN + np.cumsum([0, *panels])
+    width, height = max(lefts[-1] + _MARGIN, 430), _ABOVE + tips * row + _BELOW
+    figure = Figure(figsize=(width / 72, height / 72), facecolor="white")
+
+    def panel(index: int, title: str) -> Axes:
+        axes = figure.add_axes((lefts[index] / width, _BELOW / height, panels[index] / width, tips * row / height))
+        axes.set_title(title, fontsize=8, loc="left", color=_INK, pad=5)
+        axes.set(ylim=(tips - 0.5, -0.5), yticks=[])
+        axes.spines[["left", "right", "top"]].set_visible(False)
+        axes.spines["bottom"].set(linewidth=0.5, position=("outward", 3))
+        axes.tick_params(labelsize=6.5, width=0.5, length=2, pad=2)
+        return axes
+
+    states = view.states.argmax(axis=1)
+    tip_styles = {
+        species.names[tip]: (STATE_COLOURS[ACCELERATED] if states[tip] == ACCELERATED else _INK, is_target)
+        for tip, is_target in zip(species.tips, view.problem.free[M1, species.tips], strict=True)
+    }
+    colours = [STATE_COLOURS[state] for state in states]
+    _draw_tree(panel(0, "Species tree, scaled by rate"), view.rate_tree(), colours, tip_styles, font)
+    _draw_alignment(panel(2, "Differences from the ancestral sequence"), view, row)
+    if tree := view.gene_tree:
+        colours = [_DISCORDANT if is_discordant else _INK for is_discordant in discordant_nodes(species, tree)]
+        title = f"Gene tree (probability {view.gene_tree_probability:.2g})"
+        _draw_tree(panel(4, title), tree, colours, tip_styles, font)
+
+    left = _MARGIN / width
+    figure.text(left, 1 - 16 / height, view.name, fontsize=11, weight="bold", color=_INK, parse_math=False)
+    figure.text(left, 1 - 29 / height, view.evidence(), fontsize=8, color=_INK)
+    _add_legend(figure, view, left)
+    return figure
+
+
+def figure_bytes(figure: Figure, kind: str) -> bytes:
+    """Text stays text in PDF and SVG, so that it can be edited. The same figure gives the same bytes."""
+    buffer, dpi = io.BytesIO(), min(300, _MOST_PIXELS / figure.get_figheight())
+    undated: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "phyloacc-gpu"}):
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
+    return buffer.getvalue()
+
+
+def _text_width(text: str, size: float) -> float:
+    return text_to_path.get_text_width_height_descent(text, FontProperties(size=size, weight="bold"), False)[0]
+
+
+def _draw_tree(
+    axes: Axes, tree: Tree, colours: Sequence[str], tip_styles: dict[str, tuple[str, bool]], font: float
+) -> None:
+    x, y = tree_layout(tree, list(tip_styles))
+    edges = [[(x[up], y[up]), (x[up], y[node]), (x[node], y[node])] for node, up in enumerate(tree.parents[:-1])]
+    axes.add_collection(LineCollection(edges, colors=colours[:-1], linewidths=font / 6, joinstyle="miter"))
+    reach = 1.02 * x.max() or 1.0
+    tips = [node for node, below in enumerate(tree.children()) if not below]
+    axes.hlines(y[tips], x[tips], reach, _FAINT, ":", linewidth=0.4)
+    for tip in tips:
+        name = tree.labels[tip] or ""
+        colour, is_target = tip_styles[name]
+        weight = "bold" if is_target else "normal"
+        axes.text(1.02 * reach, y[tip], name, size=font, va="center", color=colour, weight=weight, parse_math=False)
+    axes.set_xlim(-0.01 * reach, reach)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set_xlabel("Substitutions per site", fontsize=7, labelpad=2)
+
+
+def _draw_alignment(axes: Axes, view: LocusView, row: float) -> None:
+    marked = marks(view.problem.species, view.bases)
+    tips, sites = marked.shape
+    shades = ListedColormap([MARK_COLOURS[UNCHANGED], MARK_COLOURS[UNKNOWN]])
+    extent = (0.5, sites + 0.5, tips - 0.5, -0.5)
+    axes.imshow(marked == UNKNOWN, shades, vmin=0, vmax=1, aspect="auto", interpolation="none", extent=extent)
+    # Lines of a least width, since an image of a long locus would lose single columns.
+    rows, columns = np.nonzero((marked != UNCHANGED) & (marked != UNKNOWN))
+    style = {"linewidth": max(_ALIGNMENT / sites, 0.25), "rasterized": len(rows) > _MOST_VECTOR_MARKS}
+    for mark in range(UNCHANGED + 1, UNKNOWN):
+        chosen = marked[rows, columns] == mark
+        ends = rows[chosen, None] + [-0.5, 0.5, np.nan]
+        places = np.repeat(columns[chosen] + 1, 3)
+        axes.plot(places, ends.ravel(), color=MARK_COLOURS[mark], solid_capstyle="butt", snap=False, **style)
+    axes.hlines(np.arange(tips + 1) - 0.5, 0.5, sites + 0.5, "white", linewidth=row / 8, zorder=3)
+    axes.set_xlim(0.5, sites + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    axes.set_xlabel("Site", fontsize=7, labelpad=2)
+
+
+def _add_legend(figure: Figure, view: LocusView, left: float) -> None:
+    labels = ["background (rate 1)", f"conserved ({view.rates[1]:.2f})", f"accelerated ({view.rates[2]:.2f})"]
+    lines = [
+        Line2D([], [], color=colour, label=label)
+        for colour, label, rate in zip(STATE_COLOURS, labels, view.rates, strict=True)
+        if not math.isnan(rate)
+    ]
+    if view.gene_tree:
+        lines.append(Line2D([], [], color=_DISCORDANT, label="not in the species tree"))
+    swatches = [
+        Patch(facecolor=colour, edgecolor=_FAINT, linewidth=0.4, label=label)
+        for colour, label in zip(MARK_COLOURS, ["unchanged", *"ACGT", "gap or unknown"], strict=True)
+    ]
+    if view.problem.free[M1, view.problem.species.tips].any():
+        swatches.append(Patch(visible=False, label="Targets are in bold"))
+    for handles, points in ((lines, 19), (swatches, 7)):
+        place = (left, points / 72 / figure.get_figheight())
+        spacing = {"handlelength": 1.2, "handletextpad": 0.5, "columnspacing": 1.3, "borderpad": 0}
+        figure.legend(handles=handles, loc=place, ncols=len(handles), fontsize=7, frameon=False, **spacing)

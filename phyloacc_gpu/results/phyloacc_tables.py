@@ -1,0 +1,156 @@
+"""Results under PhyloAcc's file and column names. docs/from-phyloacc.md says where the content differs."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu import __version__
+from phyloacc_gpu.files import write_text
+from phyloacc_gpu.formats.table import Columns, joined_rows, line, write_columns
+from phyloacc_gpu.model.hypotheses import M1, M2
+from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
+from phyloacc_gpu.results.bulk_text import newick_texts, probability_cells
+from phyloacc_gpu.results.calls import model_names
+from phyloacc_gpu.results.findings import Findings
+from phyloacc_gpu.results.lineages import name_lists
+from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.sampler.posterior import PARAMETERS, STATISTICS
+
+_RATES = {"n_rate": "r2", "c_rate": "r1", "g_rate": "alpha", "l_rate": "beta", "l2_rate": "beta2"}
+_MEDIAN = STATISTICS.index("median")
+_BRANCH_CELLS = np.dtype([("missing", "S2"), ("states", "S6", 3)])
+_DIGITS = np.array([b"\t0", b"\t1", b"\t2"])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Both of PhyloAcc's layouts have the same per-branch tables, but for their names and their first column."""
+
+    folder: Path
+    prefix: str
+    key: str
+    keys: NDArray[Any]
+    has_tree_tables: bool
+
+
+def write_tables(findings: Findings, binaries: Path | None, post: Path | None, prefix: str) -> None:
+    """Into the folder of each layout that is wanted."""
+    run, layouts = findings.run, []
+    if binaries:
+        layouts.append(Layout(binaries, f"{prefix}_", "No.", np.arange(run.loci), run.has_gene_trees))
+        write_columns(binaries / f"{prefix}_elem_lik.txt", _binaries_likelihoods(run))
+        names = np.array(run.species.names)[_tips_first(run)].tolist()
+        write_text(binaries / f"{prefix}_species_names.txt", "".join(line([name]) for name in names))
+    if post:
+        layouts.append(Layout(post, "", "Locus ID", run.names, False))
+        cutoffs = findings.cutoffs
+        preamble = f"# phyloacc-gpu {__version__}\n# M1 if {cutoffs.rule(M1)}; else M2 if {cutoffs.rule(M2)}; else M0\n"
+        write_columns(post / "elem_lik.txt", _post_likelihoods(findings), preamble)
+    _write_per_branch_tables(run, layouts)
+
+
+def _tips_first(run: StoredRun) -> NDArray[np.int64]:
+    return np.argsort([bool(below) for below in run.species.children], kind="stable")
+
+
+def _binaries_likelihoods(run: StoredRun) -> Columns:
+    suffix = "" if run.mode == "st" else "_W"
+    names = [f"loglik_{model}{suffix}" for model in ("Null", "Acc", "Full")]
+    columns = {"No.": np.arange(run.loci), "ID": run.names, **dict(zip(names, run.fits.log_evidence.T, strict=True))}
+    columns |= {"logBF1": run.log_bf[:, 0], "logBF2": run.log_bf[:, 1]}
+    return columns | {f"loglik_Max_M{model}": np.full(run.loci, np.nan) for model in range(3) if run.mode == "st"}
+
+
+def _post_likelihoods(findings: Findings) -> Columns:
+    run = findings.run
+    columns: dict[str, NDArray[Any]] = {"phyloacc.id": run.names, "original.id": run.names}
+    columns["best.fit.model"] = model_names(findings.best_model)
+    columns |= {f"marginal.likelihood.m{model}": run.fits.log_evidence[:, model] for model in range(3)}
+    columns |= {f"logbf{number}": values for number, values in enumerate(run.log_bf.T, 1)}
+    medians = np.concatenate([run.file["parameters"][part][:, :, :2, _MEDIAN].copy() for part in run.blocks()])
+    for model in range(3):
+        columns[f"conserved.rate.m{model}"], columns[f"accel.rate.m{model}"] = medians[:, model].T
+    names = np.array(run.species.names, object)
+    counts, lists = np.full((3, run.loci), None), np.full((3, 3, run.loci), None)
+    for part in run.blocks():
+        patterns = run.file["pattern"][part]
+        for model in (M1, M2):
+            rows = np.flatnonzero(patterns[:, model, 0] >= 0)
+            counts[model, part.start + rows] = (patterns[rows, model] == ACCELERATED).sum(axis=1)
+            for state in (CONSERVED, ACCELERATED):
+                lists[model, state, part.start + rows] = name_lists(names, patterns[rows, model] == state, "")
+    columns |= {f"num.accel.m{model}": counts[model] for model in (M1, M2)}
+    for model in (M1, M2):
+        columns[f"conserved.lineages.m{model}"], columns[f"accel.lineages.m{model}"] = lists[model, CONSERVED:]
+    return columns
+
+
+def _write_per_branch_tables(run: StoredRun, layouts: list[Layout]) -> None:
+    order = _tips_first(run)
+    names = [run.species.names[branch] for branch in order]
+    headers = {
+        "rate_postZ_M{}.txt": [*_RATES, *(f"{name}_{state}" for name in names for state in range(4))],
+        "M{}_elem_Z.txt": names + ["genetree"] * run.has_gene_trees,
+        "tree_M{}.txt": ["prop", "genetree"],
+    }
+    ranks = None if any(layout.has_tree_tables for layout in layouts) else 1
+    with contextlib.ExitStack() as stack:
+        files = {}
+        for layout in layouts:
+            for table, header in list(headers.items())[: 2 + layout.has_tree_tables]:
+                for model in run.problems[0].models:
+                    path = layout.folder / (layout.prefix + table.format(model))
+                    file = stack.enter_context(path.open("wb"))
+                    file.write(line([layout.key, *header]).encode())
+                    files[layout.key, table.format(model)] = file
+        for part in run.blocks():
+            keys = {layout.key: [key.encode() for key in joined_rows([layout.keys[part]])] for layout in layouts}
+            for table, rows, bodies in _bodies(run, part, order, ranks):
+                for key, texts in keys.items():
+                    if (key, table) in files:
+                        pieces = [b"\n"] * (3 * len(rows))
+                        pieces[0::3], pieces[1::3] = [texts[row] for row in rows], bodies
+                        files[key, table].write(b"".join(pieces))
+
+
+def _bodies(
+    run: StoredRun, part: slice, order: NDArray[np.int64], ranks: int | None
+) -> Iterator[tuple[str, list[int], list[bytes]]]:
+    """For a block of loci: each table's name, the locus of each of its rows, and what follows the first column."""
+    states, patterns, parameters, deleted = (
+        run.file[name][part] for name in ("state_probability", "pattern", "parameters", "deleted")
+    )
+    medians = parameters[:, :, [PARAMETERS.index(name) for name in _RATES.values()], _MEDIAN]
+    if not run.problems[0].priors.reversal:
+        medians[:, :, -1] = 0
+    if run.has_gene_trees:
+        chances, parents, lengths = (
+            run.file[f"gene_tree_{name}"][part] for name in ("probability", "parent", "length")
+        )
+    for model in run.problems[0].models:
+        rows = np.flatnonzero(patterns[:, model, 0] >= 0)
+        cells = np.empty((len(rows), len(order)), _BRANCH_CELLS)
+        cells["missing"], cells["states"] = _DIGITS[0], probability_cells(states[rows, model][:, order])
+        cells["missing"][:, : deleted.shape[1]][deleted[rows]] = _DIGITS[1]
+        rates = joined_rows(medians[rows, model].T)
+        bodies = [b"\t" + text.encode() + row.tobytes() for text, row in zip(rates, cells, strict=True)]
+        yield f"rate_postZ_M{model}.txt", rows.tolist(), bodies
+
+        bodies = [row.tobytes() for row in _DIGITS[patterns[rows, model][:, order]]]
+        if run.has_gene_trees:
+            loci, rank = np.nonzero(~np.isnan(chances[:, model, :ranks]))
+            trees = newick_texts(parents[loci, model, rank], lengths[loci, model, rank], run.species.tip_names)
+            shares = chances[loci, model, rank].tolist()
+            yield (
+                f"tree_M{model}.txt",
+                loci.tolist(),
+                [b"\t%.4g\t%s" % pair for pair in zip(shares, trees, strict=True)],
+            )
+            best = {loci[index]: trees[index] for index in np.flatnonzero(rank == 0)}
+            bodies = [b"%s\t%s" % (body, best.get(row, b"NA")) for body, row in zip(bodies, rows, strict=True)]
+        yield f"M{model}_elem_Z.txt", rows.tolist(), bodies

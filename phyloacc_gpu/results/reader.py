@@ -1,0 +1,117 @@
+"""A finished run's results.h5, read by column, by block of loci, or by locus."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.model.hypotheses import M1
+from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.results.discovery import Fits
+from phyloacc_gpu.results.store import STATISTICS, Alignments, open_results, read_attribute, read_problems
+
+RESULTS = "results.h5"
+BLOCK_CELLS = 2**17
+"""A block holds about this many loci times branches."""
+
+_MOST_NAMES_TO_COMPARE = 20_000
+
+
+class StoredRun:
+    """`out` is the run's folder, or its results.h5."""
+
+    def __init__(self, out: Path) -> None:
+        path = out if out.is_file() else out / RESULTS
+        if not path.exists():
+            raise InputError(
+                f"{out}: has no {RESULTS}. Give the out of a finished run; if it ran in shards, merge them first."
+            )
+        self.out, self.file = path.parent, open_results(path)
+        self.problems = read_problems(self.file)
+        self.species = self.problems[0].species
+        self.has_targets = M1 in self.problems[0].models
+        self.has_gene_trees = "gene_tree_parent" in self.file
+        self.mode = str(self.file.attrs["mode"])
+        self.loci = len(self.file["locus"])
+
+    def __enter__(self) -> "StoredRun":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    def attribute(self, name: str) -> Any:
+        return read_attribute(self.file, name)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that decided the numbers."""
+        texts = [self.file.attrs[name] for name in ("identity", "versions", "device")]
+        return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A whole dataset. Text comes as `str`."""
+        dataset = self.file[name]
+        if h5py.check_string_dtype(dataset.dtype) is None:
+            return dataset[:]
+        texts: dict[bytes, str] = {}
+        return np.array([texts.setdefault(raw, raw.decode()) for raw in dataset[:].tolist()], object)
+
+    def statistics(self) -> dict[str, NDArray[Any]]:
+        return {name: dataset[:] for name, dataset in self.file[STATISTICS].items() if dataset.ndim == 1}
+
+    @cached_property
+    def names(self) -> NDArray[np.object_]:
+        return self.column("locus")
+
+    @cached_property
+    def log_bf(self) -> NDArray[np.float64]:
+        return self.column("log_bf")
+
+    @cached_property
+    def sites(self) -> NDArray[np.int64]:
+        return self.column("sites")
+
+    @cached_property
+    def problem_of(self) -> NDArray[np.int32]:
+        return self.column("locus_problem")
+
+    @cached_property
+    def alignments(self) -> Alignments:
+        return Alignments(self.file)
+
+    @cached_property
+    def fits(self) -> Fits:
+        accelerated = self.column("origin_count_probability")[:, :, 1:].sum(axis=2, dtype=float)
+        return Fits(self.column("log_evidence"), accelerated, self.column("off_target_probability").astype(float))
+
+    def locus(self, index: int) -> Locus:
+        return Locus(self.names[index], self.alignments[index], self.file["deleted"][index])
+
+    def blocks(self) -> Iterator[slice]:
+        step = max(1, BLOCK_CELLS // len(self.species.names))
+        return (slice(start, min(start + step, self.loci)) for start in range(0, self.loci, step))
+
+    def fitted_indices(self, names: Sequence[str]) -> NDArray[np.int64]:
+        """In ascending order. A name may keep the apostrophe that loci.tsv put before it."""
+        index_of = {name: index for index, name in enumerate(self.names)}
+        found = set()
+        for name in names:
+            index = index_of.get(name, index_of.get(name.removeprefix("'")))
+            if index is None:
+                alike = [known for known in index_of if known[:2].lower() == name[:2].lower()] or list(index_of)
+                raise InputError(
+                    f"{self.out}: has no locus '{name}'. "
+                    f"The nearest are {nearest(name, alike[:_MOST_NAMES_TO_COMPARE])}."
+                )
+            if not self.fits.has_numbers[index]:
+                status = self.file["status"][index].decode()
+                raise InputError(f"The locus {name} has no results: its status is {status}. Choose another.")
+            found.add(index)
+        return np.array(sorted(found), np.int64)
