@@ -21,16 +21,16 @@ class PseudoLikelihood:
         if has_several_copies(markers, model):
             self.exact = SampleLikelihood(self._counts, model)
         else:
-            self.exact = self.folded if model.pi0 == 0.5 else UnfoldedLikelihood(self._tables, model)
+            self.exact = self.folded if model.pi0 == 0.5 else UnfoldedLikelihood(self.tables, model)
 
     @functools.cached_property
-    def _tables(self) -> HaploidTables:
+    def tables(self) -> HaploidTables:
         return haploid_tables(self._counts, self._model)
 
     @functools.cached_property
     def folded(self) -> FoldedLikelihood:
         """The cheap stand-in that guides a search. It is `exact` for one copy per species and equal rates."""
-        return FoldedLikelihood(self._tables, self._model)
+        return FoldedLikelihood(self.tables, self._model)
 
     def loglik(self, network: Network) -> float:
         return self.exact.loglik(network.with_leaf_order(self.species))

@@ -1,0 +1,24 @@
+# Null leaves a key to the file's PhyloNet block, if it has one, and then to what is said here.
+defaults:
+  - markers
+  - _self_
+
+input:
+  start: null            # a network to start from, besides the distance tree
+max_reticulations: null  # 3
+theta: null              # one theta for all edges, held fixed; by default it is fitted
+search:
+  networks: null         # 5: how many of the best to report
+  restarts: null         # 8 annealing runs, on the fast guide
+  exact_restarts: 2      # further runs on the likelihood itself, where that is not the guide
+  steps: 100             # topologies proposed and fitted in each run
+bootstrap:
+  replicates: 0
+  block_sites: 1         # resample runs of this many consecutive sites, for linked markers
+max_seconds: 5           # a network whose full likelihood would take longer is passed over
+seed: null               # 1
+backend: auto            # auto, cpu or cuda
+threads: null            # all cores that the process may use
+figure_format: svg       # svg, pdf or png
+out: results
+overwrite: false

@@ -1,0 +1,111 @@
+"""`phyloacc-gpu network-search`."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from phyloacc_gpu.commands.markers import THETA_RANGE, marker_settings, optional, require_species
+from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.commands.output import identity
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.rich_newick import parse_network
+from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
+from phyloacc_gpu.jobs.network_search import SearchJob, run_search
+from phyloacc_gpu.networks.search.result import SearchResult
+from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS
+
+log = logging.getLogger(__name__)
+
+MAX_RETICULATIONS, MAX_NETWORKS, MAX_RUNS = 30, 1000, 100_000
+FEWEST_BLOCKS = 10
+
+
+def main(config: DictConfig) -> None:
+    options = Options(config)
+    markers, start = marker_settings(options), options.optional_file("input.start")
+    given = {
+        "max_reticulations": optional(options, options.whole, "max_reticulations", 0, MAX_RETICULATIONS),
+        "theta": optional(options, options.number, "theta", *THETA_RANGE),
+        "seed": optional(options, options.whole, "seed", 0, 2**63 - 1),
+        "networks": optional(options, options.whole, "search.networks", 1, MAX_NETWORKS),
+        "restarts": optional(options, options.whole, "search.restarts", 0, MAX_RUNS),
+        "exact_restarts": options.whole("search.exact_restarts", 0, MAX_RUNS),
+        "steps": options.whole("search.steps", 0, MAX_RUNS),
+        "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
+        "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
+        "max_seconds": options.number("max_seconds"),
+    }
+    out, overwrite = options.path("out"), options.flag("overwrite")
+    backend, threads = (
+        options.choice("backend", ("auto", "cpu", "cuda")),
+        optional(options, options.whole, "threads", 1, 4096),
+    )
+    figure_format = options.choice("figure_format", FIGURE_FORMATS)
+    options.refuse_unread()
+
+    wanted = identity(options)
+    del wanted["figure_format"]
+    job = SearchJob(
+        lambda: _load(markers, start, given), wanted, options.nested, out, backend, threads, overwrite, figure_format
+    )
+    _report(run_search(job), out)
+
+
+def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> tuple[MarkerInput, SearchSettings]:
+    start = parse_network(read_text(path), str(path)) if path else None
+    data = load_markers(markers)
+    block, species = data.phylonet, data.markers.species
+    from_file: dict[str, Any] = {
+        "max_reticulations": block.max_reticulations,
+        "theta": block.fixed_theta,
+        "seed": None if block.seed is None else block.seed % 2**63,
+        "networks": block.networks_reported,
+        "restarts": block.runs,
+    }
+    values = {key: value for source in (from_file, given) for key, value in source.items() if value is not None}
+    settings = SearchSettings(data.likelihood, **values)
+    if settings.max_reticulations > MAX_RETICULATIONS or not 1 <= settings.networks <= MAX_NETWORKS:
+        raise InputError(
+            f"{markers.markers}: -mr may be up to {MAX_RETICULATIONS}, and -mno from 1 to {MAX_NETWORKS:,}. "
+            "Set max_reticulations or search.networks."
+        )
+    if len(species) < 3:
+        raise InputError(f"{markers.markers}: a search needs at least three species, and there are {len(species)}.")
+    if not (data.markers.ones.any(axis=0) & (data.markers.ones != data.markers.sampled).any(axis=0)).any():
+        raise InputError(f"{markers.markers}: no site is polymorphic, so there is nothing to infer. Check the file.")
+    if settings.replicates and data.markers.sites < FEWEST_BLOCKS * settings.block_sites:
+        raise InputError(
+            f"bootstrap.block_sites={settings.block_sites} leaves under {FEWEST_BLOCKS} blocks of the "
+            f"{data.markers.sites:,} sites. Make the blocks shorter."
+        )
+    if start := start or block.starting_network:
+        source = str(path or f"{markers.markers}, PhyloNet's -snet")
+        require_species(start, species, source, "the markers")
+        if len(start.reticulations) > settings.max_reticulations:
+            raise InputError(f"{source} has {len(start.reticulations)} reticulations. Raise max_reticulations.")
+        settings = dataclasses.replace(settings, start=start)
+    return data, settings
+
+
+def _report(result: SearchResult, out: Path) -> None:
+    log.info("Reticulations  Best log-likelihood")
+    for solution in result.by_size:
+        log.info("%13d  %.4f", solution.reticulations, solution.loglik)
+    if (tied := result.ranks.count(1)) > 1:
+        log.warning("The best %d networks tie: these data cannot tell them apart.", tied)
+    if not result.theta_is_known:
+        log.warning(
+            "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "
+            "no estimate: it only lets a row be scored again. Set theta, use likelihood=full, or sample several "
+            "individuals of a species."
+        )
+    elif not result.coalescent_units_are_known:
+        log.warning(
+            "With polymorphic sites alone and one gene copy per species, the scale of lengths is not determined."
+        )
+    log.info("The best networks are in %s, and the first is drawn beside it.", out / "networks.tsv")

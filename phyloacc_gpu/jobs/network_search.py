@@ -1,0 +1,131 @@
+"""A network search, from the input files to the results. Called again, it carries on where it stopped.
+
+networks.h5             appears last, once all other outputs are there
+unfinished/networks/    the identity of the search that is under way, and journals of its finished stages
+"""
+
+import contextlib
+import json
+import logging
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phyloacc_gpu import __version__
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.files import locked, require_absent, write_text
+from phyloacc_gpu.inputs.markers import MarkerInput
+from phyloacc_gpu.journal import JournalWriter, read_journals
+from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.networks.search.result import SearchResult
+from phyloacc_gpu.networks.search.search import Progress, search_networks
+from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
+from phyloacc_gpu.provenance import Identity, differences, require_same, versions
+from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS, optional_paths, output_paths, write_network_outputs
+from phyloacc_gpu.results.network_store import TABLES, read_search, write_search, write_search_tables
+
+log = logging.getLogger(__name__)
+
+GPU_SPECIES = 100
+"""With fewer, the sum over triples is too little of the work for backend=auto to use a GPU."""
+
+
+@dataclass(frozen=True)
+class SearchJob:
+    """`load` reads the inputs, and is not called if there is nothing to do. `config` is stored."""
+
+    load: Callable[[], tuple[MarkerInput, SearchSettings]]
+    identity: Identity
+    config: Any
+    out: Path
+    backend: str
+    threads: int | None
+    overwrite: bool
+    figure_format: str
+
+
+def run_search(job: SearchJob) -> SearchResult:
+    store, work = job.out / "networks.h5", job.out / "unfinished" / "networks"
+    result = _finished(job, store)
+    if result and all(path.exists() for path in (job.out / TABLES[0], *output_paths(job.out, job.figure_format))):
+        log.info("%s holds this search already.", store)
+        return result
+    data, settings = job.load()
+    with locked(job.out / ".networks.lock", f"Another search is working in {job.out}. Let it finish."):
+        if result := _finished(job, store):
+            _write_outputs(job, data, result)
+            return result
+        device = _device(job.backend, len(data.markers.species))
+        done = _begin(job, store, work)
+        try:
+            with JournalWriter(work, "stages") as journal:
+                progress = Progress(done, journal.append)
+                threads = job.threads or min(data.phylonet.threads or usable_cores(), usable_cores())
+                result = search_networks(data.markers, data.model, settings, threads, device, progress)
+        except InputError:
+            if not any(read_journals(work.glob("*.journal"))):  # so that the corrected command is not refused
+                _remove(work)
+            raise
+        _write_outputs(job, data, result)
+        provenance = {"identity": job.identity, "config": job.config, "versions": versions()}
+        facts = {"device": device.name if device else "cpu", "likelihood": data.likelihood, "model": vars(data.model)}
+        write_search(store, result, provenance | facts)
+        _remove(work)
+    return result
+
+
+def _finished(job: SearchJob, store: Path) -> SearchResult | None:
+    if not store.exists():
+        return None
+    try:
+        result, stored = read_search(store)
+        require_same(stored, job.identity, store)
+    except InputError:
+        if job.overwrite:
+            return None
+        raise
+    return result
+
+
+def _begin(job: SearchJob, store: Path, work: Path) -> dict[int, bytes]:
+    """Returns the stages that an earlier attempt finished."""
+    record, wanted = work / "identity.json", {**job.identity, "version of phyloacc-gpu": __version__}
+    figures = (
+        path for form in FIGURE_FORMATS for path in (*output_paths(job.out, form), *optional_paths(job.out, form))
+    )
+    outputs = [store, *(job.out / name for name in TABLES), *figures]
+    stored = json.loads(record.read_bytes()) if record.exists() else None
+    if not job.overwrite:
+        require_absent(*outputs) if stored is None else require_same(stored, wanted, work)
+    if stored is None or differences(stored, wanted):
+        _remove(work)
+        write_text(record, json.dumps(wanted, indent=2) + "\n")
+    for path in outputs:
+        for leftover in (path, *job.out.glob(f"{path.name}.*.partial")):
+            leftover.unlink(missing_ok=True)
+    if done := dict(read_journals(work.glob("*.journal"))):
+        log.info("Carrying on: %d stages are done already.", len(done))
+    return done
+
+
+def _remove(work: Path) -> None:
+    shutil.rmtree(work, ignore_errors=True)
+    with contextlib.suppress(OSError):  # it stays if it holds other work
+        work.parent.rmdir()
+
+
+def _device(backend: str, species: int) -> Device | None:
+    if backend == "cpu" or (backend == "auto" and species < GPU_SPECIES):
+        return None
+    return next(iter(choose_engine(backend, 1).devices), None)
+
+
+def _write_outputs(job: SearchJob, data: MarkerInput, result: SearchResult) -> None:
+    write_search_tables(job.out, result)
+    best, scores = result.best[0], {solution.reticulations: solution.loglik for solution in result.by_size}
+    edges = support.edges if (support := result.support(best)) else None
+    is_known = result.coalescent_units_are_known
+    write_network_outputs(job.out, best.network, scores, data.markers, data.model, is_known, edges, job.figure_format)

@@ -1,0 +1,190 @@
+"""The networks that the search visits: all leaves are at height 0, and all edges share one theta."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.networks.network import NONE, Network
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+
+Parents = NDArray[np.int32]
+MIN_GAMMA = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Dated:
+    """`parents` is as in `Network`. `values` has the inner nodes' heights, each reticulation's first gamma, and theta.
+
+    `key` is the same for networks of the same topology.
+    """
+
+    names: tuple[str, ...]
+    parents: Parents
+    values: Floats
+    key: int
+
+    @property
+    def reticulations(self) -> int:
+        return (len(self.parents) + 1) // 2 - len(self.names)
+
+    @property
+    def heights(self) -> Floats:
+        return np.concatenate([np.zeros(len(self.names)), self.values[: len(self.parents) - len(self.names)]])
+
+    @property
+    def gammas(self) -> Floats:
+        return self.values[len(self.parents) - len(self.names) : -1]
+
+    @property
+    def theta(self) -> float:
+        return float(self.values[-1])
+
+    @property
+    def has_unused_edge(self) -> bool:
+        return bool((np.abs(self.gammas - 0.5) > 0.5 - 2 * MIN_GAMMA).any())
+
+    def with_values(self, values: Floats) -> "Dated":
+        return Dated(self.names, self.parents, values, self.key)
+
+    def with_theta(self, theta: float) -> "Dated":
+        """Heights shift so that the distances between species stay much the same."""
+        values, inner = self.values.copy(), len(self.parents) - len(self.names)
+        values[:inner] = np.maximum(values[:inner] - (theta - self.theta) / 2, 0)
+        values[-1] = theta
+        return self.with_values(values)
+
+    def with_root_height(self, height: float) -> "Dated":
+        values, inner = self.values.copy(), len(self.parents) - len(self.names)
+        values[:inner] *= height / (values[inner - 1] or 1)
+        return self.with_values(values)
+
+    @functools.cached_property
+    def network(self) -> Network:
+        return Network(self.names, self.parents, *edge_values(self.parents, len(self.names), self.values))
+
+
+@entry_point
+def edge_values(parents: Parents, leaves: int, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Lengths, gammas and thetas, as in `Network`."""
+    lengths, gammas, next_gamma = np.zeros(parents.shape), np.zeros(parents.shape), len(parents) - leaves
+    for node in range(len(parents) - 1):
+        height, gammas[node, 0] = values[node - leaves] if node >= leaves else 0.0, 1.0
+        for side in range(1 + (parents[node, 1] != NONE)):
+            lengths[node, side] = max(values[parents[node, side] - leaves] - height, 0.0)
+        if parents[node, 1] != NONE:
+            gammas[node, 0], gammas[node, 1] = values[next_gamma], 1 - values[next_gamma]
+            next_gamma += 1
+    return lengths, gammas, np.full(parents.shape, values[-1])
+
+
+@entry_point
+def value_slopes(parents: Parents, leaves: int, by_length: Floats, by_gamma: Floats, by_theta: float) -> Floats:
+    """The transpose of `edge_values`."""
+    next_gamma = len(parents) - leaves
+    slopes = np.zeros(next_gamma + (len(parents) + 1) // 2 - leaves + 1)
+    for node in range(len(parents) - 1):
+        for side in range(1 + (parents[node, 1] != NONE)):
+            slopes[parents[node, side] - leaves] += by_length[node, side]
+            if node >= leaves:
+                slopes[node - leaves] -= by_length[node, side]
+        if parents[node, 1] != NONE:
+            slopes[next_gamma] = by_gamma[node, 0] - by_gamma[node, 1]
+            next_gamma += 1
+    slopes[-1] = by_theta
+    return slopes
+
+
+class Draft:
+    """A network that is being edited. An edge is its child and its rank among that child's parents."""
+
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        parents: list[list[int]],
+        heights: list[float],
+        gammas: dict[int, float],
+        theta: float,
+    ) -> None:
+        self.names, self.parents, self.heights, self.gammas, self.theta = names, parents, heights, gammas, theta
+
+    @classmethod
+    def of(cls, dated: Dated) -> "Draft":
+        parents = [pair[:1] if pair[1] == NONE else pair for pair in dated.parents.tolist()]
+        parents[-1] = []
+        hybrids = [node for node, above in enumerate(parents) if len(above) == 2]
+        gammas = dict(zip(hybrids, dated.gammas.tolist(), strict=True))
+        return cls(dated.names, parents, dated.heights.tolist(), gammas, dated.theta)
+
+    def divide(self, edge: tuple[int, int], fraction: float) -> int:
+        """Puts a node on an edge, `fraction` of the way up. The root's edge counts as half the root's height."""
+        (child, side), node = edge, len(self.parents)
+        above, foot = self.parents[child][side : side + 1], self.heights[child]
+        top = self.heights[above[0]] if above else 1.5 * foot
+        self.parents.append(above)
+        self.heights.append(foot + fraction * (top - foot))
+        self.parents[child][side : side + 1] = [node]
+        return node
+
+    def finish(self, allow_any: bool = False) -> Dated | None:
+        """Drops nodes that no longer branch, and raises those that lie below a child.
+
+        None if the edits left no network, or one with a reticulation whose parents are the same or adjacent: gene flow
+        between sister lineages is all but invisible to these data.
+        """
+        parents, heights, leaves = self.parents, self.heights, len(self.names)
+        children = [0] * len(parents)
+        for above in parents:
+            for parent in above:
+                children[parent] += 1
+        is_kept = [node < leaves or len(above) == 2 or children[node] == 2 for node, above in enumerate(parents)]
+        order, below = list(range(leaves)), [[] for _ in parents]  # type: list[int], list[list[int]]
+        for node in order:
+            above = parents[node]
+            for side, parent in enumerate(above):
+                while not is_kept[parent] and parents[parent]:
+                    parent = parents[parent][0]
+                if not is_kept[parent]:
+                    above.clear()
+                    break
+                above[side] = parent
+                below[parent].append(node)
+                if len(below[parent]) == children[parent]:
+                    order.append(parent)
+        if len(order) < sum(is_kept) or 0 in children[leaves:] or sum(not parents[node] for node in order) != 1:
+            return None
+
+        hybrids = [node for node in order if len(parents[node]) == 2]
+        for node in hybrids:
+            left, right = parents[node]
+            if not allow_any and (left == right or left in parents[right] or right in parents[left]):
+                return None
+            heights[node] = min(heights[node], heights[left], heights[right])
+        shapes = list(range(len(parents)))
+        for node in order[leaves:]:
+            first, last = below[node][0], below[node][-1]
+            heights[node] = max(heights[node], heights[first], heights[last])
+            shapes[node] = hash((shapes[first] + shapes[last], shapes[first] * shapes[last]))
+
+        rank = dict(zip(order, range(len(order)), strict=True))
+        rows = [([rank[parent] for parent in parents[node]] + [NONE, NONE])[:2] for node in order]
+        gammas = [min(max(self.gammas[node], MIN_GAMMA), 1 - MIN_GAMMA) for node in hybrids]
+        values = np.array([*(heights[node] for node in order[leaves:]), *gammas, self.theta])
+        key = hash(tuple(sorted(shapes[node] for node in order)))
+        return Dated(self.names, np.array(rows, np.int32), values, key)
+
+
+def dated_from(network: Network, theta: float) -> Dated:
+    """A node's height is that of its longest path to a leaf. Missing lengths count as theta, and gammas as a half."""
+    lengths, shares = np.nan_to_num(network.lengths, nan=theta), np.nan_to_num(network.gammas, nan=0.5)
+    heights = [0.0] * len(network.parents)
+    parents = [[parent for parent in pair if parent != NONE] for pair in network.parents.tolist()]
+    for node, above in enumerate(parents):
+        for parent, length in zip(above, lengths[node].tolist(), strict=False):
+            heights[parent] = max(heights[parent], heights[node] + length)
+    gammas = {node: float(shares[node, 0]) for node in network.reticulations}
+    dated = Draft(network.names, parents, heights, gammas, theta).finish(allow_any=True)
+    assert dated is not None
+    return dated

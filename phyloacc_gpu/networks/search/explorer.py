@@ -1,0 +1,163 @@
+"""Hill climbing and annealing over topologies, each of which is fitted before it is judged."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.fit import Fit, Fitter
+from phyloacc_gpu.networks.search.moves import Move, Surroundings, apply
+from phyloacc_gpu.networks.search.ranking import Ranking
+
+WIDTH = 16
+"""How many ranked moves of one kind are fitted."""
+SHORTLIST = 4
+"""How many of a batch that the guide has fitted go on to the likelihood itself."""
+_NOTICEABLE = 0.01
+_HOT, _COLD = 10.0, 0.5
+"""Temperatures, like all differences here, in the fitter's units."""
+_DELETION_CHANCE = 0.2
+_MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "delete": 2, "add": 8}
+
+
+class Explorer:
+    """Remembers every topology's fit. A `guide` explores a cheaper likelihood, and chooses which moves to fit."""
+
+    def __init__(
+        self,
+        fitter: Fitter,
+        ranking: Callable[[Dated], Ranking],
+        guide: "Explorer | None" = None,
+        tick: Callable[["Explorer"], None] = lambda _: None,
+    ) -> None:
+        self.fitter, self._ranking, self._guide, self._tick = fitter, ranking, guide, tick
+        self.fits: dict[int, Fit] = {}
+        self.climbed: set[int] = set()
+        self.grown: set[int] = set()
+        self.skipped: set[int] = set()
+
+    def remember(self, fits: Iterable[Fit]) -> None:
+        for fit in fits:
+            if fit.dated.key not in self.fits or fit.loglik >= self.fits[fit.dated.key].loglik:
+                self.fits[fit.dated.key] = fit
+
+    def best(self, count: int, reticulations: int | None = None) -> list[Fit]:
+        """A network that sends no genes down some edge is a smaller one in disguise, and is left out."""
+        fits = [fit for fit in self.fits.values() if reticulations in (None, fit.dated.reticulations)]
+        fits = sorted((fit for fit in fits if fit.loglik > -math.inf), key=lambda fit: -fit.loglik)
+        return list(itertools.islice((fit for fit in fits if not fit.dated.has_unused_edge), count))
+
+    def fit(self, starts: Iterable[Dated], floor: float = -math.inf, margin: float = math.inf) -> list[Fit]:
+        """Best first. A topology is fitted again only if it was given up, and could still reach `floor`."""
+        by_key = {start.key: start for start in starts}
+        known = [self.fits[key] for key in by_key if key in self.fits]
+        floor = max([floor, *(fit.loglik - margin for fit in known)])
+        waiting = [start for key, start in by_key.items() if key not in self.fits]
+        waiting += [fit.dated for fit in known if fit.promise > max(floor, fit.loglik)]
+        for first in range(0, len(waiting), 4 * WIDTH):
+            self.remember(self.fitter.fit(waiting[first : first + 4 * WIDTH], floor, margin))
+            self._tick(self)
+        return sorted((self.fits[key] for key in by_key), key=lambda fit: -fit.loglik)
+
+    def try_moves(self, dated: Dated, moves: Iterable[Move], count: int, floor: float, margin: float) -> list[Fit]:
+        """Fits the first `count` distinct results."""
+        results: dict[int, Dated] = {}
+        chosen: dict[int, Move] = {}
+        for move in moves:
+            if (result := apply(move, dated)) and result.key != dated.key:
+                results.setdefault(result.key, result)
+                chosen.setdefault(result.key, move)
+                if len(results) == count:
+                    break
+        if self._guide and len(results) > SHORTLIST:
+            guided = self._guide.try_moves(self._twin(dated), chosen.values(), count, -math.inf, math.inf)
+            results = {fit.dated.key: results[fit.dated.key] for fit in guided[:SHORTLIST]}
+        return self.fit(results.values(), floor, margin)
+
+    def _twin(self, dated: Dated) -> Dated:
+        """The same nodes, with the parameters that suit the guide."""
+        return self._guide.fitter.fit([dated])[0].dated if self._guide else dated
+
+    def additions(self, dated: Dated, floor: float, margin: float, count: int = WIDTH) -> list[Fit]:
+        return self.try_moves(dated, self._ranking(self._twin(dated)).additions(), count, floor, margin)
+
+    def neighbours(self, dated: Dated, floor: float, margin: float) -> Iterator[list[Fit]]:
+        """Batches with as many reticulations as `dated`, the cheapest and likeliest first."""
+        around = Surroundings(dated)
+        yield self.try_moves(
+            dated, around.turns() + around.slides(), 2 * WIDTH + 12 * dated.reticulations, floor, margin
+        )
+        yield self.try_moves(dated, self._ranking(self._twin(dated)).regrafts(around.movable), WIDTH, floor, margin)
+        for smaller in self.try_moves(dated, around.deletions(), 2 * dated.reticulations, -math.inf, math.inf):
+            yield self.additions(smaller.dated, floor, margin, WIDTH // 2)
+
+    def climb(self, current: Fit) -> Fit:
+        while current.dated.key not in self.climbed:
+            self.climbed.add(current.dated.key)
+            floor = current.loglik + _NOTICEABLE * self.fitter.unit
+            for batch in self.neighbours(current.dated, floor, 0):
+                if batch and batch[0].loglik > floor:
+                    current = batch[0]
+                    break
+        return current
+
+    def grow(self, current: Fit, starts: int = 1) -> Fit:
+        """Adds a reticulation, and climbs from the best few places for it. Returns `current` if there is no place."""
+        self.grown.add(current.dated.key)
+        added = self.additions(current.dated, -math.inf, math.inf if starts > 1 else 0, 2 * WIDTH)
+        return max(map(self.climb, added[:starts]), key=lambda fit: fit.loglik, default=current)
+
+    def settle(self, most: int, starts: int) -> None:
+        """Until the best network of each size has been climbed from, and has had a reticulation added."""
+        size = 0
+        while size <= most:
+            best = self.best(1, size)
+            if best and best[0].dated.key not in self.climbed:
+                self.climb(self.fit([best[0].dated])[0])
+                size = max(size - 1, 0)
+            elif best and size < most and best[0].dated.key not in self.grown:
+                self.grow(best[0], starts)
+                size = 0
+            else:
+                size += 1
+
+    def anneal(self, current: Fit, most: int, steps: int, random: np.random.Generator) -> Fit:
+        """Returns the last state. The threshold is drawn before the fit, so a hopeless proposal is given up early."""
+        proposals = None
+        for temperature in np.geomspace(_HOT, _COLD, steps) * self.fitter.unit:
+            proposals = proposals or _Proposals(current.dated, most, lambda dated: self._ranking(self._twin(dated)))
+            kind, move = proposals.draw(random)
+            is_forced = kind == "delete" and random.random() < _DELETION_CHANCE
+            floor = -math.inf if is_forced else current.loglik - temperature * random.exponential()
+            for fit in self.try_moves(current.dated, [move] if move else [], 1, floor, math.inf):
+                if fit.loglik > floor:
+                    current, proposals = fit, None
+        return current
+
+
+class _Proposals:
+    """Random moves from one network. Where moves are ranked, those near the top are likelier."""
+
+    def __init__(self, dated: Dated, most: int, ranking: Callable[[Dated], Ranking]) -> None:
+        self._dated, self._ranking, self._around = dated, ranking, Surroundings(dated)
+        barred = ["add"] * (dated.reticulations >= most) + ["turn", "delete"] * (dated.reticulations == 0)
+        self._kinds = [kind for kind, weight in _MOVE_WEIGHTS.items() if kind not in barred for _ in range(weight)]
+        self._lists: dict[str, list[Move]] = {}
+
+    def draw(self, random: np.random.Generator) -> tuple[str, Move | None]:
+        kind = self._kinds[random.integers(len(self._kinds))]
+        if kind in ("far", "swap"):
+            return kind, self._around.random_regraft(random, swap=kind == "swap")
+        if kind not in self._lists:
+            self._lists[kind] = self._list(kind)
+        moves, bias = self._lists[kind], 1 if kind in ("turn", "delete") else 2
+        return kind, moves[int(len(moves) * random.random() ** bias)] if moves else None
+
+    def _list(self, kind: str) -> list[Move]:
+        if kind in ("add", "regraft"):
+            ranking = self._ranking(self._dated)
+            ranked = ranking.additions() if kind == "add" else ranking.regrafts(self._around.movable)
+            return list(itertools.islice(ranked, 4 * WIDTH))
+        return {"slide": self._around.slides, "turn": self._around.turns, "delete": self._around.deletions}[kind]()

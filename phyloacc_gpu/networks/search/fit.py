@@ -1,0 +1,131 @@
+"""Gradient fits of heights, gammas and theta, for a batch of topologies."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.networks.network import NONE, Network
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient
+from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
+from phyloacc_gpu.networks.search.ascent import ZERO, Ascent, Constraints, ascend
+from phyloacc_gpu.networks.search.dated import MIN_GAMMA, Dated, Parents, edge_values, value_slopes
+
+MAX_HEIGHT = 10.0
+MIN_THETA, MAX_THETA = 1e-6, 10.0
+ROUGH, FINE = 1e-3, 1e-8
+"""Tolerances, in `Fitter.unit`s."""
+
+
+class Fit(NamedTuple):
+    """A fit that was given up has a `promise` above its `loglik`."""
+
+    dated: Dated
+    loglik: float
+    promise: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    """`weights` is roughly the curvature in each F, and `is_calibrated` if its scale is right too.
+
+    `unit` is how often the likelihood counts one site: differences of a few units are noise.
+    """
+
+    gradients: Callable[[Sequence[Network]], list[Gradient]]
+    rate: float
+    weights: Floats
+    is_calibrated: bool
+    unit: float
+    fits_theta: bool
+
+    def fit(
+        self, starts: Sequence[Dated], floor: float = -math.inf, margin: float = math.inf, tolerance: float = ROUGH
+    ) -> list[Fit]:
+        """Gives up on those that will not reach `floor`, or come within `margin` of the best in the batch."""
+        ascents = [self._ascent(start, tolerance) for start in starts]
+        points, fits = dict(enumerate(map(next, ascents))), {}
+        while points:
+            networks = [
+                Network(
+                    starts[index].names,
+                    starts[index].parents,
+                    *edge_values(starts[index].parents, len(starts[index].names), x),
+                )
+                for index, x in points.items()
+            ]
+            gradients = self.gradients(networks)
+            floor = max(floor, max(gradient.loglik for gradient in gradients) - margin)
+            for index, network, gradient in zip(list(points), networks, gradients, strict=True):
+                slopes = value_slopes(network.parents, len(network.names), *gradient[1:])
+                try:
+                    points[index] = ascents[index].send((gradient.loglik, slopes, floor))
+                except StopIteration as stop:
+                    del points[index]
+                    fits[index] = Fit(starts[index].with_values(stop.value.x), *stop.value[1:])
+        return [fits[index] for index in range(len(starts))]
+
+    def _ascent(self, start: Dated, tolerance: float) -> Ascent:
+        leaves, size = len(start.names), len(start.values) - (not self.fits_theta)
+        jacobian, ridge = _jacobian(start.parents, leaves, start.values, self.rate, self.weights)
+        curvature = jacobian[:size] @ jacobian[:size].T
+        curvature.flat[:: size + 1] += 1e-6 * curvature.diagonal() + self.unit * ridge[:size]
+        inverse = np.zeros((len(start.values),) * 2)
+        inverse[:size, :size] = np.linalg.inv(curvature)
+        constraints = Constraints(*_constraints(start.parents, leaves, self.fits_theta))
+        return ascend(start.values, inverse, constraints, tolerance * self.unit, not self.is_calibrated)
+
+
+@entry_point
+def _jacobian(parents: Parents, leaves: int, values: Floats, rate: float, weights: Floats) -> tuple[Floats, Floats]:
+    """Of the leaves' F, weighted; and a weak curvature that keeps steps short where F does not respond."""
+    size, inner = len(values), len(parents) - leaves
+    jacobian, ridge = np.empty((size + 1, leaves * (leaves + 1) // 2)), np.empty(size)
+    roots, moved = np.sqrt(weights), values.copy()
+    for index in range(size, -1, -1):
+        lengths, gammas, thetas = edge_values(parents, leaves, moved)
+        step = 1.0
+        if index < inner:  # the lengths are changed directly, since they may become negative
+            scale = values[index] + values[-1] + 0.1 * values[inner - 1]
+            step = 1e-4 * values[-1]
+            for node in range(len(parents) - 1):
+                for side in range(2):
+                    lengths[node, side] += step * ((parents[node, side] == index + leaves) - (node == index + leaves))
+        elif index < size:
+            scale = 1.0 if index < size - 1 else values[-1] + 0.01 * values[inner - 1]
+            step = 1e-5 * scale
+            moved[index] += step
+            lengths, gammas, thetas = edge_values(parents, leaves, moved)
+            moved[index] = values[index]
+        f, pair = pair_moments(parents, edge_terms(parents, lengths, gammas, thetas, rate)), 0
+        for a in range(leaves):
+            for b in range(a, leaves):
+                weighted = f[a, b] * roots[a, b]
+                jacobian[index, pair] = weighted if index == size else (weighted - jacobian[size, pair]) / step
+                pair += 1
+        if index < size:
+            ridge[index] = 4 / scale**2
+    return jacobian[:size], ridge
+
+
+@entry_point
+def _constraints(parents: Parents, leaves: int, fits_theta: bool) -> tuple[np.ndarray, np.ndarray, Floats]:
+    inner = len(parents) - leaves
+    theta = inner + (len(parents) + 1) // 2 - leaves
+    rules = [(ZERO, inner - 1, -MAX_HEIGHT)]
+    for gamma in range(inner, theta):
+        rules.append((ZERO, gamma, MIN_GAMMA - 1))
+        rules.append((gamma, ZERO, MIN_GAMMA))
+    if fits_theta:
+        rules.append((ZERO, theta, -MAX_THETA))
+        rules.append((theta, ZERO, MIN_THETA))
+    for node in range(len(parents) - 1):
+        for side in range(1 + (parents[node, 1] != NONE)):
+            rules.append((parents[node, side] - leaves, max(node - leaves, ZERO), 0.0))
+    uppers, lowers, gaps = np.empty(len(rules), np.int64), np.empty(len(rules), np.int64), np.empty(len(rules))
+    for index, rule in enumerate(rules):
+        uppers[index], lowers[index], gaps[index] = rule
+    return uppers, lowers, gaps

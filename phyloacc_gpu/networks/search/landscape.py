@@ -1,0 +1,110 @@
+"""The likelihoods of one data set, ready to explore."""
+
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
+from phyloacc_gpu.networks.pseudo.cuda import CudaFoldedLikelihood
+from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
+from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood, has_several_copies
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.distances import Distances
+from phyloacc_gpu.networks.search.explorer import Explorer
+from phyloacc_gpu.networks.search.fit import Fitter
+from phyloacc_gpu.networks.search.ranking import Ranking
+from phyloacc_gpu.networks.search.settings import SearchSettings
+
+log = logging.getLogger(__name__)
+
+_REPORT_SECONDS = 15
+
+
+class Landscape:
+    """`exact` fits the likelihood that was asked for, and `guide` the folded pseudo-likelihood. They may be one."""
+
+    def __init__(self, markers: Markers, model: MarkerModel, settings: SearchSettings, device: Device | None) -> None:
+        self.markers, self.model, self.settings, self.device = markers, model, settings, device
+        self.has_several_copies = has_several_copies(markers, model)
+        self._pseudo, self.distances = PseudoLikelihood(markers, model), Distances(markers, model)
+        self.theta = settings.theta or self.distances.theta
+        self._folded, tree = self._pseudo.folded, self.distances.tree(self.theta).network
+        if device:
+            self._folded = CudaFoldedLikelihood(self._pseudo.tables, model, len(markers.species), device)
+            _require_agreement(self._folded, self._pseudo.folded, tree, device)
+
+        weights, unit = self.distances.weights, math.comb(len(markers.species) - 1, 2)
+        between = weights - np.diag(weights.diagonal())
+        self.guide = Fitter(self._folded.gradients, model.u + model.v, between, True, unit, settings.theta is None)
+        self.exact = self.guide
+        if settings.likelihood == "full":
+            gradients = _affordable(_full_gradient(markers, model, settings.max_seconds), tree)
+            self.exact = Fitter(gradients, self.guide.rate, weights / unit, False, 1, self.guide.fits_theta)
+        elif self.has_several_copies or model.pi0 != 0.5:
+            gradients = _affordable(lambda network: self._pseudo.gradients([network])[0], tree)
+            self.exact = dataclasses.replace(
+                self.guide, gradients=gradients, weights=weights, is_calibrated=not self.has_several_copies
+            )
+        self._reported = time.monotonic()
+
+    @property
+    def has_guide(self) -> bool:
+        return self.exact is not self.guide
+
+    def explorer(self, exact: bool) -> Explorer:
+        guide = Explorer(self.guide, self._ranking, tick=self._tick)
+        return Explorer(self.exact, self._ranking, guide, self._tick) if exact and self.has_guide else guide
+
+    def _ranking(self, dated: Dated) -> Ranking:
+        return Ranking(dated, self._folded, self.guide.weights)
+
+    def _tick(self, explorer: Explorer) -> None:
+        if time.monotonic() - self._reported > _REPORT_SECONDS and (best := explorer.best(1)):
+            self._reported = time.monotonic()
+            size, count = best[0].dated.reticulations, len(explorer.fits)
+            log.info("  Still at work: %s topologies fitted, and the best has %d reticulations", f"{count:,}", size)
+
+
+def _full_gradient(markers: Markers, model: MarkerModel, max_seconds: float) -> Callable[[Network], Gradient]:
+    from phyloacc_gpu.networks.full import FullLikelihood
+
+    likelihood = FullLikelihood(markers, model, max_seconds)
+
+    def gradient(network: Network) -> Gradient:
+        loglik, by_length, by_gamma, by_theta = likelihood.gradient(network)
+        return Gradient(loglik, by_length, by_gamma, float(by_theta.sum()))
+
+    return gradient
+
+
+def _affordable(
+    gradient: Callable[[Network], Gradient], tree: Network
+) -> Callable[[Sequence[Network]], list[Gradient]]:
+    """If even the starting tree costs too much, the search is refused. Any other network that does scores -inf."""
+    gradient(tree)
+
+    def attempt(network: Network) -> Gradient:
+        try:
+            return gradient(network)
+        except InputError:
+            return Gradient(-math.inf, np.zeros(network.parents.shape), np.zeros(network.parents.shape), 0.0)
+
+    return lambda networks: list(map(attempt, networks))
+
+
+def _require_agreement(gpu: FoldedLikelihood, cpu: FoldedLikelihood, tree: Network, device: Device) -> None:
+    (found,), (expected,) = gpu.gradients([tree]), cpu.gradients([tree])
+    slopes_agree = np.allclose(found.lengths, expected.lengths, rtol=1e-6, atol=1e-8 * abs(expected.loglik))
+    if not (math.isclose(found.loglik, expected.loglik, rel_tol=1e-10) and slopes_agree):
+        raise InputError(
+            f"{device.name} and the CPU disagree on the starting tree's pseudo-likelihood. Use backend=cpu, and report "
+            "the output of 'phyloacc-gpu doctor'."
+        )

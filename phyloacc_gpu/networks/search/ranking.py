@@ -1,0 +1,91 @@
+"""All new reticulations and all regrafts at once, ranked by their gain on a quadratic model of the likelihood.
+
+A lineage's profile is its F with each leaf. Sending a share gamma of the lineages in one edge to another place moves
+their profile by gamma times the difference between the profiles of the two places. So the slope and the curvature in
+gamma, for every pair of edges, are a few matrix products.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.networks.network import NONE
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
+from phyloacc_gpu.networks.search.dated import Dated, Parents
+from phyloacc_gpu.networks.search.moves import Add, Edge, MoveTop
+
+_FRACTIONS = np.array([0.05, 0.35, 0.7])
+
+
+class Ranking:
+    """`dated` should be fitted to `guide`. Arrays have an axis for the edge, the source edge and the place on it."""
+
+    def __init__(self, dated: Dated, guide: FoldedLikelihood, weights: Floats) -> None:
+        network, leaves, heights = dated.network, len(dated.names), dated.heights
+        children, sides = np.nonzero(network.parents != NONE)
+        children, sides = np.append(children, len(heights) - 1), np.append(sides, 0)
+        self._edges: list[Edge] = list(zip(children.tolist(), sides.tolist(), strict=True))
+        tops = network.parents[children, sides]  # the root's is NONE, which as an index is the root again
+        shares = _shares_through(network.parents, network.gammas)
+        through = shares[children, :leaves] * np.append(network.gammas[children, sides][:-1], 1)[:, None]
+
+        f = guide.moments(network)[1]
+        slopes = guide.sum_over_triples(f, leaves)[1][:leaves, :leaves]
+        pulls = (through @ (slopes + slopes.T)) * (1 - through)
+        stiffness = (through**2 @ (weights - np.diag(weights.diagonal()))) * (1 - through) ** 2
+
+        def meeting(height: Floats) -> Floats:
+            return np.exp(-2 * guide.rate * height) / (1 + guide.rate * dated.theta)
+
+        feet = heights[children]
+        places = feet[:, None] + _FRACTIONS * np.append((heights[tops] - feet)[:-1], feet[-1] / 2)[:, None]
+        own = np.exp(-guide.rate * heights[tops])[:, None] * f[tops, :leaves]
+        earlier = meeting(places) - meeting(heights[tops])[:, None]
+        profiles = (own[:, None] + earlier[..., None] * through[:, None]).reshape(-1, leaves)
+
+        def towards(rows: Floats) -> Floats:
+            """Each row's product with each change of profile."""
+            return (rows @ profiles.T - (rows * own).sum(axis=1, keepdims=True)).reshape(len(rows), len(rows), -1)
+
+        self._slope = towards(pulls)
+        squares = stiffness @ (profiles**2).T - (stiffness * own**2).sum(axis=1, keepdims=True)
+        self._curvature = squares.reshape(self._slope.shape) - 2 * towards(stiffness * own)
+        # After a new reticulation, the old parent's height is fitted again, which takes up part of the change.
+        siblings = shares[tops, :leaves] - through
+        norms = (stiffness * siblings**2).sum(axis=1)[:, None, None]
+        self._absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
+        is_below = shares[children[:, None], children] > 0
+        self._is_allowed = ~is_below[..., None] & (places > 0.8 * feet[:, None, None])
+
+    def additions(self) -> Iterator[Add]:
+        curvature = np.maximum(self._curvature - 0.98 * self._absorbed, 1e-300)
+        gammas = np.clip(self._slope, 0, 0.9 * curvature) / curvature
+        for edge, source, place in self._best_first(gammas * (self._slope - gammas * curvature / 2)):
+            gamma = min(max(float(gammas[edge, source, place]), 0.05), 0.6)
+            yield Add(self._edges[edge], self._edges[source], float(_FRACTIONS[place]), gamma)
+
+    def regrafts(self, movable: list[Edge]) -> Iterator[MoveTop]:
+        gains = self._slope - self._curvature / 2
+        gains[[edge not in movable for edge in self._edges]] = -np.inf
+        for edge, source, place in self._best_first(gains):
+            yield MoveTop(self._edges[edge], self._edges[source], float(_FRACTIONS[place]))
+
+    def _best_first(self, gains: Floats) -> Iterator[tuple[int, int, int]]:
+        gains = np.where(self._is_allowed, gains, -np.inf)
+        best = gains.max(axis=2).ravel()
+        for pair in np.argsort(-best, kind="stable")[: np.isfinite(best).sum()]:
+            edge, source = divmod(int(pair), len(gains))
+            yield edge, source, int(gains[edge, source].argmax())
+
+
+@entry_point
+def _shares_through(parents: Parents, gammas: Floats) -> Floats:
+    """The chance that a lineage at the column's node passes through the row's."""
+    shares = np.eye(len(parents))
+    for node in range(len(parents) - 1):
+        for side in range(1 + (parents[node, 1] != NONE)):
+            for below in range(node + 1):
+                shares[parents[node, side], below] += gammas[node, side] * shares[node, below]
+    return shares

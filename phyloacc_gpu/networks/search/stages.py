@@ -1,0 +1,149 @@
+"""The pieces of a search. Each depends only on the seed and on earlier findings, so it can run anywhere, or again."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from phyloacc_gpu.networks.markers import Markers
+from phyloacc_gpu.networks.search.dated import Dated, dated_from
+from phyloacc_gpu.networks.search.explorer import SHORTLIST, Explorer
+from phyloacc_gpu.networks.search.fit import FINE, Fit
+from phyloacc_gpu.networks.search.landscape import Landscape
+
+_GROWTH_STARTS = 2
+_RESTART, _EXACT_RESTART, _REPLICATE = range(3)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The best few networks of each size, and the keys of those that were climbed from, grown, or too costly."""
+
+    fits: list[Fit]
+    climbed: list[int]
+    grown: list[int]
+    skipped: list[int]
+
+    def best(self, reticulations: int) -> list[Fit]:
+        """Of the largest size up to this that has any."""
+        size = max(fit.dated.reticulations for fit in self.fits if fit.dated.reticulations <= reticulations)
+        return [fit for fit in self.fits if fit.dated.reticulations == size]
+
+    def to_bytes(self) -> bytes:
+        fits = [[dated.parents.tolist(), dated.values.tolist(), dated.key, *scores] for dated, *scores in self.fits]
+        return json.dumps([fits, self.climbed, self.grown, self.skipped]).encode()
+
+    @classmethod
+    def from_bytes(cls, payload: bytes, names: tuple[str, ...]) -> "Findings":
+        rows, *keys = json.loads(payload)
+        fits = [Fit(Dated(names, np.array(row[0], np.int32), np.array(row[1]), row[2]), *row[3:]) for row in rows]
+        return cls(fits, *keys)
+
+
+def _findings(explorer: Explorer, land: Landscape) -> Findings:
+    sizes, count = range(land.settings.max_reticulations + 1), land.settings.networks + 2 * SHORTLIST
+    skipped = explorer.skipped | {key for key, fit in explorer.fits.items() if fit.loglik == -math.inf}
+    fits = [fit for size in sizes for fit in explorer.best(count, size)]
+    return Findings(fits, sorted(explorer.climbed), sorted(explorer.grown), sorted(skipped))
+
+
+def _knowing(explorer: Explorer, earlier: Iterable[Findings]) -> Explorer:
+    for findings in earlier:
+        explorer.remember(findings.fits)
+        explorer.climbed.update(findings.climbed)
+        explorer.grown.update(findings.grown)
+        explorer.skipped.update(findings.skipped)
+    return explorer
+
+
+def pooled(land: Landscape, earlier: Iterable[Findings]) -> Findings:
+    return _findings(_knowing(land.explorer(exact=False), earlier), land)
+
+
+def _starts(land: Landscape) -> list[Dated]:
+    start = land.settings.start
+    if start is None:
+        return []
+    # Its lengths may be in any unit.
+    dated = dated_from(start.with_leaf_order(land.markers.species), land.theta)
+    return [dated.with_root_height(land.distances.tree(land.theta).heights[-1])]
+
+
+def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Findings:
+    """On the guide: from the distance tree, one reticulation at a time."""
+    explorer = land.explorer(exact=False)
+    explorer.climb(explorer.fit([land.distances.tree(land.theta)])[0])
+    for fit in explorer.fit([*_starts(land), *starts]):
+        explorer.climb(fit)
+    explorer.settle(land.settings.max_reticulations, _GROWTH_STARTS)
+    return _findings(explorer, land)
+
+
+def restart(land: Landscape, earlier: Findings, number: int, exact: bool) -> Findings:
+    """Anneals from the best network of some size, or from a new tree, and then climbs and grows."""
+    settings, explorer = land.settings, land.explorer(exact)
+    random = np.random.default_rng([settings.seed, _EXACT_RESTART if exact else _RESTART, number])
+    most = settings.max_reticulations
+    size = most - number % (most + 1)
+    start = earlier.best(size)[0].dated if size or exact else land.distances.tree(land.theta, random)
+    current = explorer.climb(explorer.anneal(explorer.fit([start])[0], most, settings.steps, random))
+    for _ in range(most - current.dated.reticulations):
+        current = explorer.grow(current)
+    return _findings(explorer, land)
+
+
+def refinement(land: Landscape, guided: Findings, size: int, theta: float) -> Findings:
+    """Fits the guide's best networks of one size to the likelihood itself, and climbs."""
+    explorer = land.explorer(exact=True)
+    starts = [fit.dated.with_theta(theta) for fit in guided.best(size)[:SHORTLIST]]
+    explorer.climb(explorer.fit([*starts, *(start for start in _starts(land) if start.reticulations == size)])[0])
+    return _findings(explorer, land)
+
+
+def conclusion(land: Landscape, earlier: Findings) -> Findings:
+    """Settles each size, looks around the best network for runners-up, and fits all that is reported closely."""
+    settings, explorer = land.settings, _knowing(land.explorer(exact=True), [earlier])
+    explorer.settle(settings.max_reticulations, 1)
+
+    def floor() -> float:
+        best = explorer.best(settings.networks)
+        return best[-1].loglik if len(best) == settings.networks else -math.inf
+
+    for fit in explorer.best(settings.networks // 2 + 1):
+        list(explorer.neighbours(fit.dated, floor(), math.inf))
+    explorer.fit([fit.dated for fit in explorer.fits.values()], floor())
+    explorer.settle(settings.max_reticulations, 1)
+
+    sizes = range(settings.max_reticulations + 1)
+    finalists = [*explorer.best(2 * settings.networks), *(fit for size in sizes for fit in explorer.best(2, size))]
+    starts = {fit.dated.key: fit.dated for fit in finalists}
+    fits = explorer.fitter.fit(list(starts.values()), tolerance=FINE)
+    # A fit that left an edge unused is dropped, and those that are not finalists must not take its place.
+    fits = sorted((fit for fit in fits if not fit.dated.has_unused_edge), key=lambda fit: -fit.loglik)
+    return dataclasses.replace(_findings(explorer, land), fits=fits)
+
+
+def resampled(markers: Markers, block_sites: int, random: np.random.Generator) -> Markers:
+    """As many blocks of consecutive sites as there are, drawn with replacement. The last block may be short."""
+    blocks = -(-markers.sites // block_sites)
+    sites = (block_sites * np.sort(random.integers(blocks, size=blocks))[:, None] + np.arange(block_sites)).ravel()
+    return markers.at_sites(sites[sites < markers.sites])
+
+
+def replicate(land: Landscape, final: Findings, number: int) -> Findings:
+    """The best network of each size on resampled sites: a search without restarts, which also tries the data's best."""
+    settings, sizes = land.settings, range(land.settings.max_reticulations + 1)
+    markers = resampled(land.markers, settings.block_sites, np.random.default_rng([settings.seed, _REPLICATE, number]))
+    own = Landscape(markers, land.model, dataclasses.replace(settings, start=None), land.device)
+    originals = [final.best(size)[0].dated for size in sizes]
+    found = ascent(own, originals)
+    if own.has_guide:
+        explorer = own.explorer(exact=True)
+        for size, original in enumerate(originals):
+            starts = [fit.dated.with_theta(original.theta) for fit in found.best(size)[:SHORTLIST]]
+            explorer.climb(explorer.fit([*starts, original], margin=0)[0])
+        found = _findings(explorer, own)
+    return Findings([found.best(size)[0] for size in sizes], [], [], found.skipped)
