@@ -98,7 +98,8 @@ def matrix_rows(matrix: str, path: Path, sites: int = 0, is_interleaved: bool = 
         name = first[0][1:-1].replace("''", "'") if first[0][0] in "'\"" else first[0]
         if row is not None and len(row) < sites and not is_interleaved:
             symbols = line.encode().translate(None, b" \t")
-            is_named = name in rows or (name.isdecimal() and len(name) < 5 and line != name)
+            # Where individuals are numbered, a name looks like states.
+            is_named = name in rows or (name.isdecimal() and next(iter(rows)).isdecimal() and line != name)
             if not is_named and not symbols.translate(None, alphabet if row else DIGITS + BASES + b"."):
                 row += symbols
                 alphabet = _alphabet(row)

@@ -1,0 +1,326 @@
+"""Networks in Newick, and the files of markers."""
+
+import dataclasses
+import gzip
+
+import numpy as np
+import phylozoo
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from network_helpers import HYBRID, HYBRID_TEXT, STACKED, random_network
+from phylox.newick_parser import extended_newick_to_dinetwork
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.markers import vcf
+from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, rich_newick
+from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
+from phyloacc_gpu.networks.markers import MarkerModel
+
+
+def paths_of(edges, names):
+    """What identifies a network whatever its numbering: the values along every path from a leaf to the root."""
+
+    def upwards(node):
+        own = [(tuple(np.round(values, 12)), parent) for child, parent, *values in edges if child == node]
+        return [(values, *rest) for values, parent in own for rest in upwards(parent)] or [()]
+
+    return {name: sorted(upwards(node)) for node, name in names.items()}
+
+
+def paths(network, fields=("lengths", "gammas", "thetas")):
+    places = zip(*np.nonzero(network.parents >= 0), strict=True)
+    edges = [(at[0], network.parents[at], *(getattr(network, field)[at] for field in fields)) for at in places]
+    return paths_of(edges, dict(enumerate(network.names)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rich_newick_keeps_everything(seed):
+    network = random_network(2 + seed % 5, seed % 4, seed)
+    network = dataclasses.replace(
+        network, names=("it's #1", "a b", "O.(sp):1", "[é]", "7", "x_y")[: len(network.names)]
+    )
+    again = parse_network(rich_newick(network))
+    assert (paths(again), again.root_theta) == (paths(network), network.root_theta)
+
+
+@pytest.mark.parametrize("network", [HYBRID, STACKED])
+def test_other_programs_read_our_extended_newick(network):
+    expected, support = paths(network, ("lengths", "gammas")), np.full(network.parents.shape, 0.9)
+    zoo = phylozoo.DirectedPhyNetwork.from_string(extended_newick(network, support))
+    edges = [(low, top, data["branch_length"], data.get("gamma", 1)) for top, low, data in zoo.edges(data=True)]
+    assert paths_of(edges, {leaf: zoo.get_label(leaf) for leaf in zoo.leaves}) == expected
+    assert {data["bootstrap"] for *_, data in zoo.edges(data=True)} == {0.9}
+    assert paths(parse_network(zoo.to_string()), ("lengths", "gammas")) == expected
+
+    for with_gammas in (True, False):
+        lox = extended_newick_to_dinetwork(extended_newick(network, None, with_gammas))
+        edges = [(low, top, data["length"], data.get("probability", 1)) for top, low, data in lox.edges(data=True)]
+        found = paths_of([edge[: 3 + with_gammas] for edge in edges], {n: lox.nodes[n]["label"] for n in lox.leaves})
+        assert found == paths(network, ("lengths", "gammas")[: 1 + with_gammas])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HYBRID_TEXT.replace(",", " ,\r\n  ").removesuffix(";"),
+        f'"{HYBRID_TEXT}"',
+        "[&R]" + HYBRID_TEXT.replace("A:", "'A'[a note; (really)]:").replace("0.025", "2.5E-2"),
+        HYBRID_TEXT.replace("#H1", "I5#LGT12").replace("):0.015);", ")I2:0.015)I0:0.0;"),
+        HYBRID_TEXT.replace("::0.7", ""),
+        HYBRID_TEXT.replace("::0.3", ":0.03:0.3003").replace("::0.7", "::0.7007"),
+        HYBRID_TEXT.replace("D:0.03", "((D:0.01):0.015):0.005"),
+    ],
+)
+def test_a_network_may_be_spelt_in_many_ways(text):
+    assert paths(parse_network(text)) == paths(HYBRID)
+
+
+@pytest.mark.parametrize(
+    ("crowded", "binary"),
+    [
+        ("((A:1,B:2,C:3):1,D:1)", "((A:1,(B:2,C:3):0):1,D:1)"),
+        ("((A:1,B#H1:1::.4):1,(#H1:2,C:1):1)", "((A:1,(B:0)#H1:1::.4):1,(#H1:2,C:1):1)"),
+        ("((A:1,B:2)#H1:1::.4,(#H1:2,C:1):1)", "(((A:1,B:2):0)#H1:1::.4,(#H1:2,C:1):1)"),
+    ],
+)
+def test_crowded_nodes_gain_edges_of_no_length(crowded, binary):
+    assert paths(parse_network("[1]" + crowded)) == paths(parse_network("[1]" + binary))
+
+
+def test_without_a_root_theta_the_second_field_is_support():
+    assert np.isnan(parse_network("((A:1,B:1):1:95,C:2);").thetas).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "starts with"),
+        ("((A,B),C", "never closed"),
+        ("(A,B));", r"unexpected '\)' at character 6"),
+        ("(A,B);(A,B);", "exactly one"),
+        ("(Homo sapiens,B);", "single quotes"),
+        ("(A#0.01:1,B);", "unexpected '#0.01'"),
+        ("(A:-1,B);", "0 or more"),
+        ("(A:nan,B);", "0 or more"),
+        ("(A,A);", "'A' stands 2 times"),
+        ("(A,);", "no name"),
+        ("(A,B,C);", "unrooted"),
+        ("((A)#H1,B);", "exactly twice"),
+        ("((A,#H1)#H1,B);", "its own ancestor"),
+        ("((A)#H1:1::0.3,(#H1:1::0.3,B));", "0.3 and 0.3"),
+        ("((A)#H1:1::30,(#H1,B));", "30 and -29"),
+        ("(A:1::0.3,B);", "no tag"),
+        ("[1](A:1:0,B:1);", "theta of A is 0"),
+        ("[1]((A:1:2):1:3,B:1);", "theta changes"),
+    ],
+)
+def test_a_faulty_network_is_named(text, message):
+    with pytest.raises(InputError, match=f"net.txt: .*{message}"):
+        parse_network(text, "net.txt")
+
+
+@given(st.lists(st.tuples(st.integers(0, 90), st.sampled_from(["", *"(),:;#'[]", "#H1", "#H2", "(A)"])), max_size=3))
+def test_a_damaged_network_is_read_or_refused(edits):
+    text = HYBRID_TEXT
+    for place, piece in edits:
+        text = text[:place] + piece + text[place + 1 :]
+    try:
+        network = parse_network(text)
+    except InputError:
+        return
+    below, leaves = network.edges_below(), len(network.names)
+    assert all(len(below[node]) + (network.parents[node, 1] >= 0) == 2 for node in range(leaves, len(below)))
+
+
+ROWS = {"a1": "0012?120", "a2": "00220?10", "b": "0201021?", "c": "02100200"}
+MEMBERS = "a1\tA\na2\tA\nb\tB\nc\tC\n"
+
+
+def nexus(matrix=None, settings="", block="", sites=8):
+    matrix = matrix or "\n".join(f"{name} {row}" for name, row in ROWS.items())
+    return f"#NEXUS\nBegin data;\nDimensions ntax=4 nchar={sites};\nFormat {settings};\nMatrix\n{matrix}\n;End;\n" + (
+        block and f"BEGIN PHYLONET;\nMLE_BiMarkers {block};\nEND;\n"
+    )
+
+
+def as_vcf(calls=None, extra=""):
+    calls = calls or {"0": "0/0", "1": "0/1", "2": "1/1", "?": "./."}
+    head = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT\t" + "\t".join(ROWS) + "\n"
+    columns = ("\t".join(map(calls.get, column)) for column in zip(*ROWS.values(), strict=True))
+    return head + extra + "".join(f"1\t{at}\t.\tA\tG\t.\tPASS\t.\tGT\t{each}\n" for at, each in enumerate(columns, 1))
+
+
+def fasta(symbols="012?"):
+    return "".join(f">{name} note\n{row.translate(str.maketrans('012?', symbols))}\n" for name, row in ROWS.items())
+
+
+def record(reference, alternatives, calls, filters=".", notes="."):
+    return f"1\t1\t.\t{reference}\t{alternatives}\t.\t{filters}\t{notes}\tGT\t" + calls.replace(" ", "\t") + "\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, members=MEMBERS, **settings):
+        (tmp_path / "markers").write_bytes(text if isinstance(text, bytes) else text.encode())
+        (tmp_path / "map").write_bytes((members or "").encode())
+        return load_markers(MarkerSettings(tmp_path / "markers", members and tmp_path / "map", **settings))
+
+    return load
+
+
+def assert_the_example(markers):
+    assert markers.species == ("A", "B", "C")
+    assert markers.sampled.tolist() == [[4, 4, 4, 4, 2, 2, 4, 4], [2] * 7 + [0], [2] * 8]
+    assert markers.ones.tolist() == [[0, 0, 3, 4, 0, 1, 3, 0], [0, 2, 0, 1, 0, 2, 1, 0], [0, 2, 1, 0, 0, 2, 0, 0]]
+    assert markers.heterozygotes.sum(axis=1).tolist() == [3, 2, 1]
+
+
+HALVES = ["\n".join(f"{name} {row[at : at + 4]}" for name, row in ROWS.items()) for at in (0, 4)]
+SAME_MARKERS = {
+    "nexus": nexus(),
+    "windows": "\ufeff" + nexus().replace("\n", "\r\n"),
+    "old mac": nexus().replace("\n", "\r"),
+    "gzip": gzip.compress(nexus().encode()),
+    "upper case": nexus().replace("Begin data", "BEGIN DATA").replace("nchar=", "NCHAR = "),
+    "comments": nexus().replace("Matrix", "[it's [nested]; too]Matrix[1 2\n3]").replace("b 0201", "'b' 02[x] 01 "),
+    "interleaved": nexus("\n\n".join(HALVES), "interleave"),
+    "interleaved unsaid": nexus("\n\n".join(HALVES)),
+    "wrapped": nexus("\n".join(f"{name}\n{row[:3]}\n{row[3:5]} {row[5:]}" for name, row in ROWS.items())),
+    "own symbols": nexus("a1 0012X120\na2 ..2.0X1.\nb .20102-X\nc .2.00200".replace("-", "1"), "missing=X matchchar=."),
+    "other blocks": nexus().replace("Begin data", "begin taxa;taxlabels a1 a2 b c;end;begin characters")
+    + "begin x;matrix;",
+    "bare lines": "".join(f"{name} {row}\n" for name, row in ROWS.items()),
+    "fasta": fasta(),
+    "dna": fasta("ARGN"),
+    "dna in lower case": fasta("cyt-"),
+    "dna in nexus": nexus("\n".join(f"{n} {row.translate(str.maketrans('012', 'AWT'))}" for n, row in ROWS.items())),
+    "vcf": as_vcf(),
+    "vcf on windows": "\ufeff" + as_vcf().replace("\n", "\r\n") + "\r\n",
+    "vcf gzip": gzip.compress(as_vcf().encode()),
+    "vcf with fields": as_vcf({"0": "0|0:3", "1": "1|0:2,1", "2": "1|1:.", "?": "./1"}).replace("GT", "GT:AD"),
+    "vcf with other records": as_vcf(
+        extra=record("AT", "A", "0/1 0/0 0/0 1/1")
+        + record("A", "AT", "0/1 0/0 0/0 1/1")
+        + record("A", "C,G", "0/1 0/2 0/0 10/1")
+        + record("A", "C", "0/1 0/0 0/0 1/1", "LowQual")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAME_MARKERS)
+def test_the_same_markers_in_every_form(load, form, monkeypatch):
+    monkeypatch.setattr(vcf, "_BATCH_CHARACTERS", 200)
+    assert_the_example(load(SAME_MARKERS[form], ploidy=2 if "dna" in form else None).markers)
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        "\ufeffSample ID,Species\r\n" + MEMBERS.replace("\t", ",").replace("\n", "\r\n") + ",\r\n",
+        "# made by hand\n\n" + MEMBERS.replace("\t", "   ") + "b B",
+        MEMBERS.replace("\t", ";").replace("A", '"A"'),
+        MEMBERS.replace("\t", " \t\t").replace("\n", "\tnorth\n"),
+        "<A:a1, a2; B:b; C:c>",
+        "A:a1,a2\nB:b\nC:c\n",
+    ],
+)
+def test_the_same_map_in_every_form(load, members):
+    assert_the_example(load(nexus(), members).markers)
+
+
+@pytest.mark.parametrize(
+    ("text", "members", "message"),
+    [
+        (nexus(), MEMBERS + "b\tC\n", "line 5: b is put in C and in B"),
+        (nexus(), MEMBERS.replace("a2", "a_2"), "'a_2' is not in .* nearest names are a2"),
+        (nexus(), "A\ta1\nB\tb\n", "in the second column"),
+        (nexus(), MEMBERS + "d\n", "line 5: expected an individual"),
+        (nexus(), "a1\tOryza\na2\toryza\n", "line 2: 'oryza' is also spelt 'Oryza'"),
+        (nexus(), "a1\tA\n", "fewer than two species"),
+        (nexus(sites=9), None, "a1 has 8 sites, and Dimensions says nchar=9"),
+        (nexus().replace("c 02100200\n", ""), None, "3 rows, and Dimensions says ntax=4"),
+        (nexus().replace("a2", "a1"), None, "two rows are named a1"),
+        (nexus().replace("b 0201", "b 0231"), None, "b has '3' at site 3"),
+        (nexus().replace("Matrix", "[Matrix"), None, "line 5: a comment"),
+        (nexus(block="-psuedo"), None, "nearest are -pseudo"),
+        (nexus(block="-pi0 2"), None, "-pi0: expected a number"),
+        (nexus(block="-tm <A:a1; B>"), None, "as in A:a1,a2"),
+        (fasta().replace("0201021?", "0201021"), None, "b has 7 sites"),
+        (fasta("ARGN"), None, "a1 has two alleles at marker 3. Set ploidy=2"),
+        (fasta().replace("02100200", "?" * 8), None, "no data for c"),
+        (as_vcf()[:-5], None, "line 10: the samples are not as many"),
+        (as_vcf(extra=record("A", "C", "0/0 0/0 0/0 0/0 0/0")), None, "line 3: the samples are not as many"),
+        (as_vcf(extra=record("A", "C", "0/0 0/0 0/0 01-Jan")), None, "line 3: a sample's GT"),
+        (as_vcf(extra=record("A", "C", "0/0 0/0 0/0 0/0/1/1")), None, "more than two alleles"),
+        (as_vcf(extra=record("A", "<NON_REF>", "0/0 0/0 0/0 0/0", notes="END=9")), None, "gVCF"),
+        (as_vcf().replace("PASS", "q10"), None, "no SNPs.*8 fail a FILTER"),
+        (as_vcf().replace("\t", " "), None, "parted by tabs"),
+        (gzip.compress(as_vcf().encode())[:-20], None, "cannot be read"),
+        ("name,locus\n", None, "expected markers in NEXUS"),
+        ("", None, "expected markers in NEXUS"),
+    ],
+)
+def test_a_faulty_file_is_named(load, text, members, message):
+    with pytest.raises(InputError, match=message):
+        load(text, members)
+
+
+def test_a_phylonet_block_sets_what_the_user_does_not(load):
+    block = f'-diploid -op -pi0 0.7 -taxa (a1,a2,b,c) -MR 2 -sd 5 -snet "{HYBRID_TEXT}"\n -tm <A:a1,a2; B:b;\nC:c>'
+    data = load(nexus(block=block), None)
+    assert_the_example(data.markers)
+    assert (data.model, data.likelihood) == (MarkerModel(0.7, 2, None, True), "full")
+    assert (data.phylonet.max_reticulations, data.phylonet.seed, data.phylonet.runs) == (2, 5, None)
+    assert paths(data.phylonet.starting_network) == paths(HYBRID)
+    data = load(nexus(block=block), "a1\tX\nb\tY\n", pi0=0.5, polymorphic_only=False, likelihood="pseudo")
+    assert (data.model, data.likelihood, data.markers.species) == (MarkerModel(0.5, 2), "pseudo", ("X", "Y"))
+
+
+def test_ploidy_and_pi0_come_from_the_data(load):
+    assert load(nexus()).model == MarkerModel(1 - 22 / 58, 2)
+    haploid = load(fasta("001?")).markers
+    for text in (fasta("002?"), fasta("AAG?"), as_vcf(dict(zip("012?", "001.", strict=True)))):
+        data = load(text)
+        assert data.model.ploidy == 1
+        assert (data.markers.ones == haploid.ones).all()
+        assert (data.markers.sampled == haploid.sampled).all()
+    assert load(fasta("001?"), dominant=0).model.ploidy == 2
+    mixed = load(as_vcf(extra=record("A", "C", "1 0/1 0 1"))).markers
+    assert (mixed.sampled[:, 0].tolist(), mixed.ones[:, 0].tolist()) == ([3, 1, 1], [2, 0, 1])
+    for settings, message in (({"ploidy": 1}, "a1 has two alleles at marker 3"), ({"dominant": 1}, "0 and 1 alone")):
+        with pytest.raises(InputError, match=message):
+            load(nexus(), **settings)
+
+
+@pytest.mark.parametrize(
+    ("polymorphic", "constant", "given", "expected", "message"),
+    [
+        (2000, 0, None, True, "turned on"),
+        (2000, 0, False, False, "set polymorphic_only=true"),
+        (2000, 20, None, False, "only 20 of 2,020"),
+        (200, 0, None, False, "set polymorphic_only=true"),
+        (2000, 2000, None, False, None),
+        (2000, 0, True, True, None),
+    ],
+)
+def test_filtered_data_are_noticed(load, caplog, polymorphic, constant, given, expected, message):
+    text = "".join(
+        f">{name}\n{state * polymorphic}{'0' * constant}\n" for name, state in zip("abc", "001", strict=True)
+    )
+    assert load(text, None, polymorphic_only=given).model.polymorphic_only == expected
+    warnings = [entry.getMessage() for entry in caplog.records if entry.levelname == "WARNING"]
+    assert [message in warning for warning in warnings] == [True] * bool(message)
+
+
+@pytest.mark.parametrize(
+    ("name", "species", "sites", "polymorphic"),
+    [
+        ("ourisia_aflp_25", 25, 2576, 1797),
+        ("rice_dataset1_7x12000", 7, 12000, 4428),
+        ("rice_dataset2_14x12000", 14, 12000, 5630),
+    ],
+)
+def test_real_files(shared_data, name, species, sites, polymorphic):
+    ones = load_markers(MarkerSettings(shared_data / "networks" / f"{name}.nex")).markers.ones
+    assert (*ones.shape, np.sum(ones.min(axis=0) < ones.max(axis=0))) == (species, sites, polymorphic)
