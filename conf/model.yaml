@@ -14,6 +14,7 @@ species:                 # each is a list, or a file with a name on each line
 theta:
   value: null            # one theta for all branches, in place of a tree or an estimate
   scale: 1.0             # a factor on every theta, to see how much they matter
+  loci: 5000             # the most alignments or gene trees to estimate thetas from
 mode: gt                 # gt: gene trees vary under the coalescent; st: they are the species tree; adaptive: by sCF
 seed: 1
 overwrite: false

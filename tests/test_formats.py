@@ -1,6 +1,7 @@
 """Reading the neutral model, trees, alignments and loci."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.bed import read_bed
-from phyloacc_gpu.formats.fasta import read_alignment, write_alignment
-from phyloacc_gpu.formats.mod import read_mod
-from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick
+from phyloacc_gpu.formats.bed import read_regions
+from phyloacc_gpu.formats.fasta import read_sequences, write_alignment
+from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas, read_model_table
+from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick, read_tree, tree_texts
 from phyloacc_gpu.formats.table import write_table
+from phyloacc_gpu.formats.text import files_in, read_names
+from phyloacc_gpu.model.locus import GAP, LOWER_CASE
 from phyloacc_gpu.model.tree import Tree
 
 MOD = (CHECKOUT / "example" / "neutral.mod").read_text()
@@ -72,6 +75,60 @@ def test_any_names_survive_newick(names):
     assert parse_newick(format_newick(tree), "test") == tree
 
 
+def test_theta_suffixes_are_read_apart_from_the_lengths(save):
+    plain = read_mod(save(MOD))
+    assert read_mod_thetas(save(MOD)) is None
+    path = save(re.sub(r":([\d.]+)(?=[,)])", r":\1#\g<1>e-1", MOD).replace("root;", "root#0.5;"))
+    assert read_mod(path)[1] == plain[1]
+    assert read_mod_thetas(path).lengths == pytest.approx([length / 10 for length in plain[1].lengths[:-1]] + [0.5])
+    partly = read_mod_thetas(save(MOD.replace("divers:0.03", "divers:0.03#2e-2")))
+    assert partly.lengths[:4] == [None, None, 0.02, None]
+
+
+@pytest.mark.parametrize("way", RESAVED)
+def test_a_table_of_models_has_paths_from_its_own_folder(save, tmp_path, way):
+    (tmp_path / "my x.mod").touch()
+    (tmp_path / "auto.mod").touch()
+    table = read_model_table(save(RESAVED[way]("chromosome\tmodel\nchrX\tmy x.mod\n* auto.mod\n")))
+    assert table == {"chrX": tmp_path / "my x.mod", "*": tmp_path / "auto.mod"}
+    assert read_model_table(save(MOD)) is None
+    with pytest.raises(InputError, match=r"line 2: .*chrY absent\.mod"):
+        read_model_table(save("chrX auto.mod\nchrY absent.mod\n"))
+
+
+def test_mp_ests_result_is_taken_from_its_nexus_file():
+    text = """#Nexus
+    Begin trees;
+      translate
+        1 a_x,
+        2 b,
+        3 c;
+      tree round100 [-20.5] = ((1:9.0,3:9.0):0.1,2:9.0);
+      tree mpest [-10.5] = ((1:9.0,2:9.0):0.5,3:9.0);
+    end;"""
+    assert format_newick(parse_newick(text, "test")) == "((a_x:9,b:9):0.5,c:9);"
+
+
+def test_astrals_full_annotations_are_one_label():
+    assert parse_newick("((a,b)'[q1=0.9;q2=0.1]':0.5,c,d);", "test").lengths[2] == 0.5
+
+
+def test_a_file_of_trees_may_wrap_them(save):
+    assert [text for text, _ in tree_texts(save("(a,b);\n\n(a,\nc);\n(b,c)"))] == ["(a,b);", "(a, c);", "(b,c)"]
+
+
+def test_a_folder_is_listed_in_natural_order_without_hidden_files(tmp_path):
+    for name in ("L10.fa", "L2.FA.gz", "._L2.fa", "L1.fa.fai", "notes.txt"):
+        (tmp_path / name).touch()
+    (tmp_path / "sub.fa").mkdir()
+    assert [path.name for path in files_in(tmp_path, [".fa"])] == ["L2.FA.gz", "L10.fa"]
+
+
+@pytest.mark.parametrize("way", RESAVED)
+def test_a_file_of_names(save, way):
+    assert read_names(save(RESAVED[way]("# targets\nMus musculus\nrat\n"))) == ["Mus musculus", "rat"]
+
+
 def test_names_that_differ_in_case_or_are_numbers_stay_apart():
     assert parse_newick("((a,A),(2,1))", "test").tip_names() == ["a", "A", "2", "1"]
 
@@ -87,18 +144,25 @@ def test_the_deepest_allowed_tree_loads_and_a_larger_one_is_refused():
 
 
 @pytest.mark.parametrize("way", [*RESAVED, "gzip"])
-def test_fasta_gives_sets_of_bases_in_the_trees_order(save, way):
+def test_fasta_gives_sets_of_bases_and_marks_gaps_and_case(save, way):
     text = ">stranger\nAAAAAAAA\n> B a description\nacgu\nRYnN\n>A\nAC-? *BVX\n"
     path = save(gzip.compress(text.encode()) if way == "gzip" else RESAVED[way](text))
-    expected = [[1, 2, 15, 15, 15, 14, 7, 15], [1, 2, 4, 8, 5, 10, 15, 15], [15] * 8]
-    assert read_alignment(path, ["A", "B", "absent"]).tolist() == expected
+    lower = [code | LOWER_CASE for code in (1, 2, 4, 8)]
+    expected = {"stranger": [], "B": [*lower, 5, 10, 15, 15], "A": [1, 2, GAP, 15, 15, 14, 7, 15]}
+    assert {name: list(codes) for name, codes in read_sequences(path, ["A", "B", "absent"])} == expected
+
+
+def test_a_header_is_a_tip_whole_with_underscores_or_by_its_first_word(save):
+    path = save(">Mus musculus\nA\n>  Mus  spretus \nA\n>Mus caroli\nA\n")
+    tips = ["Mus musculus", "Mus_spretus", "Mus"]
+    assert [name for name, _ in read_sequences(path, tips)] == tips
 
 
 def test_every_set_of_bases_survives_fasta(tmp_path):
     alignment = np.arange(1, 16, dtype=np.uint8)[None]
     write_alignment(tmp_path / "all.fa", ["a name"], alignment)
     assert (tmp_path / "all.fa").read_text() == ">a name\nACMGRSVTWYHKDB-\n"
-    assert (read_alignment(tmp_path / "all.fa", ["a name"]) == alignment).all()
+    assert list(read_sequences(tmp_path / "all.fa", ["a name"])) == [("a name", bytes([*range(1, 15), GAP]))]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +170,7 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
     [
         (">human\nACG\n>mouse\nAC\n", "mouse has 2 columns, and human has 3"),
         (">human\nACG\n>human\nACG\n", "two sequences named human"),
-        (">Human\nACG\n", "nearest to 'Human' are human"),
+        (">human\nMEEPQSDPSVEPPLSQ\n", "human is not DNA, from column 2"),
         ("", "found no sequences"),
         ("2 3\nhuman ACG\nmouse ACG\n", "found no sequences"),
         (gzip.compress(b">human\n" + b"ACGT" * 1000)[:-12], "cannot be read"),
@@ -116,7 +180,7 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
 )
 def test_a_bad_fasta_is_refused(save, content, message):
     with pytest.raises(InputError, match=message):
-        read_alignment(save(content), ["human", "mouse"])
+        list(read_sequences(save(content), ["human", "mouse"]))
 
 
 @pytest.mark.parametrize("way", RESAVED)
@@ -132,13 +196,68 @@ def test_a_bad_fasta_is_refused(save, content, message):
     ],
 )
 def test_bed_starts_order_and_names_are_honoured(save, way, text, names):
-    assert read_bed(save(RESAVED[way](text)), 9) == [(names[0], 5, 9), (names[1], 0, 7)]
+    regions = read_regions(save(RESAVED[way](text)))
+    assert (regions.names, regions.starts.tolist(), regions.ends.tolist()) == (names, [5, 0], [9, 7])
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("chr1 5 9\nchr2 0 7\n", ["chr1:5-9", "chr2:0-7"]),
+        ("chr1 5 9 lod=9\nchr2 5 9 lod=9\n", ["lod=9:chr1:5-9", "lod=9:chr2:5-9"]),
+        ("1 5 9 0\n2 0 7 0\n", ["0:1:5-9", "0:2:0-7"]),
+    ],
+)
+def test_in_genome_coordinates_a_chromosome_is_never_a_locus_name(save, text, names):
+    assert read_regions(save(text), is_genomic=True).names == names
+
+
+WORDS = st.text("abXY_.:-é7", min_size=1, max_size=6).map("n{}".format)
+
+
+@given(
+    st.dictionaries(WORDS, st.tuples(WORDS, st.integers(0, 10**12), st.integers(0, 10**4)), min_size=1),
+    st.sampled_from(["\t", " ", "   ", " \t"]),
+    st.sampled_from(list(RESAVED)),
+    st.sampled_from([[], ["0", "+"]]),
+)
+def test_any_bed_reads_back(tmp_path_factory, loci, gap, way, extra):
+    rows = [(chromosome, start, start + size, name) for name, (chromosome, start, size) in loci.items()]
+    path = tmp_path_factory.getbasetemp() / "any.bed"
+    path.write_bytes(RESAVED[way]("".join(gap.join(map(str, [*row, *extra])) + "\n" for row in rows)))
+    found = read_regions(path, is_genomic=True)
+    assert list(zip(found.chromosomes, found.starts, found.ends, found.names, strict=True)) == rows
+
+
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (read_mod, MOD),
+        (read_mod_thetas, MOD.replace("0.035", "0.035#0").replace("divers:0.03", "divers:0.03#0.01")),
+        (read_regions, "track x\nchr1\t0\t10\ta\nchr1\t5\t12\tb\n"),
+        (read_model_table, "chr1\ta.mod\n*\ta.mod\n"),
+        (read_tree, "#NEXUS\nbegin trees;\ntranslate 1 a, 2 b, 3 c;\ntree mpest [-1] = ((1:9,2:9):1,3:9);\nend;\n"),
+    ],
+    ids=["mod", "thetas", "bed", "table", "nexus"],
+)
+@given(data=st.data())
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, read, text, data):
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "a.mod").touch()
+    start = data.draw(st.integers(0, len(text)))
+    patch = data.draw(st.text("():,;#'[ \t\n-.e09A\0²", max_size=3))
+    (folder / "damaged").write_text(text[:start] + patch + text[start + data.draw(st.integers(0, 9)) :])
+    try:
+        read(folder / "damaged")
+    except InputError as error:
+        assert str(error).startswith(str(folder / "damaged"))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\t0\t5\nb\t5\t11\n", "line 2: the range 5-11 .* 10 columns"),
+        ("chr6\tgencode\tCDS\t10\t20\t.\t+\t.\tx\n", "looks like GFF"),
+        ("a\t0\t" + "9" * 5000, "line 1: expected"),
         ("a\t6\t5\n", "line 1: the range 6-5"),
         ("a\t-1\t5\n", "line 1: expected"),
         ("a,0,5\n", "line 1: expected"),
@@ -149,7 +268,7 @@ def test_bed_starts_order_and_names_are_honoured(save, way, text, names):
 )
 def test_a_bad_bed_is_refused(save, content, message):
     with pytest.raises(InputError, match=message):
-        read_bed(save(content), 10)
+        read_regions(save(content))
 
 
 def test_tables_mark_what_is_missing_and_keep_text_from_being_a_formula(tmp_path):

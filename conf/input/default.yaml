@@ -6,8 +6,6 @@ input:
   reference: null     # MAF: the species that the bed refers to; by default, that of the first row
   softmask: false     # true reads lower case as missing data
   deleted_share: 0.8  # a species has lost an element if over this share of it is '-'
-theta:
-  loci: 5000          # the most alignments to estimate thetas from
 adaptive:
   scf_cutoff: 0.5     # a locus takes gt if its mean site concordance factor is below this
   low_share: null     # or, if set: if at least this share of its branches are below the cutoff

@@ -54,6 +54,9 @@ class Options:
             raise self._refusal(key, f"a whole number from {lowest:,} to {highest:,}")
         return self.get(key)
 
+    def optional_whole(self, key: str, lowest: int, highest: int) -> int | None:
+        return None if self.get(key) is None else self.whole(key, lowest, highest)
+
     def number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float:
         if type(self.get(key)) not in (int, float) or not lowest <= self.get(key) <= highest:
             raise self._refusal(key, f"a number from {lowest:g} to {highest:g}")
@@ -66,6 +69,9 @@ class Options:
         if not isinstance(self.get(key), str | int):
             raise self._refusal(key, "a path")
         return Path(str(self.get(key))).expanduser()
+
+    def optional_path(self, key: str) -> Path | None:
+        return None if self.get(key) is None else self.path(key)
 
     def file(self, key: str) -> Path:
         if not self.path(key).is_file():

@@ -92,14 +92,6 @@ def _is_number(text: str) -> bool:
     return text.replace(".", "", 1).isdecimal()
 
 
-def read_bed(path: Path, columns: int) -> list[Region]:
-    names, _, starts, ends, lines = read_regions(path)
-    for line, start, end in zip(lines, starts, ends, strict=True):
-        if end > columns:
-            raise InputError(f"{path}, line {line}: the range {start}-{end} is outside the {columns} columns.")
-    return list(map(Region, names, starts.tolist(), ends.tolist()))
-
-
 def write_bed(path: Path, regions: Iterable[Region]) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(f"{name}\t{start}\t{end}\t{name}\n" for name, start, end in regions)

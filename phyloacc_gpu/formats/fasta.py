@@ -1,7 +1,6 @@
 """Alignments in FASTA format, plain or gzipped."""
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
@@ -10,11 +9,9 @@ import numpy as np
 from Bio.SeqIO.FastaIO import SimpleFastaParser
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.model.locus import GAP, INVALID, LOWER_CASE, MISSING
-
-log = logging.getLogger(__name__)
 
 _BUFFERED_BASES = 2**24
 _SYMBOLS = b"?ACMGRSVTWYHKDB-"
@@ -76,47 +73,6 @@ def read_sequences(path: Path, tips: Container[str]) -> Iterator[tuple[str, byte
 def _name(header: str, tips: Container[str]) -> str:
     words = header.split() or [""]
     return next((name for name in (" ".join(words), "_".join(words)) if name in tips), words[0])
-
-
-def read_alignment(path: Path, species: Sequence[str]) -> NDArray[np.uint8]:
-    """A row of base sets per species. A species that the file lacks is all missing data."""
-    row_of = {name: row for row, name in enumerate(species)}
-    alignment = np.empty((len(species), 0), np.uint8)
-    found: list[str] = []
-    strangers: list[str] = []
-    for header, text in _records(path):
-        header = header.strip()
-        name = header if header in row_of else next(iter(header.split()), "")
-        if name not in row_of:
-            strangers.append(header)
-            continue
-        bases = np.frombuffer(text.encode().translate(_ENCODING, delete=b" \t"), np.uint8)
-        if name in found:
-            raise InputError(f"{path}: there are two sequences named {name}. Keep one for each species.")
-        if not found:
-            alignment = np.full((len(species), len(bases)), MISSING, np.uint8)
-        if len(bases) != alignment.shape[1]:
-            raise InputError(
-                f"{path}: {name} has {len(bases):,} columns, and {found[0]} has {alignment.shape[1]:,}. "
-                "Give aligned sequences, all of one length."
-            )
-        alignment[row_of[name]] = bases
-        found.append(name)
-
-    if not found and not strangers:
-        raise InputError(f"{path}: found no sequences. Give a FASTA file, in which each starts with a '>name' line.")
-    if not found:
-        raise InputError(
-            f"{path}: no sequence is named like a tip of the model's tree. The tips nearest to "
-            f"'{strangers[0][:80]}' are {nearest(strangers[0][:80], species)}. Use the same names in both files."
-        )
-    for names, problem in (
-        (strangers, "sequences are not in the tree, and are left out"),
-        ([name for name in species if name not in found], "species of the tree have no sequence, and count as missing"),
-    ):
-        if names:
-            log.warning("%s: %d %s: %s", path, len(names), problem, ", ".join(names[:10]) + ", ..." * (len(names) > 10))
-    return alignment
 
 
 def _records(path: Path) -> Iterator[tuple[str, str]]:

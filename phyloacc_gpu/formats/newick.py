@@ -3,25 +3,42 @@
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.text import read_lines, read_text
 from phyloacc_gpu.model.tree import Tree
 
 MAX_TIPS = 10_000
+TREE_SUFFIXES = (".tre", ".tree", ".treefile", ".nwk", ".newick", ".nh")
+
+_MP_EST_RESULT = re.compile(r"^[ \t]*tree mpest\b", re.MULTILINE)
+_MP_EST_ROUND = re.compile(r"^[ \t]*tree (?!mpest\b).*", re.MULTILINE)
+
+
+def read_tree(path: Path) -> Tree:
+    return parse_newick(read_text(path), str(path))
 
 
 def parse_newick(text: str, source: str) -> Tree:
+    """One tree, which may also be in NEXUS. Of the many that MP-EST writes as it goes, its result is taken."""
     import dendropy  # slow to import, and writing trees does not need it
 
-    if max(text.count(","), text.count("(") // 2) >= MAX_TIPS:
+    text = text.strip()
+    is_nexus = text[:6].upper() == "#NEXUS"
+    if is_nexus and _MP_EST_RESULT.search(text):
+        text = _MP_EST_ROUND.sub("", text)
+    if max(text.count(",") // (1 + is_nexus), text.count("(") // 2) >= MAX_TIPS:
         raise InputError(f"{source}: expected one tree of at most {MAX_TIPS:,} tips. Prune it, or keep one tree.")
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 3 * MAX_TIPS))  # DendroPy recurses once per level
     try:
         trees = dendropy.TreeList.get(
-            data=text.strip().removesuffix(";") + ";",
-            schema="newick",
+            data=text.removesuffix(";") + ";",
+            schema="nexus" if is_nexus else "newick",
             preserve_underscores=True,
-            suppress_leaf_node_taxa=True,
+            suppress_leaf_node_taxa=not is_nexus,
+            extract_comment_metadata=False,
         )
     except dendropy.utility.error.DataParseError as error:
         raise InputError(
@@ -35,7 +52,7 @@ def parse_newick(text: str, source: str) -> Tree:
     index = {node: position for position, node in enumerate(nodes)}
     tree = Tree(
         parents=[index.get(node.parent_node, -1) for node in nodes],
-        labels=[node.label for node in nodes],
+        labels=[node.taxon.label if node.taxon else node.label for node in nodes],
         lengths=[node.edge.length for node in nodes],
     )
     for name, uses in Counter(tree.tip_names()).items():
@@ -43,6 +60,18 @@ def parse_newick(text: str, source: str) -> Tree:
             fault = f"the tip '{name}' {uses} times" if name else "a tip without a name"
             raise InputError(f"{source}: the tree has {fault}. Give each tip a name of its own.")
     return tree
+
+
+def tree_texts(path: Path) -> Iterator[tuple[str, str]]:
+    """The text and the place of each tree in a file of many, each of which ends a line with its semicolon."""
+    lines: list[str] = []
+    for number, line in read_lines(path):
+        lines.append(line)
+        if line.endswith(";"):
+            yield " ".join(lines), f"{path}, line {number}"
+            lines = []
+    if lines:
+        yield " ".join(lines), f"{path}, last line"
 
 
 def format_newick(tree: Tree) -> str:

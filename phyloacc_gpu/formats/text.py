@@ -1,9 +1,11 @@
 """Reading text files, plain or compressed."""
 
 import contextlib
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import Any, BinaryIO, Literal, TextIO
 
 from xopen import xopen
 
@@ -14,11 +16,20 @@ MAX_TEXT = 100_000_000
 """The most characters in a file that is read whole: a model, a tree or a list of names."""
 
 
+def open_text(path: Path) -> contextlib.AbstractContextManager[TextIO]:
+    """Every kind of line end reads as a newline."""
+    return _opened(path, "rt")
+
+
+def open_bytes(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
+    return _opened(path, "rb")
+
+
 @contextlib.contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Every kind of line end reads as a newline. The body should only read, since its errors blame the file."""
+def _opened(path: Path, mode: Literal["rt", "rb"]) -> Iterator[Any]:
+    """The body should only read, since its errors blame the file."""
     try:
-        with xopen(path, encoding="utf-8-sig", threads=0) as file:
+        with xopen(path, mode, encoding="utf-8-sig", threads=0) as file:
             yield file
     except InputError:
         raise
@@ -57,3 +68,15 @@ def read_names(path: Path) -> list[str]:
     if not names:
         raise InputError(f"{path}: found no names. Put one on each line.")
     return names
+
+
+def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """In natural order (L2 before L10), whether compressed or not. Hidden files and subfolders are left out."""
+    pattern = re.compile(rf"[^.].*({_either(suffixes)})({_either(COMPRESSED)})?", re.IGNORECASE)
+    names = [entry.name for entry in os.scandir(folder) if pattern.fullmatch(entry.name) and not entry.is_dir()]
+    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    return [folder / name for name in names]
+
+
+def _either(texts: Sequence[str]) -> str:
+    return "|".join(map(re.escape, texts))

@@ -16,6 +16,7 @@ class ModelOptions:
     gene_trees: Path | None = None
     theta_value: float | None = None
     theta_scale: float = 1.0
+    theta_loci: int = 5000
     targets: Sequence[str] = ()
     target_branches: Sequence[str] = ()
     outgroup: Sequence[str] = ()
@@ -54,6 +55,5 @@ class InputOptions(ModelOptions):
     reference: str | None = None
     softmask: bool = False
     deleted_share: float = 0.8
-    theta_loci: int = 5000
     filters: Filters = Filters()
     routing: Routing = Routing()

@@ -42,15 +42,14 @@ class Screened:
 
 
 class Screen:
-    """The masks have a flag per tip."""
+    def __init__(self, options: InputOptions, species: SpeciesTree) -> None:
+        self._options = options
+        self._is_target = species.clades([*options.targets, *options.target_branches], "species.targets")[species.tips]
+        self._is_conserved = ~self._is_target & ~species.clades(options.outgroup, "species.outgroup")[species.tips]
+        self._quartets = draw_quartets(species, options.routing.quartets, options.seed)
 
-    def __init__(
-        self, options: InputOptions, species: SpeciesTree, is_target: NDArray[np.bool_], is_conserved: NDArray[np.bool_]
-    ) -> None:
-        self._options, self._is_target, self._is_conserved = options, is_target, is_conserved
-        self.quartets = draw_quartets(species, options.routing.quartets, options.seed)
-
-    def __call__(self, name: str, codes: NDArray[np.uint8]) -> Screened:
+    def __call__(self, name: str, codes: NDArray[np.uint8], fault: str | None = None) -> Screened:
+        """`fault` is why the locus could not be read, if so."""
         options = self._options
         if options.softmask:
             codes[codes >= LOWER_CASE] = MISSING
@@ -59,15 +58,15 @@ class Screen:
             codes = np.compress(counts.unknown_by_site / len(codes) <= options.filters.trim_columns, codes, axis=1)
             counts = count_codes(codes)
         tips, sites = codes.shape
-        locus = Locus(name, codes & np.uint8(MISSING), counts.gaps_by_tip / max(sites, 1) > options.deleted_share)
-        assert locus.deleted is not None
-        scf = site_concordance(locus.bases, self.quartets)
+        deleted = counts.gaps_by_tip / max(sites, 1) > options.deleted_share
+        locus = Locus(name, codes & np.uint8(MISSING), deleted)
+        scf = site_concordance(locus.bases, self._quartets)
         defined = scf[scf >= 0]
         statistics = Statistics(
             sites,
             counts.species,
             int(np.count_nonzero(counts.unknown_by_tip[self._is_target] < sites)),
-            int(np.count_nonzero(locus.deleted)),
+            int(np.count_nonzero(deleted)),
             counts.variable_sites,
             counts.informative_sites,
             _share(counts.g_or_c, counts.single_bases),
@@ -78,7 +77,7 @@ class Screen:
             _share(math.fsum(defined.tolist()), len(defined)),
             _share(int(np.count_nonzero(defined < options.routing.scf_cutoff)), len(defined)),
         )
-        skip = self._reason_to_skip(statistics, counts, locus.deleted)
+        skip = fault or self._reason_to_skip(statistics, counts, deleted)
         return Screened(locus, statistics, scf, skip, self._mode(statistics))
 
     def _reason_to_skip(self, statistics: Statistics, counts: Counts, deleted: NDArray[np.bool_]) -> str | None:

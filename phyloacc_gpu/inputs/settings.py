@@ -3,7 +3,10 @@
 import dataclasses
 from typing import Any
 
-from phyloacc_gpu.inputs.options import ModelOptions
+from phyloacc_gpu.formats.mod import read_model_table
+from phyloacc_gpu.inputs.alignments import alignment_files
+from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
+from phyloacc_gpu.inputs.thetas import gene_tree_files
 from phyloacc_gpu.provenance import dotted
 
 _KEYS = {
@@ -26,4 +29,10 @@ def settings(options: ModelOptions) -> dict[str, Any]:
     values = dict(
         dotted({_KEYS.get(name, f"input.{name}"): value for name, value in dataclasses.asdict(options).items()})
     )
+    if isinstance(options, InputOptions) and options.alignment.is_dir():
+        values["input.alignment"] = alignment_files(options.alignment)
+    if options.gene_trees and options.gene_trees.is_dir():
+        values["input.gene_trees"] = gene_tree_files(options.gene_trees)
+    if table := read_model_table(options.model):
+        values["input.model"] = [options.model, *dict.fromkeys(table.values())]
     return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}

@@ -1,7 +1,6 @@
 """Simulated loci with known truth, written as inputs for a run."""
 
 import itertools
-import json
 import logging
 import shutil
 from collections.abc import Iterator
@@ -12,20 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing, require_absent, write_text
+from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.bed import MAX_LOCI, Region, write_bed
 from phyloacc_gpu.formats.fasta import writing_columns
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.table import Cell, write_table
-from phyloacc_gpu.formats.text import read_text
-from phyloacc_gpu.inputs.models import load_problem
+from phyloacc_gpu.inputs.messages import progress
+from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
+from phyloacc_gpu.inputs.outputs import is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
+from phyloacc_gpu.inputs.thetas import find_thetas
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.simulation import States, draw_states, scenario_states, simulate_locus
-from phyloacc_gpu.provenance import identity_of, require_same
+from phyloacc_gpu.provenance import identity_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,10 @@ class Simulated:
 def simulate(options: ModelOptions, design: Design, out: Path, overwrite: bool = False) -> Simulated:
     if options.mode not in ("gt", "st"):
         raise InputError(f"mode={options.mode}: expected gt or st, to simulate under.")
-    problem = load_problem(options)
+    models = read_models(options)
+    if models.paths != [options.model]:
+        raise InputError(f"{options.model} is a table of models. Give one of them to simulate under.")
+    (problem,) = models.problems if options.mode == "st" else find_thetas(options, models).problems(models)
     random = np.random.default_rng(options.seed)
     lengths = _lengths(design, len(problem.species.tips), random)
     scenarios = _scenarios(design, problem, random)
@@ -67,19 +71,12 @@ def simulate(options: ModelOptions, design: Design, out: Path, overwrite: bool =
     pairs = ((files.model, options.model), (tree, options.coalescent_tree))
     copies = {copy: path for copy, path in pairs if copy and path and not (copy.exists() and copy.samefile(path))}
     record, wanted = out / "simulation.json", identity_of(settings(options) | vars(design))
-    if not overwrite:
-        outputs = (files.alignment, files.bed, files.truth)
-        if record.exists() and all(path.exists() for path in outputs):
-            require_same(json.loads(read_text(record)), wanted, record)
-            log.info("%s holds this simulation already.", out)
-            return files
-        require_absent(*outputs, *copies)
-
-    record.unlink(missing_ok=True)
+    if is_done(record, wanted, [files.alignment, files.bed, files.truth, *copies], overwrite):
+        return files
     _write_loci(problem, lengths, scenarios, random, files)
     for copy, path in copies.items():
         shutil.copyfile(path, copy)
-    write_text(record, json.dumps(wanted, indent=2) + "\n")
+    mark_done(record, wanted)
     log.info("Wrote %s loci to %s", f"{len(lengths):,}", out)
     return files
 
@@ -135,7 +132,7 @@ def _write_loci(
 
     with replacing(files.alignment) as fasta, replacing(files.bed) as bed, replacing(files.truth) as table:
         with writing_columns(fasta, problem.species.tip_names, int(lengths.sum())) as append:
-            write_table(table, map(truth, regions(), scenarios))
+            write_table(table, map(truth, regions(), progress("Simulating", scenarios)))
         write_bed(bed, regions())
 
 

@@ -9,16 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.model.tree import Tree, tree_from_parents
+from phyloacc_gpu.model.tree import Tree, bits_of, tree_from_parents
 
 
 @dataclass(frozen=True)
 class SpeciesTree:
-    """Branches are named by the node under them and numbered in post-order, so a clade is a range."""
+    """Branches are named by the node under them and numbered in post-order, so a clade is a range.
+
+    `added` are the branches of length 0 that stand for a polytomy.
+    """
 
     names: list[str]
     parents: NDArray[np.int64]
     lengths: NDArray[np.float64]
+    added: tuple[int, ...] = ()
 
     @property
     def root(self) -> int:
@@ -62,9 +66,7 @@ class SpeciesTree:
         return np.asarray(running[1:] - running[self.clade_starts])
 
     def branch(self, name: str, option: str) -> int:
-        if name not in self.names:
-            raise InputError(f"{option}: the tree has no '{name}'. The nearest names are {nearest(name, self.names)}.")
-        return self.names.index(name)
+        return _index(name, self.names, option)
 
     def clades(self, names: Sequence[str], option: str) -> NDArray[np.bool_]:
         """Flag the named branches and all below them."""
@@ -76,24 +78,58 @@ class SpeciesTree:
 
 
 def species_tree(tree: Tree, outgroup: Sequence[str], source: str) -> SpeciesTree:
-    """Check a tree from `source`, root it on the outgroup if it has three children at the root, and name its nodes."""
-    children = tree.children()
-    root = len(children) - 1
-    if len(children) < 3:
+    """Check a tree from `source`, root it on the outgroup if it is unrooted, make it binary, and name its nodes."""
+    if len(tree.tip_names()) < 2:
         raise InputError(f"{source}: the tree needs at least two species.")
-    for node, below in enumerate(children):
-        length = tree.lengths[node]
-        place = f"{source}: in the tree, {_describe(tree, node)}"
-        if len(below) not in ((2, 3) if node == root else (0, 2)):
-            raise InputError(f"{place} has {len(below)} children. Resolve it into two, with lengths of 0 if need be.")
-        if node != root and (length is None or not 0 <= length < np.inf):
-            raise InputError(f"{place} has the length {length}. Every branch needs a length of 0 or more.")
-    if len(children[root]) == 3:
-        tree = _root_above(tree, _outgroup_node(tree, outgroup, source))
+    tips_below = tree.clades(bits_of(tree.tip_names()))
+    for node, length in enumerate(tree.lengths):
+        if tips_below[node] != tips_below[-1] and (length is None or not 0 <= length < np.inf):
+            raise InputError(
+                f"{source}: in the tree, {_describe(tree, node)} has the length {length}. "
+                "Every branch needs a length of 0 or more."
+            )
+    tree = _without_knuckles(tree)
+    if len(tree.children()[-1]) > 2:
+        tree = _rooted(tree, outgroup, source)
+    tree = _resolved(tree)
     lengths = [length or 0.0 for length in tree.lengths[:-1]]
     if not any(lengths):
         raise InputError(f"{source}: every branch of the tree has length 0. Give lengths in substitutions per site.")
-    return SpeciesTree(_branch_names(tree), np.array(tree.parents), np.array([*lengths, 0.0]))
+    added = tuple(node for node, length in enumerate(tree.lengths[:-1]) if length is None)
+    return SpeciesTree(_branch_names(tree), np.array(tree.parents), np.array([*lengths, 0.0]), added)
+
+
+def _without_knuckles(tree: Tree) -> Tree:
+    """A node with one child, as pruning leaves it, becomes part of its child's branch."""
+    children, parents, lengths = tree.children(), list(tree.parents), list(tree.lengths)
+    for node in reversed(range(len(parents))):
+        if len(children[node]) == 1:
+            (child,) = children[node]
+            parents[child], lengths[child] = parents[node], (lengths[child] or 0.0) + (lengths[node] or 0.0)
+    kept = [node for node, below in enumerate(children) if len(below) != 1]
+    rank = {-1: -1} | {node: position for position, node in enumerate(kept)}
+    return Tree(
+        [rank[parents[node]] for node in kept], [tree.labels[node] for node in kept], [lengths[node] for node in kept]
+    )
+
+
+def _resolved(tree: Tree) -> Tree:
+    """Join a polytomy's children in the order of their names, so that the file's order does not matter.
+
+    The new nodes have no length.
+    """
+    parents, lengths = list(tree.parents), list(tree.lengths)
+    least_names: list[str] = []
+    for node, below in enumerate(tree.children()):
+        least_names.append(min((least_names[child] for child in below), default=tree.labels[node] or ""))
+        if len(below) > 2:
+            joined, *middle, _ = sorted(below, key=least_names.__getitem__)
+            for child in middle:
+                parents[joined] = parents[child] = len(parents)
+                joined = len(parents)
+                parents.append(node)
+                lengths.append(None)
+    return tree_from_parents(parents, tree.labels, lengths)
 
 
 def _describe(tree: Tree, node: int) -> str:
@@ -123,24 +159,35 @@ def _branch_names(tree: Tree) -> list[str]:
     return names
 
 
-def _outgroup_node(tree: Tree, outgroup: Sequence[str], source: str) -> int:
-    """The node whose edge parts the outgroup from all other species."""
-    clades = tree.clades({name: 1 << index for index, name in enumerate(tree.tip_names())})
+def _rooted(tree: Tree, outgroup: Sequence[str], source: str) -> Tree:
+    """Root the tree on the edge that parts the outgroup from all other species."""
+    clades, names = tree.clades(bits_of(tree.tip_names())), _branch_names(tree)
     wanted = 0
-    for label, clade in zip(tree.labels, clades, strict=True):
-        if label in outgroup:
-            wanted |= clade
+    for name in outgroup:
+        wanted |= clades[_index(name, names, "species.outgroup")]
     for node, clade in enumerate(clades[:-1]):
         if wanted in (clade, clades[-1] ^ clade):
-            return node
+            return _root_above(tree, node)
+    for node, below in enumerate(tree.children()):  # the edge may be hidden in a polytomy
+        for side in (wanted, clades[-1] ^ wanted):
+            inside = {child for child in below if clades[child] & side}
+            if 0 < side == sum(clades[child] for child in inside) < clades[-1]:
+                parents = [len(clades) if child in inside else parent for child, parent in enumerate(tree.parents)]
+                return _root_above(Tree([*parents, node], [*tree.labels, None], [*tree.lengths, 0.0]), len(clades))
     raise InputError(
-        f"{source}: the tree has three children at its root, and species.outgroup does not say where to root it. "
-        "Set species.outgroup to the species on one side of a branch, or give a rooted tree."
+        f"{source}: the tree has {len(tree.children()[-1])} children at its root, and species.outgroup does not say "
+        "where to root it. Set species.outgroup to the species on one side of a branch, or give a rooted tree."
     )
 
 
+def _index(name: str, names: list[str], option: str) -> int:
+    if name not in names:
+        raise InputError(f"{option}: the tree has no '{name}'. The nearest names are {nearest(name, names)}.")
+    return names.index(name)
+
+
 def _root_above(tree: Tree, node: int) -> Tree:
-    """Put a new root midway along the edge above `node`."""
+    """Put a new root midway along the edge above `node`. The nodes may be in any order."""
     parents, labels, lengths = [*tree.parents, -1], list(tree.labels), [*tree.lengths, None]
     root = len(tree.parents)
     half = (tree.lengths[node] or 0.0) / 2

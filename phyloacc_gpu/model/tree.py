@@ -32,6 +32,10 @@ class Tree:
         return clades
 
 
+def bits_of(names: Sequence[str]) -> dict[str, int]:
+    return {name: 1 << index for index, name in enumerate(names)}
+
+
 def tree_from_parents(parents: Sequence[int], labels: Sequence[str | None], lengths: Sequence[float | None]) -> Tree:
     """Put nodes of any order into post-order. The root's parent is -1. Nodes beyond the labels get none."""
     children: dict[int, list[int]] = {node: [] for node in range(-1, len(parents))}

@@ -1,0 +1,110 @@
+"""Opening `input.alignment`, whatever its form."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.formats.text import files_in, open_text, plain_name
+from phyloacc_gpu.inputs.cache import cached, fingerprint
+from phyloacc_gpu.inputs.concatenated import pack_concatenated
+from phyloacc_gpu.inputs.folder import pack_folder
+from phyloacc_gpu.inputs.genome import pack_genome
+from phyloacc_gpu.inputs.messages import some
+from phyloacc_gpu.inputs.options import InputOptions
+from phyloacc_gpu.inputs.packed import Index, PackedAlignments, load_index
+from phyloacc_gpu.model.species_tree import SpeciesTree
+
+log = logging.getLogger(__name__)
+
+FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".fsa", ".afa", ".mfa", ".aln")
+MAF_SUFFIX = ".maf"
+
+
+def alignment_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    suffixes = (*FASTA_SUFFIXES, MAF_SUFFIX)
+    if not (paths := files_in(path, suffixes)):
+        raise InputError(f"{path}: no file in this folder ends in {', '.join(suffixes)}. Subfolders are not searched.")
+    return paths
+
+
+def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) -> PackedAlignments:
+    paths, bed, tips = alignment_files(options.alignment), options.bed, species.tip_names
+
+    def pack(folder: Path) -> Index:
+        if _is_maf(options.alignment, paths):
+            if bed is None:
+                raise InputError(f"{options.alignment} is MAF. Give the elements' genome coordinates with input.bed.")
+            return pack_genome(paths, bed, options.reference, tips, folder)
+        if options.alignment.is_dir():
+            return pack_folder(paths, bed, tips, folder)
+        return pack_concatenated(options.alignment, bed, tips, folder)
+
+    key = fingerprint([*paths, *filter(None, [bed])], tips, options.reference, options.alignment.is_dir())
+    folder = cached(cache / f"alignments-{key}", lambda into: pack(into).save(into))
+    index = load_index(folder)
+    _require_species(index, options, species)
+    return PackedAlignments(folder, index, len(tips))
+
+
+def _is_maf(alignment: Path, paths: Sequence[Path]) -> bool:
+    """A folder's files are told by their suffixes, and a single file by its start."""
+    if not alignment.is_dir():
+        with open_text(alignment) as file:
+            return bool(re.search(r"^##maf|^\s*a\b.*\n\s*s\s", file.read(2**16), re.MULTILINE))
+    kinds = {plain_name(path).suffix.lower() == MAF_SUFFIX for path in paths}
+    if len(kinds) > 1:
+        raise InputError(f"{alignment}: this folder holds both MAF and FASTA files. Give a folder with one kind.")
+    return kinds.pop()
+
+
+def _require_species(index: Index, options: InputOptions, species: SpeciesTree) -> None:
+    found, tips = index.sequences, species.tip_names
+    if found.keys().isdisjoint(tips):
+        stranger = next(iter(found))[:80]
+        raise InputError(
+            f"{options.alignment}: no sequence is named like a tip of the model's tree. The tips nearest to "
+            f"'{stranger}' are {nearest(stranger, tips)}. Use the same names in both files."
+        )
+    for key, names in (("targets", options.targets), ("target_branches", options.target_branches)):
+        for name in names:
+            below = species.clades([name], key)[species.tips]
+            own = [tip for tip, is_below in zip(tips, below, strict=True) if is_below]
+            if found.keys().isdisjoint(own):
+                raise InputError(
+                    f"species.{key}: {options.alignment} has no sequence of {some(own)}. Its nearest names are "
+                    f"{nearest(own[0], found.keys() - tips or found)}. Use the same names, or leave out {name}."
+                )
+
+
+def report_coverage(index: Index, path: Path, tips: Sequence[str]) -> dict[str, Any]:
+    """Log what is absent or left out, and return the same as notes."""
+    loci = len(index.catalogue)
+    strangers = list(index.sequences.keys() - tips)
+    strangers.sort()
+    absent = [tip for tip in tips if not index.sequences.get(tip)]
+    faults = Counter(index.faults.values())
+    partial = [
+        f"{tip} ({count:,})"
+        for tip in tips
+        if (count := loci - faults.total() - index.sequences.get(tip, 0)) > 0 and tip not in absent
+    ]
+    for names, finding in (
+        (strangers, "sequences are not in the tree, and are left out"),
+        (absent, "species of the tree have no sequence, and count as missing"),
+        (partial, f"species are missing from some of the {loci:,} loci"),
+    ):
+        if names:
+            log.warning("%s: %d %s: %s", path, len(names), finding, some(names))
+    for status, count in faults.items():
+        log.warning("%s: %s of the %s loci are skipped as %s.", path, f"{count:,}", f"{loci:,}", status)
+    return {
+        "species_not_in_tree": strangers[:1000],
+        "species_without_sequence": absent,
+        "loci_with_species": {tip: index.sequences.get(tip, 0) for tip in tips},
+    }

@@ -1,0 +1,69 @@
+"""A folder with a FASTA file for each locus."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.formats.bed import read_regions
+from phyloacc_gpu.formats.fasta import AlignmentError, read_sequences
+from phyloacc_gpu.formats.text import plain_name
+from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
+from phyloacc_gpu.inputs.messages import progress
+from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
+from phyloacc_gpu.model.locus import MISSING
+
+log = logging.getLogger(__name__)
+
+_FAULTS_SHOWN = 10
+
+
+def pack_folder(paths: Sequence[Path], bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
+    """A file that cannot be read spoils only its own locus."""
+    names, lengths = [plain_name(path).stem for path in paths], np.zeros(len(paths), np.int64)
+    name, uses = Counter(names).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"{paths[0].parent}: {uses} files are named {name}, but for their suffixes. Keep one.")
+    catalogue = _with_coordinates(names, lengths, bed) if bed else without_coordinates(names, lengths)
+
+    is_tip = set(tips)
+    sequences: Counter[str] = Counter()
+    faults: dict[str, str] = {}
+    with (folder / CODES).open("wb") as file:
+        for locus, path in enumerate(progress("Reading FASTA", paths, " files")):
+            try:
+                found = dict(read_sequences(path, is_tip))
+            except InputError as error:
+                faults[names[locus]] = error.status if isinstance(error, AlignmentError) else "unreadable"
+                if len(faults) == len(paths):
+                    raise InputError(f"No file in {path.parent} can be read. The last is {error}") from error
+                if len(faults) <= _FAULTS_SHOWN:
+                    log.warning("Skipping %s", error)
+            else:
+                sequences.update(found.keys())
+                lengths[locus] = length = max(map(len, found.values()))
+                absent = bytes([MISSING]) * length
+                file.write(b"".join([found.get(tip, absent) for tip in tips]))
+    offsets = packed_offsets(lengths, len(tips))
+    return Index(catalogue, offsets, list(range(len(tips))), 0, sequences, catalogue.chromosomes, faults)
+
+
+def _with_coordinates(names: list[str], lengths: NDArray[np.int64], bed: Path) -> Catalogue:
+    regions = read_regions(bed, is_genomic=True)
+    line_of = {name: line for line, name in enumerate(regions.names)}
+    lines = [line_of.get(name, -1) for name in names]
+    if max(lines) < 0:
+        raise InputError(
+            f"{bed}: no name in its column 4 is that of a file. The nearest to '{names[0]}' are "
+            f"{nearest(names[0], regions.names)}. With a folder of FASTA files, a BED file only gives the loci's "
+            "genome coordinates, and may be left out."
+        )
+    if -1 in lines:
+        log.warning("%s lacks %s loci, which have no coordinates.", bed, f"{lines.count(-1):,}")
+    chromosomes = [regions.chromosomes[line] if line >= 0 else "" for line in lines]
+    starts, ends = (np.append(edges, -1)[lines] for edges in (regions.starts, regions.ends))
+    return Catalogue(names, lengths, chromosomes, starts, ends)

@@ -1,0 +1,153 @@
+"""The parts of MAF blocks that lie in elements: cut out as the blocks pass, and joined when all have been seen."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.formats.fasta import ENCODING
+from phyloacc_gpu.formats.maf import Piece
+from phyloacc_gpu.jit import entry_point, inlined
+from phyloacc_gpu.model.locus import GAP, MISSING
+
+FRAGMENT = np.dtype([("locus", "i4"), ("start", "i4"), ("end", "i4"), ("columns", "i4"), ("is_copy", "?")])
+"""The range of the reference that it covers is counted from the element's start. A copy is of the reference, in a
+block that another place in the reference leads. The codes lie column by column: each tip's, then the reference's."""
+
+_CODES = np.frombuffer(ENCODING, np.uint8).copy()
+_CODES[ord(".")] = MISSING  # hal2maf and UCSC's tools write it for bases that they lack
+_COMPLEMENTS = np.array([code & 0xF0 | int(f"{code & 15:04b}"[::-1], 2) for code in _CODES], np.uint8)
+_DASH, _CONTIGUOUS = b"-C"
+
+
+def cut_fragments(
+    piece: Piece, anchors: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64], tips: int
+) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """For each row of the reference, in order, and range of it: how many columns it has, and their codes."""
+    spans, misfit = _find_columns(piece.data, piece.rows, anchors, starts, ends)
+    if misfit >= 0:
+        raise piece.error(piece.rows["line"][misfit], "this row's size is not the number of its bases")
+    widths = spans[:, 1] - spans[:, 0]
+    codes = np.full((widths.sum(), tips + 1), MISSING, np.uint8)
+    _copy_columns(piece.data, piece.rows, anchors, spans, np.stack([_CODES, _COMPLEMENTS]), codes)
+    return widths, codes
+
+
+def join_fragments(fragments: NDArray[np.void], parts: list[bytes], tips: int) -> NDArray[np.uint8]:
+    """One element's fragments, sorted by their start and end, as a row of codes per tip."""
+    columns = np.frombuffer(b"".join(parts), np.uint8).reshape(-1, tips + 1)
+    if len(parts) > 1 and (fragments["start"][1:] < fragments["end"][:-1]).any():
+        columns = _without_overlaps(fragments, np.split(columns, np.cumsum(fragments["columns"])[:-1]))
+    return _by_tip(columns)
+
+
+def _without_overlaps(fragments: NDArray[np.void], parts: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """A base of the reference that is in several blocks takes one that it leads, and then the fullest."""
+
+    def rank(index: int) -> tuple[bool, float, bytes]:
+        return fragments["is_copy"][index], -(parts[index] & MISSING != MISSING).mean(), parts[index].tobytes()
+
+    is_taken = np.zeros(fragments["end"].max() + 1, bool)
+    kept, places = [], []
+    for index in sorted((index for index, part in enumerate(parts) if len(part)), key=rank):
+        start, end, is_base = fragments["start"][index], fragments["end"][index], parts[index][:, -1] != GAP
+        positions = start + np.cumsum(is_base) - is_base  # an insertion has that of the base after it
+        is_free = ~is_taken[np.minimum(positions, max(end - 1, start))]
+        is_taken[start:end] = True
+        kept.append(parts[index][is_free])
+        places.append((2 * positions + is_base)[is_free])
+    return np.concatenate(kept)[np.argsort(np.concatenate(places), kind="stable")]
+
+
+@entry_point
+def _by_tip(columns: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Insertions in species that the tree lacks are left out."""
+    tips = columns.shape[1] - 1
+    is_kept = columns[:, tips] != GAP
+    for column in np.flatnonzero(~is_kept):
+        for tip in range(tips):
+            is_kept[column] |= columns[column, tip] & MISSING != MISSING
+    kept = np.flatnonzero(is_kept)
+    codes = np.empty((tips, len(kept)), np.uint8)
+    for tip in range(tips):
+        for site in range(len(kept)):
+            codes[tip, site] = columns[kept[site], tip]
+    return codes
+
+
+@entry_point
+def _find_columns(
+    data: NDArray[np.uint8],
+    rows: NDArray[np.void],
+    anchors: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+) -> tuple[NDArray[np.int64], int]:
+    """Columns are counted along the forward strand. An element takes the insertions between its own bases.
+
+    Also returns the first row whose size is wrong, or -1.
+    """
+    spans = np.empty((len(anchors), 2), np.int64)
+    column_of_base = np.empty(0, np.int64)
+    for pair in range(len(anchors)):
+        row = rows[anchors[pair]]
+        text = data[row.text[0] : row.text[1]]
+        if pair == 0 or anchors[pair] != anchors[pair - 1]:
+            column_of_base = np.flatnonzero((text[::-1] if row.is_reversed else text[::1]) != _DASH)
+            if len(column_of_base) != row.size:
+                return spans, anchors[pair]
+        first, last = starts[pair] - row.start, ends[pair] - 1 - row.start
+        spans[pair, 0] = column_of_base[first] if first >= 0 else 0
+        spans[pair, 1] = column_of_base[last] + 1 if last < row.size else len(text)
+    return spans, -1
+
+
+@inlined
+def _matches(data: NDArray[np.uint8], one: int, other: int, count: int) -> int:
+    same = 0
+    for column in range(count):
+        same += data[one + column] != _DASH and data[one + column] | 32 == data[other + column] | 32
+    return same
+
+
+@entry_point
+def _copy_columns(
+    data: NDArray[np.uint8],
+    rows: NDArray[np.void],
+    anchors: NDArray[np.int64],
+    spans: NDArray[np.int64],
+    tables: NDArray[np.uint8],
+    codes: NDArray[np.uint8],
+) -> None:
+    """Of several rows of one species, that most like the reference is taken, since the others may be paralogs."""
+    tips, done = codes.shape[1] - 1, 0
+    chosen = np.empty(tips + 1, np.int64)
+    for pair in range(len(anchors)):
+        anchor = rows[anchors[pair]]
+        width = spans[pair, 1] - spans[pair, 0]
+        skip = anchor.text[1] - anchor.text[0] - spans[pair, 1] if anchor.is_reversed else spans[pair, 0]
+        chosen[:] = -1
+        index = anchor.first
+        while index < len(rows) and rows[index].first == anchor.first:
+            row = rows[index]
+            if 0 <= row.species < tips and row.species != anchor.species:
+                rival = chosen[row.species]
+                if rival < 0 or not rows[rival].has_bases:
+                    chosen[row.species] = index
+                elif row.has_bases:
+                    new = _matches(data, anchor.text[0] + skip, row.text[0] + skip, width)
+                    if new > _matches(data, anchor.text[0] + skip, rows[rival].text[0] + skip, width):
+                        chosen[row.species] = index
+            index += 1
+        chosen[anchor.species] = chosen[tips] = anchors[pair]
+
+        table = tables[int(anchor.is_reversed)]
+        first, step = (done + width - 1, -1) if anchor.is_reversed else (done, 1)
+        for tip in range(tips + 1):
+            if chosen[tip] >= 0:
+                row = rows[chosen[tip]]
+                if row.has_bases:
+                    for column in range(width):
+                        codes[first + step * column, tip] = table[data[row.text[0] + skip + column]]
+                elif data[row.text[0]] == _CONTIGUOUS:  # the bases on either side are neighbours: a deletion
+                    for column in range(width):
+                        codes[done + column, tip] = GAP
+        done += width

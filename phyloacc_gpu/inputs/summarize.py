@@ -1,0 +1,142 @@
+"""A look at the inputs before a run: what each locus, species and branch holds, and what the run will cost."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.inputs.messages import progress
+from phyloacc_gpu.inputs.models import read_models
+from phyloacc_gpu.inputs.options import InputOptions
+from phyloacc_gpu.inputs.outputs import cache_for, is_done, mark_done
+from phyloacc_gpu.inputs.settings import settings
+from phyloacc_gpu.inputs.source import Entry, Source, open_source
+from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
+from phyloacc_gpu.inputs.trial import Trial, run_trial
+from phyloacc_gpu.model.concordance import groups_around
+from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.model.theta import first_guess
+from phyloacc_gpu.provenance import dotted, identity_of
+from phyloacc_gpu.sampler.fit import OK, reason_to_skip
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The files of a summary."""
+
+    loci: Path
+    species: Path
+    branches: Path
+    text: Path
+
+
+def summarize(
+    options: InputOptions, out: Path, trial: Trial | None, cache: Path | None = None, overwrite: bool = False
+) -> Summary:
+    """Without a `trial`, the run's time is not estimated."""
+    files = Summary(*(out / f"summary{name}" for name in (".tsv", "-species.tsv", "-branches.tsv", ".txt")))
+    sampler = dict(dotted(vars(trial.sampler), "sampler.")) if trial else {}
+    record, wanted = out / "summary.json", identity_of(settings(options) | sampler, cache)
+    if not is_done(record, wanted, list(vars(files).values()), overwrite):
+        with cache_for(out, cache) as folder:
+            write_text(files.text, "".join(f"{line}\n" for line in _summarize(options, trial, folder, files)))
+        mark_done(record, wanted)
+        log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
+    return files
+
+
+def _summarize(options: InputOptions, trial: Trial | None, cache: Path, files: Summary) -> Iterator[str]:
+    models = read_models(options)
+    needs_thetas = options.mode != "st" and not has_thetas(options, models)
+    source = open_source(replace(options, theta_value=first_guess(models.species)) if needs_thetas else options, cache)
+    totals = _Totals(source, options.routing.scf_cutoff)
+    with replacing(files.loci) as partial:
+        write_table(partial, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
+    for path, rows in ((files.species, totals.species_rows()), (files.branches, totals.branch_rows())):
+        with replacing(path) as partial:
+            write_table(partial, rows)
+
+    lengths = source.catalogue.lengths
+    yield f"{len(lengths):,} loci of {len(models.species.tips):,} species"
+    yield f"Columns: {lengths.min():,} to {lengths.max():,}, with a median of {np.median(lengths):,.0f}"
+    for title, counts in (("Status", totals.statuses), ("Mode", totals.modes)):
+        yield f"{title}: " + (", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none")
+    usable = np.flatnonzero(totals.is_usable)
+    if trial and len(usable):
+        yield run_trial(trial, source, usable, options.seed)
+    if needs_thetas and len(usable) < MIN_LOCI and options.ids is None:
+        yield "There are too few loci to estimate thetas. The run needs input.coalescent_tree, theta.value or mode=st."
+    elif needs_thetas:
+        yield f"The run will first take extra time to estimate thetas, from up to {options.theta_loci:,} loci."
+
+
+class _Totals:
+    """Sums over the loci, for species and for branches."""
+
+    def __init__(self, source: Source, cutoff: float) -> None:
+        self._source, self._species, self._cutoff = source, source.problems[0].species, cutoff
+        branches = range(len(self._species.names))
+        self._scored = [branch for branch in branches if groups_around(self._species, branch)]
+        self._scf_columns = [f"scf:{self._species.names[branch]}" for branch in self._scored]
+        self._present, self._deleted, self._bases = np.zeros((3, len(self._species.tips)), int)
+        self._defined, self._low, self._scf = np.zeros((3, len(branches)))
+        self._columns = 0
+        self.statuses: Counter[str] = Counter()
+        self.modes: Counter[str] = Counter()
+        self.is_usable = np.zeros(len(source.catalogue), bool)
+
+    def add(self, entry: Entry) -> dict[str, Cell]:
+        """Returns the locus's row."""
+        statistics, catalogue, index = dict(entry.statistics), self._source.catalogue, entry.index
+        scf, bases = statistics.pop("scf"), np.count_nonzero(entry.locus.bases != MISSING, axis=1)
+        status, mode = entry.skip or reason_to_skip(entry.locus) or OK, self._source.problems[entry.problem].mode
+        self.statuses[status] += 1
+        if status == OK:
+            self.modes[mode] += 1
+            self.is_usable[index] = True
+        self._columns += statistics["sites"]
+        self._present += bases > 0
+        self._deleted += entry.locus.deleted
+        self._bases += bases
+        self._defined += scf >= 0
+        self._low += scf < self._cutoff
+        self._scf += np.fmax(scf, 0)
+        is_placed = bool(catalogue.chromosomes[index])
+        return {
+            "locus": entry.locus.name,
+            "chromosome": catalogue.chromosomes[index] or None,
+            "start": catalogue.starts[index] if is_placed else None,
+            "end": catalogue.ends[index] if is_placed else None,
+            "status": status,
+            "mode": mode if status == OK else None,
+            **statistics,
+            **dict(zip(self._scf_columns, scf[self._scored].tolist(), strict=True)),
+        }
+
+    def species_rows(self) -> Iterator[dict[str, Cell]]:
+        for tip, name in enumerate(self._species.tip_names):
+            yield {
+                "species": name,
+                "loci_with_data": self._present[tip],
+                "loci_deleted": self._deleted[tip],
+                "missing_share": 1 - self._bases[tip] / self._columns if self._columns else None,
+            }
+
+    def branch_rows(self) -> Iterator[dict[str, Cell]]:
+        for branch, name in enumerate(self._species.names):
+            if self._species.children[branch]:
+                loci = self._defined[branch]
+                yield {
+                    "branch": name,
+                    "length": None if branch == self._species.root else self._species.lengths[branch],
+                    "loci_with_scf": int(loci),
+                    "mean_scf": self._scf[branch] / loci if loci else None,
+                    "low_scf_share": self._low[branch] / loci if loci else None,
+                }

@@ -1,0 +1,68 @@
+"""A run's time, from fitting a few of its loci."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.inputs.source import Source
+from phyloacc_gpu.pipeline.backends import choose_engine, fit_on, usable_cores
+from phyloacc_gpu.pipeline.task import Task
+from phyloacc_gpu.sampler.settings import Settings
+from phyloacc_gpu.sampler.start import ChainFactory
+
+_STRATA = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """No locus is begun after `seconds`."""
+
+    seconds: float = 10.0
+    sampler: Settings = field(default_factory=Settings)
+    backend: str = "auto"
+    threads: int | None = None
+
+
+def run_trial(trial: Trial, source: Source, usable: NDArray[np.int64], seed: int) -> str:
+    """A sentence on the time that the `usable` loci will take."""
+    engine = choose_engine(trial.backend, trial.threads or usable_cores())
+    order = _spread_over_lengths(usable, source.catalogue.lengths[usable], np.random.default_rng(seed))
+
+    def tasks(indices: NDArray[np.int64], sampler: Settings) -> Iterator[Task]:
+        factories = [ChainFactory(problem, sampler, seed) for problem in source.problems]
+        return (Task(entry.index, factories[entry.problem], entry.locus) for entry in source.read(indices))
+
+    list(fit_on(engine, tasks(order[:1], replace(trial.sampler, min_effort=0, max_effort=1))))  # compiling is not timed
+    # Threads stand idle while a trial's last loci finish, but seldom in a run. So on the CPU, their own time counts.
+    clock = time.perf_counter if engine.devices else time.process_time
+    timed, start, deadline = tasks(order, trial.sampler), clock(), time.monotonic() + trial.seconds
+    in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, timed)
+    fitted = sum(1 for _ in fit_on(engine, itertools.chain([next(timed)], in_time)))
+    seconds = (clock() - start) * len(usable) / fitted
+    if engine.devices:
+        return f"Time: about {_duration(seconds)} on {engine.name}, from a trial of {fitted:,} loci"
+    threads = min(engine.threads, usable_cores(), len(usable))
+    return (
+        f"Time: about {_duration(seconds / threads)} on {threads} of this machine's cores, or {_duration(seconds)} of "
+        f"CPU time, from a trial of {fitted:,} loci"
+    )
+
+
+def _spread_over_lengths(
+    loci: NDArray[np.int64], lengths: NDArray[np.int64], random: np.random.Generator
+) -> NDArray[np.int64]:
+    """A random order in which every few loci cover the range of lengths, on which their cost depends most."""
+    strata = np.array_split(loci[np.argsort(lengths, kind="stable")], _STRATA)
+    turns = np.concatenate([random.permutation(len(stratum)) + random.random(len(stratum)) for stratum in strata])
+    return np.concatenate(strata)[np.argsort(turns)]
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.{0 if seconds >= 10 else 1}f} seconds"

@@ -1,0 +1,136 @@
+"""Thetas estimated from gene trees and from alignments."""
+
+import itertools
+import shutil
+
+import dendropy
+import numpy as np
+import pytest
+from helpers import make_problem, make_species
+from hypothesis import given
+from hypothesis import strategies as st
+from test_inputs import GROUPS, SIX, call, mod_with, read_table
+
+from phyloacc_gpu.formats.newick import format_newick, parse_newick
+from phyloacc_gpu.inputs.options import InputOptions
+from phyloacc_gpu.inputs.source import open_source
+from phyloacc_gpu.model.quartet_frequencies import discordance, thetas_from_discordance
+from phyloacc_gpu.model.simulation import draw_gene_tree
+from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from phyloacc_gpu.pipeline.theta_fit import ThetaFit
+
+TREE = "(((((A:0.03,B:0.03)AB:0.01,C:0.04)ABC:0.0001,D:0.04)ABCD:0.02,E:0.06)in:0.02,F:0.08)root;"
+THETAS = {"AB": 0.008, "ABC": 0.02, "ABCD": 0.08, "in": 0.03, "root": 0.035}
+WITH_THETAS = (
+    "(((((A:0.03,B:0.03)AB:0.01#0.008,C:0.04)ABC:0.0001#0.02,D:0.04)ABCD:0.02#0.08,E:0.06)in:0.02#0.03,F:0.08);"
+)
+
+
+@given(st.integers(0, 2**32))
+def test_discordance_is_a_count_over_every_quartet_with_polytomies_and_other_tips(seed):
+    random, species = np.random.default_rng(seed), make_species(SIX)
+    clades = list(random.permutation(list("ABCDEFGXY"))[: random.integers(6, 10)])
+    while len(clades) > 1:
+        count = random.choice([2, 2, 3])
+        clades = list(random.permutation([f"({','.join(clades[:count])})", *clades[count:]]))
+    oracle = dendropy.Tree.get(data=f"{clades[0]};", schema="newick")
+    splits = [{leaf.taxon.label for leaf in node.leaf_iter()} for node in oracle]
+
+    def parts(a, b, c, d):
+        return any(split & {a, b, c, d} in ({a, b}, {c, d}) for split in splits)
+
+    (found,) = discordance(species, [parse_newick(clades[0], "test")])
+    for branch, groups in GROUPS.items():
+        quartets = [quartet for quartet in itertools.product(*groups.split()) if set(quartet) <= splits[0]]
+        right = sum(parts(a, b, c, d) for a, b, c, d in quartets)
+        wrong = sum(parts(a, c, b, d) + parts(a, d, b, c) for a, b, c, d in quartets)
+        np.testing.assert_equal(
+            found[species.names.index(branch)], wrong / (right + wrong) if right + wrong else np.nan
+        )
+
+
+def test_a_branch_without_discordance_is_not_informed_and_stays_long():
+    species = make_species(TREE)
+    shares = np.full((1000, len(species.names)), np.nan)
+    shares[:, species.names.index("AB")], shares[:, species.names.index("ABCD")] = 0, 0.4
+    found = thetas_from_discordance(species, shares)
+    assert list(np.compress(found.is_informed, species.names)) == ["ABCD"]
+    assert found.values[species.names.index("ABCD")] == pytest.approx(2 * 0.02 / -np.log(0.6))
+    assert 2 * 0.01 / found.values[species.names.index("AB")] > 5
+    assert thetas_from_discordance(species, shares * 0) is None
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("theta")
+    (folder / "true.mod").write_text(mod_with(WITH_THETAS))
+    call("simulate", f"input.model={folder / 'true.mod'}", "loci=300", "sites=800", f"out={folder}")
+    (folder / "neutral.mod").write_text(mod_with(TREE))
+    return folder
+
+
+@pytest.fixture
+def here(simulated, tmp_path, monkeypatch):
+    shutil.copytree(simulated, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def assert_near_the_truth(table, informed, factor):
+    rows = {row["branch"]: row for row in read_table(table)}
+    assert [name for name, row in rows.items() if row["informed"] == "yes"] == informed
+    for name in informed:
+        assert 1 / factor < float(rows[name]["theta"]) / THETAS[name] < factor
+        assert float(rows[name]["theta_low"]) / 1.1 < THETAS[name] < float(rows[name]["theta_high"]) * 1.1
+
+
+def test_theta_from_gene_trees(here, caplog):
+    problem, random = make_problem(TREE, THETAS), np.random.default_rng(1)
+    trees = [format_newick(draw_gene_tree(problem.species, problem.thetas, np.ones(11), random)) for _ in range(1500)]
+    (here / "trees.tre").write_text("\n".join(trees))
+    call("theta", "input.model=neutral.mod", "input.gene_trees=trees.tre")
+    assert_near_the_truth(here / "theta" / "thetas.tsv", ["AB", "ABCD"], 1.2)
+    assert "lean on it: ABC, in, root" in caplog.text
+
+    (here / "trees.tre").write_text("\n".join(trees[:199]))
+    with pytest.raises(SystemExit, match="fewer than 200 gene trees"):
+        call("theta", "input.model=neutral.mod", "input.gene_trees=trees.tre", "out=few")
+
+
+def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkeypatch):
+    keys = ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "cache=cache"]
+    call("theta", *keys, "threads=1")
+    assert_near_the_truth(here / "theta" / "thetas.tsv", ["AB", "ABCD", "in"], 1.4)
+
+    monkeypatch.delattr(ThetaFit, "fit")
+    call("theta", *keys)
+    call("run", *keys, "input.ids=[L0]", "species.targets=[A]", "backend=cpu")
+    assert (here / "results" / "coalescent.tre").read_text() == (here / "theta" / "coalescent.tre").read_text()
+    files = {"model": here / "neutral.mod", "alignment": here / "loci.fa", "bed": here / "loci.bed"}
+    estimated = open_source(InputOptions(**files, theta_scale=2), here / "cache")
+    given = open_source(InputOptions(**files, coalescent_tree=here / "theta" / "coalescent.tre"), here / "cache")
+    np.testing.assert_allclose(estimated.problems[0].thetas, 2 * given.problems[0].thetas, rtol=1e-7)
+
+
+def test_the_estimate_does_not_depend_on_the_threads():
+    problem = synthetic_problem(5, "gt")
+    loci = [(0, locus) for locus in synthetic_loci(problem, 12, 100)]
+    one, three = (ThetaFit([problem], loci, 1, 0).fit(threads) for threads in (1, 3))
+    np.testing.assert_equal(vars(one), vars(three))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (
+            ["input.bed=null"],
+            "fewer than 200 loci, and there are 1. Give input.coalescent_tree, .*theta.value, .*mode=st",
+        ),
+        (["input.bed=loci.bed", "filter.min_sites=801"], "fewer than 200 usable loci, and there are 0"),
+        (["input.alignment=null"], "nothing to estimate thetas from"),
+    ],
+)
+def test_too_little_data_gives_no_estimate(here, keys, message):
+    with pytest.raises(SystemExit, match=message):
+        call("theta", "input.model=neutral.mod", "input.alignment=loci.fa", *keys)
+    assert not (here / "theta").exists()
