@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
 from phyloacc_gpu.networks.adequacy import Comparison
-from phyloacc_gpu.networks.full.moran import Floats
 from phyloacc_gpu.networks.layout import network_layout
 from phyloacc_gpu.networks.major_tree import major_columns
+from phyloacc_gpu.networks.moran import Floats
 from phyloacc_gpu.networks.network import Network
 
 _INK, _GREY = "#222222", "#777777"

@@ -2,7 +2,7 @@
 
 Given the frequencies x of allele 1 and y = 1 - x of allele 0 on the edges that cross a cut, the chance of the data
 below the cut is a polynomial. It is held as coefficients of x^r y^(n-r), where n counts the gene copies that pass
-through an edge. In this basis, drift and mutation are a Moran model of n copies, and no step subtracts.
+through an edge.
 """
 
 from phyloacc_gpu.networks.full.likelihood import MAX_SECONDS, FullLikelihood

@@ -6,12 +6,12 @@ from collections import OrderedDict
 
 import numpy as np
 
-from phyloacc_gpu.networks.full.moran import Floats, binomials, fill_weights
 from phyloacc_gpu.networks.full.order import TooCostly, order_nodes
 from phyloacc_gpu.networks.full.patterns import Codes, site_patterns
 from phyloacc_gpu.networks.full.plan import Plan, make_plan
-from phyloacc_gpu.networks.full.sweep import sweep_down, sweep_up
+from phyloacc_gpu.networks.full.sweep import fill_weights, sweep_down, sweep_up
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.moran import RELATIVE_STEP, Floats, binomials
 from phyloacc_gpu.networks.network import NONE, Network
 
 MAX_SECONDS = 600.0
@@ -22,7 +22,6 @@ MAX_COPIES = 600
 _PRODUCTS_PER_SECOND, _BLOCKS_PER_SECOND, _BYTES_PER_BLOCK = 3e9, 5e5, 500
 _FEWEST_LANES, _MOST_LANES, _BATCH_NUMBERS = 8, 128, 2**21
 _REMEMBERED_PLANS, _REMEMBERED_STEPS = 64, 2**20
-_RELATIVE_STEP = 1e-5
 
 
 class FullLikelihood:
@@ -85,7 +84,7 @@ class FullLikelihood:
         nodes, columns, _, firsts = plan.matrices.T
         slopes = []
         for index, scale in enumerate([lengths + thetas / len(self._choose), gammas + 0.01, thetas]):
-            step = _RELATIVE_STEP * scale
+            step = RELATIVE_STEP * scale
             more, less = (
                 self._weights(plan, *values[:index], values[index] + sign * step, *values[index + 1 :])
                 for sign in (1, -1)
@@ -113,8 +112,8 @@ class FullLikelihood:
 
     def _weights(self, plan: Plan, *values: Floats) -> Floats:
         (lengths, gammas, thetas), model = values, self.model
-        scratch, weights = np.empty((2, *self._choose.shape)), np.empty(plan.weights)
-        fill_weights(plan.matrices, lengths, gammas, thetas, model.u, model.v, self._choose, scratch, weights)
+        weights = np.empty(plan.weights)
+        fill_weights(plan.matrices, lengths, gammas, thetas, model.u, model.v, self._choose, weights)
         return weights
 
     def _plan(self, network: Network) -> Plan:

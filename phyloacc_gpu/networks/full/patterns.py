@@ -1,15 +1,14 @@
 """Markers as distinct site patterns, and what each species shows as a polynomial."""
 
-import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.networks.full.moran import Floats
 from phyloacc_gpu.networks.full.sweep import Leaves
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.moran import Floats, sample_polynomial
 
 Codes = NDArray[np.uint16]
 
@@ -51,7 +50,7 @@ def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
         observed[:, species], constant[:, species] = indices[: len(observed)], indices[len(observed) :]
         most = int(sampled.max(initial=0))
         copies.append(most if model.dominant is None else most * model.ploidy)
-        coefficients += [_polynomial(most, code >> 8, code & 255, model) for code in codes.tolist()]
+        coefficients += [sample_polynomial(most, code >> 8, code & 255, model) for code in codes.tolist()]
         starts.append(starts[-1] + len(codes) * (copies[-1] + 1))
     leaves = Leaves(np.array(copies), np.array(starts), np.concatenate([np.empty(0), *coefficients]))
     heterozygotes = 0 if markers.heterozygotes is None else int(markers.heterozygotes.sum())
@@ -63,18 +62,3 @@ def distinct_rows(codes: NDArray[Any]) -> tuple[Codes, Floats, NDArray[np.intp]]
     as_bytes = np.ascontiguousarray(codes).view(np.dtype((np.void, 2 * codes.shape[1])))
     rows, inverse, counts = np.unique(as_bytes.ravel(), return_inverse=True, return_counts=True)
     return rows.view(np.uint16).reshape(-1, codes.shape[1]), counts.astype(float), inverse
-
-
-def _polynomial(most: int, sampled: int, ones: int, model: MarkerModel) -> Floats:
-    """The chance of one labelled column. What is missing, up to `most`, counts as (x + y) = 1."""
-    copies = 1 if model.dominant is None else model.ploidy
-    anything = _power((1, 1), copies).tolist()
-    zero = [1] + [0] * copies if model.dominant != 0 else [*anything[:-1], 0]
-    one = [whole - part for whole, part in zip(anything, zero, strict=True)]
-    shown = np.convolve(_power(tuple(zero), sampled - ones), _power(tuple(one), ones))
-    return np.convolve(shown, _power((1, 1), copies * (most - sampled)))
-
-
-@functools.cache
-def _power(base: tuple[float, ...], exponent: int) -> Floats:
-    return functools.reduce(np.convolve, [base] * exponent, np.ones(1))

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.full.moran import Floats
 from phyloacc_gpu.networks.full.plan import (
     CLIMB,
     FIRST,
@@ -23,6 +22,7 @@ from phyloacc_gpu.networks.full.plan import (
     SPLIT,
     TARGET,
 )
+from phyloacc_gpu.networks.moran import Floats, fill_edge_matrix, fill_equilibrium
 
 Integers = NDArray[np.int64]
 
@@ -33,6 +33,29 @@ class Leaves(NamedTuple):
     copies: Integers
     starts: Integers
     coefficients: Floats
+
+
+@entry_point
+def fill_weights(
+    matrices: Integers,
+    lengths: Floats,
+    gammas: Floats,
+    thetas: Floats,
+    u: float,
+    v: float,
+    choose: Floats,
+    weights: Floats,
+) -> None:
+    """An edge's matrix includes the chance that its copies take that edge."""
+    scratch = np.empty((2, *choose.shape))
+    for index in range(len(matrices) - 1):
+        node, column, count, first = matrices[index]
+        matrix, inherited = weights[first : first + (count + 1) ** 2], gammas[node, column] ** count
+        fill_edge_matrix(count, lengths[node, column], thetas[node, column], u, v, choose, scratch, matrix)
+        for entry in range(len(matrix)):
+            matrix[entry] *= inherited
+    node, column, count, first = matrices[-1]
+    fill_equilibrium(count, thetas[node, column], u, v, weights[first:])
 
 
 @entry_point

@@ -1,7 +1,6 @@
 """The pseudo-likelihood of any samples: several individuals, diploids, dominant markers."""
 
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.networks import moran
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo import moran
 from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
 from phyloacc_gpu.networks.pseudo.plan import (
@@ -33,7 +32,6 @@ MAX_COPIES = 100
 MAX_ENTRIES = 1 << 26
 """Of one plan's tensors: a gigabyte, with their slopes."""
 _ROOM = 1 << 20
-_THETA_STEP = 1e-5
 
 
 class TooManyLineagesError(InputError):
@@ -59,12 +57,11 @@ class SampleLikelihood:
                 "Leave some of its individuals out of the species map."
             )
         self._triples = all_triples(counts.species)
-        self._emissions = _emissions(counts, self._copies, model.dominant if per_unit == 2 else None)
+        self._emissions = _emissions(counts, self._copies // per_unit, model)
         self._spans = np.array([np.flatnonzero(row)[[0, -1]] for row in self._emissions]) + np.array([0, 1])
         self._observed = _Cells(counts.starts, counts.cells, counts.counts)
         self._constants = _constant_cells(counts) if model.polymorphic_only else None
-        sizes = range(np.sort(self._copies)[-3:].sum() + 1)
-        self._choose = np.array([[math.comb(n, k) for k in sizes] for n in sizes], float)
+        self._choose = moran.binomials(int(np.sort(self._copies)[-3:].sum()))
         self._first_plan = functools.lru_cache(maxsize=16)(functools.partial(self._plan, 0))
 
     def loglik(self, network: Network) -> float:
@@ -120,15 +117,13 @@ class SampleLikelihood:
         return total
 
 
-def _emissions(counts: TripleCounts, copies: Longs, dominant: int | None) -> Floats:
+def _emissions(counts: TripleCounts, units: Longs, model: MarkerModel) -> Floats:
     """For each reading, how many labelled samples of all the species' copies show it, by their number of ones."""
-    # As polynomials: an individual or a copy that shows 0, and one that shows 1.
-    shows = {None: ([1, 0], [0, 1]), 0: ([1, 2, 0], [0, 0, 1]), 1: ([1, 0, 0], [0, 2, 1])}[dominant]
-    emissions = np.zeros((len(counts.sampled), copies.max() + 1))
-    readings = zip(emissions, counts.sampled, counts.ones, copies.repeat(np.diff(counts.first)), strict=True)
-    for row, sampled, ones, size in readings:
-        factors = [shows[0]] * (sampled - ones) + [shows[1]] * ones + [[1, 1]] * (size - sampled * (len(shows[0]) - 1))
-        row[: size + 1] = functools.reduce(np.convolve, factors, np.ones(1))
+    readings = np.transpose([units.repeat(np.diff(counts.first)), counts.sampled, counts.ones]).tolist()
+    polynomials = [moran.sample_polynomial(most, sampled, ones, model) for most, sampled, ones in readings]
+    emissions = np.zeros((len(polynomials), max(map(len, polynomials))))
+    for row, polynomial in zip(emissions, polynomials, strict=True):
+        row[: len(polynomial)] = polynomial
     return emissions
 
 
@@ -205,12 +200,24 @@ def _block(step: Longs, ones: int, other: int, outer: int) -> tuple[int, int, in
 
 
 @entry_point
+def _edge_matrix(lineages: int, length: float, theta: float, u: float, v: float, choose: Floats) -> Floats:
+    """Rows are the sample at the edge's foot."""
+    size = lineages + 1
+    downwards, matrix = np.empty(size * size), np.empty((size, size))
+    moran.fill_edge_matrix(lineages, length, theta, u, v, choose, np.empty((2, size, size)), downwards)
+    for foot in range(size):
+        for top in range(size):
+            matrix[foot, top] = downwards[top * size + foot]
+    return matrix
+
+
+@entry_point
 def _matrix(step: Longs, lengths: Floats, gammas: Floats, thetas: Floats, u: float, v: float, choose: Floats) -> Floats:
     """The weight of each block of a climb or a split."""
     kind, place, lineages, _, _, _, first, _ = step
     node, column = divmod(place, PLACES)
     if kind == CLIMB:
-        return moran.edge_matrix(lineages, lengths[node, column - 1], thetas[node, column - 1], u, v)
+        return _edge_matrix(lineages, lengths[node, column - 1], thetas[node, column - 1], u, v, choose)
     matrix, chance = (
         np.zeros((lineages + 1, first + 1)),
         gammas[node, 0] ** first * gammas[node, 1] ** (lineages - first),
@@ -242,8 +249,7 @@ def _run(
     while start < len(steps):
         end, (kind, _, lineages, target, _, _, _, _) = _group_end(steps, start, 1), steps[start]
         if kind == SETTLE:
-            for ones, probability in enumerate(moran.equilibrium(lineages, thetas[-1, 0], u, v)):
-                values[target + ones] = probability
+            moran.fill_equilibrium(lineages, thetas[-1, 0], u, v, values[target:])
         else:
             matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
             for index in range(start, end):
@@ -284,6 +290,20 @@ def _dot(left: Floats, right: Floats) -> float:
     return total
 
 
+@compiled
+def _length_slope(matrix: Floats, by_matrix: Floats, theta: float, u: float, v: float) -> float:
+    """An edge's matrix changes with its length as the generator times the matrix."""
+    lineages, total = len(matrix) - 1, 0.0
+    for ones in range(lineages + 1):
+        zeros = lineages - ones
+        loss, gain = ones * ((ones - 1) / theta + u), zeros * ((zeros - 1) / theta + v)
+        stay = 2 * ones * zeros / theta + ones * v + zeros * u
+        fewer, more = matrix[max(ones - 1, 0)], matrix[min(ones + 1, lineages)]
+        for top in range(lineages + 1):
+            total += by_matrix[ones, top] * (loss * fewer[top] + gain * more[top] - stay * matrix[ones, top])
+    return total
+
+
 @entry_point
 def _run_backwards(
     steps: Longs,
@@ -304,21 +324,21 @@ def _run_backwards(
         end, (kind, place, lineages, target, _, _, first, _) = _group_end(steps, start, -1), steps[start]
         node, column = divmod(place, PLACES)
         theta = thetas[-1, 0] if kind == SETTLE else thetas[node, max(column - 1, 0)]
-        step = _THETA_STEP * theta
+        step = moran.RELATIVE_STEP * theta
         if kind == SETTLE:
+            moments = np.empty(lineages + 1)
             for shift in (step, -step):
-                change = _dot(slopes[target : target + lineages + 1], moran.equilibrium(lineages, theta + shift, u, v))
-                by_theta += change / (2 * shift)
+                moran.fill_equilibrium(lineages, theta + shift, u, v, moments)
+                by_theta += _dot(moments, slopes[target:]) / (2 * shift)
         else:
             matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
-            by_matrix, rates = np.zeros(matrix.shape), np.zeros(matrix.shape)
+            by_matrix = np.zeros(matrix.shape)
             for index in range(start, end, -1):
                 _apply_backwards(steps[index], matrix, values, slopes, by_matrix)
             if kind == CLIMB:
-                moran.add_generator_product(matrix, theta, u, v, 1.0, rates)
-                by_length[node, column - 1] += _dot(by_matrix, rates)
+                by_length[node, column - 1] += _length_slope(matrix, by_matrix, theta, u, v)
                 for shift in (step, -step):
-                    shifted = moran.edge_matrix(lineages, lengths[node, column - 1], theta + shift, u, v)
+                    shifted = _edge_matrix(lineages, lengths[node, column - 1], theta + shift, u, v, choose)
                     by_theta += _dot(by_matrix, shifted) / (2 * shift)
             else:
                 by_gamma[node, 0] += _dot(by_matrix, matrix) * first / gammas[node, 0]

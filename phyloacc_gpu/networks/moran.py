@@ -1,4 +1,9 @@
-"""What drift, mutation and inheritance do to a polynomial's coefficients along an edge."""
+"""What a species' sample shows, and what drift and mutation do to it, for both likelihoods.
+
+With x the frequency of allele 1 and y = 1 - x, the chance of what n gene copies show is a polynomial in the basis
+x^r y^(n-r). Along an edge its coefficients change as a Moran population of size n does. No step subtracts, so large
+samples and tiny probabilities keep their digits.
+"""
 
 import functools
 import math
@@ -6,9 +11,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.jit import compiled
+from phyloacc_gpu.networks.markers import MarkerModel
 
 Floats = NDArray[np.float64]
+RELATIVE_STEP = 1e-5
+"""Of the central differences that give the matrices' slopes, which are then good to about 1e-9."""
 SERIES_TERMS = 17
 """Beyond those that reach the far corner. With a step of at most one expected event, the rest is under 1e-15."""
 
@@ -22,36 +30,40 @@ def binomials(largest: int) -> Floats:
     return table
 
 
-@entry_point
-def fill_weights(
-    matrices: NDArray[np.int64],
-    lengths: Floats,
-    gammas: Floats,
-    thetas: Floats,
-    u: float,
-    v: float,
-    choose: Floats,
-    scratch: Floats,
-    weights: Floats,
-) -> None:
-    """`scratch` is two squares as large as `choose`. An edge's matrix includes the chance that its copies take it."""
-    for index in range(len(matrices) - 1):
-        node, column, count, first = matrices[index]
-        chances = scratch[_transitions(count, lengths[node, column], thetas[node, column], u, v, scratch)]
-        inherited = gammas[node, column] ** count
-        for top in range(count + 1):
-            for bottom in range(count + 1):
-                rebased = choose[count, top] / choose[count, bottom]
-                weights[first + top * (count + 1) + bottom] = inherited * rebased * chances[top, bottom]
+def sample_polynomial(most: int, sampled: int, ones: int, model: MarkerModel) -> Floats:
+    """The chance of one labelled column. What is missing, up to `most`, counts as (x + y) = 1."""
+    copies = 1 if model.dominant is None else model.ploidy
+    anything = _power((1, 1), copies).tolist()
+    zero = [1] + [0] * copies if model.dominant != 0 else [*anything[:-1], 0]
+    one = [whole - part for whole, part in zip(anything, zero, strict=True)]
+    shown = np.convolve(_power(tuple(zero), sampled - ones), _power(tuple(one), ones))
+    return np.convolve(shown, _power((1, 1), copies * (most - sampled)))
 
-    # The root's frequency of allele 1 is Beta(theta u, theta v).
-    node, column, count, first = matrices[-1]
-    alpha, beta = thetas[node, column] * u, thetas[node, column] * v
+
+@functools.cache
+def _power(base: tuple[float, ...], exponent: int) -> Floats:
+    return functools.reduce(np.convolve, [base] * exponent, np.ones(1))
+
+
+@compiled
+def fill_edge_matrix(
+    count: int, length: float, theta: float, u: float, v: float, choose: Floats, scratch: Floats, matrix: Floats
+) -> None:
+    """`matrix` is flat, with a row for each number of ones at the edge's top. `scratch` is two squares as large."""
+    chances = scratch[_transitions(count, length, theta, u, v, scratch)]
+    for top in range(count + 1):
+        for bottom in range(count + 1):
+            matrix[top * (count + 1) + bottom] = choose[count, top] / choose[count, bottom] * chances[top, bottom]
+
+
+@compiled
+def fill_equilibrium(count: int, theta: float, u: float, v: float, moments: Floats) -> None:
+    """In an endless population, x is Beta(theta u, theta v)."""
     for ones in range(count + 1):
-        moment = 1.0
+        moments[ones] = 1.0
         for drawn in range(count):
-            moment *= (alpha + drawn if drawn < ones else beta + (drawn - ones)) / (alpha + beta + drawn)
-        weights[first + ones] = moment
+            like = theta * u + drawn if drawn < ones else theta * v + (drawn - ones)
+            moments[ones] *= like / (theta * (u + v) + drawn)
 
 
 @compiled
