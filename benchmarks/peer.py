@@ -1,0 +1,54 @@
+"""Time PhyloAcc's own binaries."""
+
+import resource
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.dataset import groups, write_dataset
+from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.model.problem import Problem
+
+_SETTINGS = {
+    # The chain lengths that PhyloAcc's interface sets.
+    "BURNIN": 500,
+    "MCMC": 1000,
+    "THIN": 1,
+    "CHAIN": 1,
+    "NUM_THREAD": 1,
+    # Our default priors: uniform, and Dollo.
+    "HYPER_GRATE_A": 1,
+    "HYPER_GRATE_B": 1,
+    "HYPER_LRATE_A": 1,
+    "HYPER_LRATE_B": 1,
+    "HYPER_LRATE2_A": 0,
+    "INIT_LRATE2": 0,
+    "MIN_LEN": 1,
+    "PHYTREE_FILE": "neutral.mod",
+    "ALIGN_FILE": "loci.fa",
+    "SEG_FILE": "loci.bed",
+    "ID_FILE": "ids.txt",
+    "RESULT_FOLDER": ".",
+    "PREFIX": "peer",
+}
+
+
+def seconds_a_locus(binaries: Path, folder: Path, problem: Problem, loci: Sequence[Locus]) -> float:
+    """CPU time on one thread."""
+    write_dataset(folder, problem, loci)
+    (folder / "ids.txt").write_text("".join(f"{row}\n" for row in range(len(loci))))
+    names = zip(("TARGETSPECIES", "OUTGROUP", "CONSERVE"), groups(problem), strict=True)
+    settings = _SETTINGS | {key: ";".join(tips) for key, tips in names}
+    if problem.mode == "gt":
+        settings["TREE_IN_COALESCENT_UNIT"] = "coalescent.tre"
+    (folder / "peer.cfg").write_text("".join(f"{key} {value}\n" for key, value in settings.items()))
+
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    program = binaries.absolute() / f"PhyloAcc-{problem.mode.upper()}"
+    subprocess.run([program, "peer.cfg"], cwd=folder, check=True, capture_output=True)
+    seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+    # It writes zeros for a locus that it skips.
+    fitted = sum(float(line.split()[2]) < 0 for line in (folder / "peer_elem_lik.txt").read_text().splitlines()[1:])
+    if fitted != len(loci):
+        raise RuntimeError(f"{program} fitted {fitted} of {len(loci)} loci")
+    return seconds / len(loci)
