@@ -28,9 +28,8 @@ def write_dataset(folder: Path, problem: Problem, loci: Sequence[Locus]) -> None
     rows = zip(loci, [0, *ends], ends, strict=False)
     (folder / "loci.bed").write_text("".join(f"{locus.name}\t{start}\t{end}\n" for locus, start, end in rows))
 
-    background, *rates = (
-        " ".join(f"{value:.6f}" for value in row) for row in (model.frequencies, *model.rate_matrices(model.frequencies))
-    )
+    matrix = model.frequencies, *model.rate_matrices(model.frequencies)
+    background, *rates = (" ".join(f"{value:.6f}" for value in row) for row in matrix)
     header = ["ALPHABET: A C G T", "ORDER: 0", "SUBST_MOD: REV", f"BACKGROUND: {background}", "RATE_MAT:", *rates]
     (folder / "neutral.mod").write_text("\n".join([*header, f"TREE: {format_newick(species.as_tree())}\n"]))
     if problem.thetas is not None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from retargeted_kernel import retargeted_kernel
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 GUARD_BYTES, POISON = 256, 0xFF
@@ -15,9 +16,10 @@ class DeferredStream:
     """Does nothing until it is synchronised, so that a missing wait shows as a wrong result."""
 
     def __init__(self):
-        self.queue = []
+        self.queue, self.is_recording = [], False
 
     def synchronize(self):
+        assert not self.is_recording
         queue, self.queue = self.queue, []
         for work in queue:
             work()
@@ -26,12 +28,17 @@ class DeferredStream:
 class EmulatedDevice:
     name = "emulated GPU"
 
-    def __init__(self, folder, backwards=False, edit=lambda source: source):
+    def __init__(self, folder, backwards=False, edit=lambda source: source, largest_allocation=2**40):
         self.folder, self.backwards, self.edit = folder, backwards, edit
-        self.allocations = []
+        self.largest_allocation, self.allocations, self.replays = largest_allocation, [], 0
+
+    def free_bytes(self):
+        return 2**30
 
     def allocate(self, size):
         """Poisoned, so that reading what was never written gives NaN or a wild index."""
+        if size > self.largest_allocation:
+            raise MemoryError
         memory = np.full(size + 3 * GUARD_BYTES, POISON, np.uint8)
         start = GUARD_BYTES + -memory.ctypes.data % GUARD_BYTES
         self.allocations.append((memory[:start], memory[start + size :]))
@@ -62,6 +69,21 @@ class EmulatedDevice:
         function = ctypes.CDLL(str(library)).launch
         function.restype = ctypes.c_bool
         return function
+
+    def compile_python(self, function, signature):
+        return retargeted_kernel(function, signature)
+
+    def record(self, enqueue, stream):
+        """As in CUDA, recording runs nothing, and the graph keeps addresses and not contents."""
+        earlier, stream.queue, stream.is_recording = stream.queue, [], True
+        enqueue()
+        graph, stream.queue, stream.is_recording = stream.queue, earlier, False
+
+        def replay():
+            self.replays += 1
+            stream.queue.extend(graph)
+
+        return replay
 
     def launch(self, function, blocks, threads, arguments, stream):
         values = [np.array(argument) for argument in arguments]

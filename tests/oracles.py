@@ -81,6 +81,11 @@ def integrate(problem, locus, model):
 
     evidence, sums = 0, {}
     for states, probability, switch_means in state_patterns(problem, model):
+        if locus.deleted is not None:
+            lost = {tip for tip, is_lost in zip(problem.species.tips, locus.deleted, strict=True) if is_lost}
+            for branch, below in enumerate(problem.species.children):
+                lost |= {branch} if below and lost.issuperset(below) else set()
+            probability *= priors.deleted_weight ** sum(states[branch] == 1 for branch in lost)
         fast, fast_weights = (r2, r2_weights) if 2 in states else (np.array([r2 @ r2_weights]), np.ones(1))
         rates = np.stack(np.broadcast_arrays(1, r1[:, None], fast[None, :]))[states]
         lengths = np.einsum("gtb,bij->tgij", arms, rates)

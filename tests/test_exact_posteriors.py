@@ -1,5 +1,6 @@
 """Whole runs on two and three tips, against numerical integration."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -28,7 +29,10 @@ CASES = {
         None,
         {"targets": ["AB"], "reversal": True, "beta": Beta(2, 3), "alpha": Beta(3, 1)},
     ),
+    "three tips, one deleted": (THREE, None, {"targets": ["A"], "outgroup": ["C"], "deleted_weight": 0.05}),
+    "three tips, a clade deleted": (THREE, None, {"targets": ["AB"], "deleted_weight": 0.2}),
 }
+DELETED = {"three tips, one deleted": [False, True, False], "three tips, a clade deleted": [True, True, False]}
 
 
 @functools.cache
@@ -36,6 +40,8 @@ def exact(case):
     newick, thetas, options = CASES[case]
     problem = make_problem(newick, thetas, **options)
     locus = make_locus(*SEQUENCES[: len(problem.species.tips)])
+    if case in DELETED:
+        locus = dataclasses.replace(locus, deleted=np.array(DELETED[case]))
     return problem, locus, {model: integrate(problem, locus, model) for model in problem.models}
 
 

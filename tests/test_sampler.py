@@ -12,6 +12,7 @@ from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler import fit as fitting
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import build_ladder
+from phyloacc_gpu.sampler.schedule import Schedule
 
 
 @pytest.fixture(scope="module", params=["gt", "st"])
@@ -85,7 +86,10 @@ def test_a_locus_that_cannot_be_fitted_has_a_reason(problem):
 
 def test_one_failing_locus_does_not_stop_the_others(problem, monkeypatch):
     good, unlucky = synthetic_loci(problem, 2, 50)
-    monkeypatch.setattr(fitting, "build_ladder", lambda *args: build_ladder(*args) if args[1] != 13 else 1 / 0)
+    learn = Schedule._learn
+    monkeypatch.setattr(
+        Schedule, "_learn", lambda self, guess: 1 / 0 if self._core["sites"][0] == 13 else learn(self, guess)
+    )
     failed, fitted = fit(problem, [Locus("unlucky", unlucky.bases[:, :13]), good])
     assert failed.status == "failed"
     assert np.isnan(failed.evidence.log_evidence).all()
@@ -130,9 +134,9 @@ def test_rounds_with_different_weights_are_pooled_to_the_true_evidence():
     results = []
     for _ in range(300):
         occupancy = random.multinomial(500, shares.reshape(5, 1, 6), size=(5, 4)).reshape(5, 4, 3, 2)
-        results.append(estimate(occupancy.astype(float), log_weights, -log_weights[0]))
+        results.append(estimate(occupancy.astype(float), log_weights, -log_weights[0], np.eye(2)))
     values = np.array([result.log_evidence[-1] for result in results])
     np.testing.assert_allclose(values.mean(axis=0), truth[-1], atol=0.01)
     for kind in range(3):
-        variances = [np.square(result.deviations[kind]).sum(axis=0) for result in results]
+        variances = [result.variances[kind] for result in results]
         np.testing.assert_allclose(np.sqrt(np.mean(variances, axis=0)), values.std(axis=0), rtol=0.25)

@@ -1,8 +1,10 @@
 """The one loader and the one launcher of CUDA kernels."""
 
 import re
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from phyloacc_gpu.likelihood.device import Device, DeviceArray, Stream
@@ -25,6 +27,12 @@ C_TYPES = {
 }
 
 
+class Parameter(NamedTuple):
+    label: str
+    dtype: np.dtype[Any]
+    is_pointer: bool
+
+
 def kernel_source(name: str, constants: dict[str, int | float]) -> str:
     """One whole text, since CuPy's cache does not notice changes to included files.
 
@@ -43,20 +51,39 @@ def kernel_parameters(source: str, name: str) -> list[tuple[str, bool]]:
     return [(" ".join(re.sub(r"const |__restrict__|\*", "", text).split()[:-1]), "*" in text) for text in declarations]
 
 
-class Kernel:
+class _Launcher:
     """CUDA takes any bytes for any parameter, so every launch is checked against the kernel's own declaration."""
 
-    def __init__(self, device: Device, name: str, constants: dict[str, int | float]) -> None:
-        source = kernel_source(name, constants)
-        self._device, self._name = device, name
-        self._parameters = kernel_parameters(source, name)
-        self._function = device.compile(source, name)
+    def __init__(self, device: Device, name: str, function: Any, parameters: Sequence[Parameter]) -> None:
+        self._device, self._name, self._function, self._parameters = device, name, function, parameters
 
     def launch(self, threads: int, stream: Stream, *arguments: Any) -> None:
         checked = []
-        for position, (argument, (c_type, is_pointer)) in enumerate(zip(arguments, self._parameters, strict=True)):
-            dtype = C_TYPES[c_type]
-            if is_pointer and not (isinstance(argument, DeviceArray) and argument.dtype == dtype):
-                raise TypeError(f"{self._name}: argument {position} must be a device array of {c_type}")
-            checked.append(np.uint64(argument.address) if is_pointer else dtype.type(argument))
+        for position, (argument, parameter) in enumerate(zip(arguments, self._parameters, strict=True)):
+            if parameter.is_pointer and not (isinstance(argument, DeviceArray) and argument.dtype == parameter.dtype):
+                raise TypeError(f"{self._name}: argument {position} must be a device array of {parameter.label}")
+            checked.append(np.uint64(argument.address) if parameter.is_pointer else parameter.dtype.type(argument))
         self._device.launch(self._function, -(-threads // THREADS), THREADS, checked, stream)
+
+
+class Kernel(_Launcher):
+    """One of the files in kernels/."""
+
+    def __init__(self, device: Device, name: str, constants: dict[str, int | float]) -> None:
+        source = kernel_source(name, constants)
+        parameters = [
+            Parameter(c_type, C_TYPES[c_type], pointer) for c_type, pointer in kernel_parameters(source, name)
+        ]
+        super().__init__(device, name, device.compile(source, name), parameters)
+
+
+class PythonKernel(_Launcher):
+    """A function that numba-cuda compiles."""
+
+    def __init__(self, device: Device, function: Callable[..., None], parameters: Sequence[Parameter]) -> None:
+        super().__init__(device, function.__name__, device.compile_python(function, signature(parameters)), parameters)
+
+
+def signature(parameters: Sequence[Parameter]) -> tuple[Any, ...]:
+    types = [numba.from_dtype(parameter.dtype) for parameter in parameters]
+    return tuple(numba.types.CPointer(t) if p.is_pointer else t for t, p in zip(types, parameters, strict=True))

@@ -1,20 +1,16 @@
 """The comparisons that `doctor` runs on real hardware, and the tests run on whatever they have."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, Backend, disagreement
-from phyloacc_gpu.likelihood.cuda import CudaScorer
-from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.likelihood.reference import ReferenceScorer
 from phyloacc_gpu.model.locus import MISSING, site_patterns
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.pipeline.lockstep import fit_in_lockstep
+from phyloacc_gpu.pipeline.backends import Engine, fit_on
 from phyloacc_gpu.pipeline.task import Task
-from phyloacc_gpu.pipeline.threaded import fit_on_threads
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -46,15 +42,18 @@ def check_likelihoods(backend: Backend) -> Iterator[Check]:
         yield Check(f"likelihood of {tips:,} tips x {sites:,} sites, relative error", deviation, TOLERANCE)
 
 
-def check_sampler(device: Device, tips: int, loci: int) -> Check:
-    """Whole runs through the lockstep driver, against the CPU driver with another seed."""
-    problem = synthetic_problem(tips, "gt")
-    data = dict(enumerate(synthetic_loci(problem, loci, 60)))
-    found = dict(fit_in_lockstep(ChainFactory(problem, Settings(), 1), data, 2, functools.partial(CudaScorer, device)))
-    again = ChainFactory(problem, Settings(), 2)
-    scores = []
-    for key, result in fit_on_threads((Task(key, again, locus) for key, locus in data.items()), 2):
-        one, other = result.evidence, found[key].evidence
-        scores.append((one.log_evidence - other.log_evidence) / np.hypot(one.log_evidence_se, other.log_evidence_se))
-    deviation = float(np.nan_to_num(np.abs(scores), nan=np.inf).max())
-    return Check(f"evidence of {loci} loci against the CPU's, in standard errors", deviation, 5)
+def check_sampler(engine: Engine, mode: str, tips: int, loci: int, sites: int = 60) -> Iterator[Check]:
+    """Whole runs on a GPU, against the CPU's with another seed."""
+    problem = synthetic_problem(tips, mode)
+    data = synthetic_loci(problem, loci, sites)
+    evidences = []
+    for seed, each in enumerate((engine, Engine((), engine.threads))):
+        factory = ChainFactory(problem, Settings(), seed)
+        results = dict(fit_on(each, [Task(key, factory, locus) for key, locus in enumerate(data)]))
+        in_order = [results[key].evidence for key in range(loci)]
+        evidences.append([(evidence.log_evidence, evidence.log_evidence_se) for evidence in in_order])
+    (found, found_se), (expected, expected_se) = np.transpose(evidences, (0, 2, 1, 3))
+    scores = np.nan_to_num((found - expected) / np.hypot(found_se, expected_se), nan=np.inf)
+    subject = f"{engine.gpu_sampler} sampler, {mode}, {loci} loci against the CPU's, in standard errors"
+    yield Check(f"{subject}, largest", float(np.abs(scores).max()), 5)
+    yield Check(f"{subject}, bias", float(np.abs(scores.sum(axis=0)).max() / np.sqrt(loci)), 4)

@@ -1,95 +1,116 @@
-"""The GPU's driver: thousands of chains propose on the host's threads, and one batch of launches scores them all.
+"""The GPU's driver: a stream of loci through batches of thousands of chains.
 
-Two batches take turns, so that the device scores one while the host steps the other.
+The batches take turns, so that the devices work on the others while the host tends one.
 """
 
-import itertools
+import contextlib
+import logging
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numba
-import numpy as np
-from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, parallel_entry_point
-from phyloacc_gpu.likelihood.comparison import Backend
-from phyloacc_gpu.likelihood.interface import IDLE, Capacity, blank_trees
-from phyloacc_gpu.model.locus import PATTERN_MULTIPLE, Locus, site_patterns
-from phyloacc_gpu.sampler.chain import Chain, chain_in, part_of
-from phyloacc_gpu.sampler.fit import LocusResult, Rounds, fit_locus, next_round
-from phyloacc_gpu.sampler.start import ChainFactory
-from phyloacc_gpu.sampler.step import decide, propose
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.pipeline.batch import Batch
+from phyloacc_gpu.pipeline.pools import Kind, Pool
+from phyloacc_gpu.pipeline.task import Results, Task
+from phyloacc_gpu.pipeline.threaded import Workers
 
-BATCH_BYTES = 2**29
-"""The host memory of one batch's chains. The device needs less."""
+log = logging.getLogger(__name__)
 
+BATCHES_A_DEVICE = 3
+MAX_SLOTS = 2730
+"""With four replicates, a device's batches then have 32,768 chains: about as many as an H100 can step at once."""
 
-@compiled
-def _step(chain: Chain, loglik: NDArray[np.float64], slot: int) -> None:
-    if chain.request.locus != IDLE:
-        decide(chain, loglik)
-    chain.request.locus = slot if propose(chain) else IDLE
+MAX_WAITING_BASES = 2**26
+SHORTEST_KIND, KIND_RATIO = 512, 4
+"""All slots of a pool are one size, so much longer loci get pools of their own."""
 
 
-@parallel_entry_point
-def _step_all(fields: tuple[Any, ...], loglik: NDArray[np.float64], replicates: int) -> None:
-    for index in numba.prange(len(loglik)):
-        _step(chain_in(Chain(*fields), index), loglik[index], index // replicates)
+@dataclass
+class Station:
+    """One device, with one of the two samplers. `slots` says how many fit in a batch's share of the memory."""
+
+    open_pool: Callable[[Kind, int], Pool]
+    slots: Callable[[Kind], int]
+    batches: list[Batch] = field(default_factory=list)
 
 
-class _Batch:
-    """Slots of one locus each. A slot is refilled as soon as its locus is done."""
+class _Queue:
+    """The next tasks, by kind."""
 
-    def __init__(self, factory: ChainFactory, backend: Backend, slots: int, max_sites: int) -> None:
-        problem, settings = factory.problem, factory.settings
-        self._factory, self._replicates, self._blocks = factory, settings.replicates, settings.site_blocks
-        width = max_sites + self._blocks * PATTERN_MULTIPLE
-        capacity = Capacity(slots, slots * self._replicates, len(problem.species.tips), width, self._blocks)
-        self._scorer = backend(problem.substitution, problem.compositions, capacity)
-        self._pool = factory.allocate((self._scorer.requests, self._scorer.edges), max_sites)
-        self._is_free = np.ones(slots, bool)
-        self.fits: dict[int, tuple[int, Rounds]] = {}
+    def __init__(self, tasks: Iterable[Task], most: int) -> None:
+        self._tasks, self._most = iter(tasks), most
+        self.waiting: dict[Kind, deque[Task]] = defaultdict(deque)
 
-    def refill(self, waiting: Iterator[tuple[int, Locus]]) -> None:
-        for slot, (key, locus) in zip(np.flatnonzero(self._is_free).tolist(), waiting, strict=False):
-            self._scorer.load(slot, site_patterns(locus.bases, self._blocks))
-            chains = part_of(self._pool, slice(slot * self._replicates, (slot + 1) * self._replicates))
-            self.fits[slot] = key, fit_locus(self._factory, chains, locus)
-            self._is_free[slot] = False
+    def top_up(self) -> None:
+        count = sum(map(len, self.waiting.values()))
+        size = sum(len(tasks) * tasks[0].locus.bases.size for tasks in self.waiting.values() if tasks)
+        while count < self._most and size < MAX_WAITING_BASES and (task := next(self._tasks, None)):
+            steps = math.ceil(math.log(max(task.locus.bases.shape[1] / SHORTEST_KIND, 1), KIND_RATIO) - 1e-12)
+            self.waiting[Kind(task.factory, SHORTEST_KIND * KIND_RATIO**steps)].append(task)
+            count, size = count + 1, size + task.locus.bases.size
 
-    def step(self) -> list[tuple[int, LocusResult]]:
-        """Take one step of every chain, and return the loci that are done."""
-        _step_all(tuple(self._pool), self._scorer.collect(), self._replicates)
-        is_idle = (self._scorer.requests["locus"] == IDLE).reshape(-1, self._replicates).all(axis=1)
-        finished = []
-        for slot in np.flatnonzero(is_idle & ~self._is_free).tolist():
-            if (result := next_round(self.fits[slot][1])) is not None:
-                finished.append((self.fits.pop(slot)[0], result))
-                self._is_free[slot] = True
-        self._scorer.submit()
-        return finished
+    def neediest(self, served: set[Kind]) -> Kind | None:
+        """A kind without a batch comes first."""
+        kinds = [kind for kind, tasks in self.waiting.items() if tasks]
+        return max(kinds, key=lambda kind: (kind not in served, len(self.waiting[kind])), default=None)
 
 
-def fit_in_lockstep(
-    factory: ChainFactory, loci: Mapping[int, Locus], threads: int, backend: Backend
-) -> Iterator[tuple[int, LocusResult]]:
-    """Yields each locus's key and result as it finishes."""
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    sites = {key: locus.bases.shape[1] for key, locus in loci.items()}
-    # Longest first keeps like sizes together. Very long loci get batches of their own, since all slots are one size.
-    longest_first = sorted(loci, key=sites.__getitem__, reverse=True)
-    for _, group in itertools.groupby(longest_first, key=lambda key: math.ceil(math.log(max(sites[key] / 2048, 1), 8))):
-        keys = list(group)
-        max_sites = sites[keys[0]]
-        one_slot = factory.allocate(blank_trees(factory.settings.replicates, len(loci[keys[0]].bases)), max_sites)
-        slots = min(math.ceil(len(keys) / 2), math.ceil(BATCH_BYTES / sum(field.nbytes for field in one_slot)))
-        batches = [_Batch(factory, backend, slots, max_sites) for _ in range(2)]
-        waiting = ((key, loci[key].without_empty_columns()) for key in keys)
-        for batch in batches:
-            batch.refill(waiting)
-        while batches := [batch for batch in batches if batch.fits]:
-            for batch in batches:
-                if finished := batch.step():
-                    batch.refill(waiting)
-                    yield from finished
+def fit_in_lockstep(stations: Sequence[Station], tasks: Iterable[Task], threads: int) -> Results:
+    queue = _Queue(tasks, MAX_SLOTS * BATCHES_A_DEVICE * len(stations))
+    with contextlib.closing(Workers(threads)) as workers:
+        try:
+            while _open_batches(stations, queue):
+                # Threads in lockstep would all wait for one that shares its core with a worker.
+                numba.set_num_threads(min(max(threads - workers.pending, 1), numba.config.NUMBA_NUM_THREADS))
+                for station, batch in list(_batches(stations)):
+                    yield from batch.tend(workers)
+                    batch.refill(queue.waiting[batch.kind])
+                    if batch:
+                        batch.pool.launch()
+                    else:
+                        station.batches.remove(batch)
+                yield from workers.take_finished()
+                while workers.pending > 16 * threads:
+                    yield workers.take()
+        finally:
+            for _, batch in _batches(stations):
+                batch.pool.wait()  # its memory is about to be freed
+        while workers.pending:
+            yield workers.take()
+
+
+def _batches(stations: Sequence[Station]) -> Iterator[tuple[Station, Batch]]:
+    return ((station, batch) for station in stations for batch in station.batches)
+
+
+def _open_batches(stations: Sequence[Station], queue: _Queue) -> bool:
+    """Give the waiting tasks as many new batches as there is room for. False once nothing is left to do."""
+    while True:
+        queue.top_up()
+        station = min(stations, key=lambda station: len(station.batches))
+        room = BATCHES_A_DEVICE * len(stations) - sum(len(station.batches) for station in stations)
+        if not room or not (kind := queue.neediest({batch.kind for _, batch in _batches(stations)})):
+            return any(station.batches for station in stations)
+        # A short run is spread over all the batches, so that they hide each other's waits.
+        even_share = max(math.ceil(sum(map(len, queue.waiting.values())) / room), 32)
+        slots = min(station.slots(kind), MAX_SLOTS, len(queue.waiting[kind]), even_share)
+        batch = _allocate(station, kind, max(slots, 1))
+        batch.refill(queue.waiting[kind])
+        batch.pool.launch()
+        station.batches.append(batch)
+
+
+def _allocate(station: Station, kind: Kind, slots: int) -> Batch:
+    while slots:
+        try:
+            return Batch(kind, station.open_pool(kind, slots), slots)
+        except MemoryError:
+            log.info("No memory for a batch of %d loci; trying half as many.", slots)
+        slots //= 2
+    raise InputError(
+        f"The GPU has no memory left for one locus of up to {kind.max_sites:,} sites. Free it, or use backend=cpu."
+    )

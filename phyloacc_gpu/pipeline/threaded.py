@@ -1,7 +1,8 @@
 """The CPU driver: each thread takes a locus, and runs one chain at a time with its messages in cache."""
 
-import itertools
-import threading
+import contextlib
+import queue
+import time
 from collections.abc import Iterable
 from concurrent import futures
 
@@ -14,7 +15,7 @@ from phyloacc_gpu.likelihood.interface import blank_trees
 from phyloacc_gpu.model.locus import site_patterns
 from phyloacc_gpu.pipeline.task import Results, Task
 from phyloacc_gpu.sampler.chain import Chain, chain_in
-from phyloacc_gpu.sampler.fit import LocusResult, fit_locus, next_round
+from phyloacc_gpu.sampler.fit import Fit, LocusResult
 from phyloacc_gpu.sampler.step import decide, propose
 
 
@@ -29,28 +30,63 @@ def run_round(replicates: Chain, work: Workspace, loglik: NDArray[np.float64]) -
                 revert(work, flipped)
 
 
-def fit_on_threads(tasks: Iterable[Task], threads: int) -> Results:
-    abandoned = threading.Event()
+class Workers:
+    """Threads that each take one locus to its end."""
 
-    def fit(task: Task) -> tuple[int, LocusResult]:
+    def __init__(self, threads: int) -> None:
+        self._pool = futures.ThreadPoolExecutor(threads)
+        self._finished: queue.SimpleQueue[futures.Future[tuple[int, LocusResult]]] = queue.SimpleQueue()
+        self._cores: dict[int, NDArray[np.void]] = {}
+        self._is_closed = False
+        self.pending = 0
+
+    def submit(self, task: Task, begun: tuple[Fit, Chain] | None = None) -> None:
+        """`begun` is a fit from another driver, with its next round prepared."""
+        self.pending += 1
+        self._pool.submit(self._fit, task, begun).add_done_callback(self._finished.put)
+
+    def take(self) -> tuple[int, LocusResult]:
+        """Waits for a locus to finish."""
+        self.pending -= 1
+        return self._finished.get().result()
+
+    def take_finished(self) -> Results:
+        while not self._finished.empty():
+            yield self.take()
+
+    def close(self) -> None:
+        """Abandon all work, without waiting for a round to end."""
+        self._is_closed = True
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        while self._cores:
+            for core in list(self._cores.values()):
+                core["sweeps_left"] = 0
+            time.sleep(0.001)
+
+    def _fit(self, task: Task, begun: tuple[Fit, Chain] | None) -> tuple[int, LocusResult]:
         factory, settings, locus = task.factory, task.factory.settings, task.locus.without_empty_columns()
-        tips, sites = locus.bases.shape
         work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
-        replicates = factory.allocate(blank_trees(settings.replicates, tips), sites)
-        rounds = fit_locus(factory, replicates, locus)
-        while (result := next_round(rounds)) is None:
-            if abandoned.is_set():
-                raise futures.CancelledError
-            run_round(replicates, work, np.zeros(settings.site_blocks))
-        return task.key, result
-
-    waiting = iter(tasks)
-    with futures.ThreadPoolExecutor(threads) as pool:
+        if begun:
+            fit, replicates = begun
+        else:
+            replicates = factory.allocate(blank_trees(settings.replicates, len(locus.bases)), locus.bases.shape[1])
+            fit = Fit(factory, replicates, locus)
+        self._cores[id(fit)] = replicates.core
         try:
-            running = {pool.submit(fit, task) for task in itertools.islice(waiting, 4 * threads)}
-            while running:
-                finished, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
-                running |= {pool.submit(fit, task) for task in itertools.islice(waiting, len(finished))}
-                yield from (future.result() for future in finished)
+            has_round = bool(begun) or fit.next_round(replicates)
+            while has_round and not self._is_closed:
+                run_round(replicates, work, np.zeros(settings.site_blocks))
+                has_round = not self._is_closed and fit.next_round(replicates)
         finally:
-            abandoned.set()
+            del self._cores[id(fit)]
+        return task.key, fit.result(replicates)
+
+
+def fit_on_threads(tasks: Iterable[Task], threads: int) -> Results:
+    with contextlib.closing(Workers(threads)) as workers:
+        for task in tasks:
+            workers.submit(task)
+            if workers.pending >= 4 * threads:
+                yield workers.take()
+        while workers.pending:
+            yield workers.take()

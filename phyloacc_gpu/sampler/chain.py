@@ -40,6 +40,7 @@ CORE = np.dtype(
         ("transitions", "i4", (4, 3, 3)),  # branches by freedom, parent's state and own state
         ("state_log_prior", "f8", MODELS),
         ("loglik", "f8", MAX_BLOCKS),
+        ("deletion_loglik", "f8"),  # the sum of `deletion` over the conserved branches
         # The move in progress, and how to undo it.
         ("needs_full_score", "?"),  # the next request is the sample itself, with every edge listed as changed
         ("move", "i8"),
@@ -48,10 +49,14 @@ CORE = np.dtype(
         ("node", "i8"),
         ("old_place", PLACE),
         ("old_rates", "f8", 3),
+        ("old_deletion_loglik", "f8"),
         ("old_composition", "i4"),
         ("next_to_recoalesce", "i8"),
         ("regraft_serial", "i8"),
-        ("guide_is_stale", "?"),
+        ("guide_is_stale", "?"),  # the gene tree has changed
+        ("deal_is_stale", "?"),  # it has, or the states have
+        ("state_changes", "f8", 3),  # the guide's counts, summed over the branches in each state
+        ("state_exposure", "f8", 3),
         ("root_edge_times", "f8", 3),  # in the root's branch and in its two children's
         ("root_edge_changes", "f8", 3),
         ("root_odds", "f8", 8),  # of each choice of states for those three branches
@@ -111,6 +116,7 @@ BRANCH = np.dtype(
         ("state", "u1"),
         ("old_state", "u1"),
         ("sites", "f4"),  # with data both below and outside it
+        ("deletion", "f8"),  # the log-likelihood of being conserved, where all its tips have lost the element
         ("changes", "f8"),
         ("exposure", "f8"),  # the changes expected at rate 1
         ("message", "f8", 3),
@@ -147,6 +153,10 @@ class Chain(NamedTuple):
     drawn_nodes: NDArray[np.void]
     compositions: NDArray[np.void]
     log_gammas: NDArray[np.float64]  # switch, (a, b, a + b), count
+
+
+OWN_FIELDS = Chain._fields[:-2]
+"""Those that chains do not share."""
 
 
 @expanded

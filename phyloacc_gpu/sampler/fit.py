@@ -1,7 +1,6 @@
 """One locus from start to result, whichever driver runs its chains."""
 
 import logging
-from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import Chain
-from phyloacc_gpu.sampler.ladder import build_ladder
 from phyloacc_gpu.sampler.posterior import Posterior, blank_posterior, summarize
 from phyloacc_gpu.sampler.precision import Evidence
 from phyloacc_gpu.sampler.schedule import Schedule
@@ -43,32 +41,40 @@ def without_numbers(status: str, problem: Problem) -> LocusResult:
     return LocusResult(status, Evidence(blank, blank, blank, blank, False, np.nan), blank_posterior(problem))
 
 
-Rounds = Generator[None, None, LocusResult]
-"""Each `yield` asks the driver to run the chains until they have no sweeps left."""
+class Fit:
+    """Starts `replicates` on a locus. A driver then calls `next_round` and runs the chains, in turn."""
 
+    def __init__(self, factory: ChainFactory, replicates: Chain, locus: Locus) -> None:
+        self._problem, self._name = factory.problem, locus.name
+        ladder = factory.ladder(locus.bases.shape[1])
+        factory.start(replicates, locus, ladder)
+        self._schedule = Schedule(replicates, ladder, factory.judge)
+        self._rounds = self._schedule.rounds()
+        self._evidence: Evidence | None = None
 
-def next_round(rounds: Rounds) -> LocusResult | None:
-    """Prepare the chains for another round, or return the result."""
-    try:
-        next(rounds)
-    except StopIteration as finished:
-        return finished.value
-    return None
+    @property
+    def effort(self) -> float:
+        """With the round that was prepared last."""
+        return self._schedule.effort
 
+    def next_round(self, replicates: Chain) -> bool:
+        """Give the chains sweeps to run, or return False. Only their cores and their rungs are touched."""
+        self._schedule.follow(replicates)
+        try:
+            next(self._rounds)
+            return True
+        except StopIteration as finished:
+            self._evidence = finished.value
+        except (ArithmeticError, ValueError) as error:
+            log.warning("Locus %s failed: %s", self._name, error)
+        return False
 
-def fit_locus(factory: ChainFactory, replicates: Chain, locus: Locus) -> Rounds:
-    try:
-        return (yield from _fit(factory, replicates, locus))
-    except (ArithmeticError, ValueError) as error:
-        log.warning("Locus %s failed: %s", locus.name, error)
-        return without_numbers(FAILED, factory.problem)
-
-
-def _fit(factory: ChainFactory, replicates: Chain, locus: Locus) -> Rounds:
-    problem, settings = factory.problem, factory.settings
-    ladder = build_ladder(problem, locus.bases.shape[1], settings.site_blocks)
-    factory.start(replicates, locus, ladder)
-    evidence = yield from Schedule(replicates, ladder, problem.models, settings).rounds()
-    if replicates.core["not_finite"].any() or not np.isfinite(evidence.log_evidence[problem.models]).all():
-        raise FloatingPointError("a likelihood was not a finite number")
-    return LocusResult(OK if evidence.is_precise else EFFORT_CAP, evidence, summarize(replicates, problem))
+    def result(self, replicates: Chain) -> LocusResult:
+        """Reads the chains' cores and draws."""
+        problem, evidence = self._problem, self._evidence
+        if evidence is None:
+            return without_numbers(FAILED, problem)
+        if replicates.core["not_finite"].any() or not np.isfinite(evidence.log_evidence[problem.models]).all():
+            log.warning("Locus %s failed: a likelihood was not a finite number", self._name)
+            return without_numbers(FAILED, problem)
+        return LocusResult(OK if evidence.is_precise else EFFORT_CAP, evidence, summarize(replicates, problem))

@@ -5,6 +5,8 @@ Given the gene tree, it turns the states into a hidden Markov tree, from which a
 
 import math
 
+import numpy as np
+
 from phyloacc_gpu.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
@@ -14,14 +16,14 @@ from phyloacc_gpu.sampler.genealogy import is_in_clade
 from phyloacc_gpu.sampler.state_prior import is_free
 
 Triple = tuple[float, float, float]
+_TWOS_PER_LOG = 1 / math.log(2)
 _FLOOR, _LOG_CEILING = 1e-60, 130.0
 """No state is quite ruled out by the guide, so that products of a few messages cannot underflow."""
 
 
-@compiled
-def refresh(chain: Chain) -> None:
+@inlined
+def _count(chain: Chain) -> None:
     """Count substitutions per gene edge, and lineage time per species branch."""
-    chain.core.guide_is_stale = False
     parsimony.count_changes(chain)
     for branch in chain.branches:
         lineages, height, event = branch.entering, branch.bottom, branch.first_event
@@ -57,16 +59,44 @@ def _with_multiple_hits(chain: Chain, node: int) -> float:
     return float(changes * (1 + 2 * changes / (chain.branches[chain.genes[node].branch].sites + 1)))
 
 
+@inlined
+def _deal_inner_edges(chain: Chain) -> None:
+    for branch in chain.branches:
+        branch.changes = 0.0
+    for node in range(len(chain.genes)):
+        if chain.genes[node].changes > 0 and chain.edges[node].parent != chain.request.root:
+            _walk_edge(chain, node, _with_multiple_hits(chain, node) / _walk_edge(chain, node, 0.0))
+
+
 @compiled
 def deal_changes(chain: Chain) -> None:
     """Share each edge's substitutions among its species branches. This depends on the states, but not on the rates."""
+    core = chain.core
+    if core.guide_is_stale:
+        _count(chain)
+    elif not core.deal_is_stale:
+        return
+    if core.guide_is_stale or core.has_gene_tree:
+        _deal_inner_edges(chain)
+    else:  # in the species tree, only the root's edge crosses several branches
+        for index in _root_and_children(chain):
+            chain.branches[index].changes = 0.0
+    core.guide_is_stale = core.deal_is_stale = False
+    _deal_root_edge(chain)
+    conserved = accelerated = conserved_exposure = accelerated_exposure = 0.0
     for branch in chain.branches:
-        branch.changes = 0.0
+        if branch.state == CONSERVED:
+            conserved, conserved_exposure = conserved + branch.changes, conserved_exposure + branch.exposure
+        elif branch.state == ACCELERATED:
+            accelerated, accelerated_exposure = accelerated + branch.changes, accelerated_exposure + branch.exposure
+    core.state_changes[CONSERVED], core.state_exposure[CONSERVED] = conserved, conserved_exposure
+    core.state_changes[ACCELERATED], core.state_exposure[ACCELERATED] = accelerated, accelerated_exposure
+
+
+@inlined
+def _deal_root_edge(chain: Chain) -> None:
+    """The data cannot tell on which side of the root a substitution fell."""
     root = chain.request.root
-    for node in range(len(chain.genes)):
-        if chain.genes[node].changes > 0 and chain.edges[node].parent != root:
-            _walk_edge(chain, node, _with_multiple_hits(chain, node) / _walk_edge(chain, node, 0.0))
-    # The data cannot tell on which side of the root a substitution fell.
     sides = chain.edges[root].left, chain.edges[root].right
     changes = length = 0.0
     for node in sides:
@@ -94,16 +124,29 @@ def _substitution_rate(chain: Chain) -> float:
     return float(chain.compositions[chain.request.composition].substitution_rate)
 
 
+@inlined
+def rate_counts(chain: Chain, state: int) -> tuple[float, float]:
+    """A state's substitutions, and those expected at rate 1, weighted by the rung's power."""
+    core = chain.core
+    power = chain.rungs[core.rung].position
+    return power * core.state_changes[state], power * core.state_exposure[state] * _substitution_rate(chain)
+
+
 @compiled
 def fit_rate(chain: Chain, state: int) -> tuple[float, float]:
     """The centre and the spread of the logarithm of a state's rate."""
-    changes = exposure = 0.0
-    for branch in chain.branches:
-        changes += branch.changes * (branch.state == state)
-        exposure += branch.exposure * (branch.state == state)
-    power, prior = chain.rungs[chain.core.rung].position, chain.core.rate_prior
-    shape = prior[state, 0] + power * changes
-    return math.log(shape / (prior[state, 1] + power * exposure * _substitution_rate(chain))), shape**-0.5
+    changes, exposure = rate_counts(chain, state)
+    shape = chain.core.rate_prior[state, 0] + changes
+    return math.log(shape / (chain.core.rate_prior[state, 1] + exposure)), 1 / math.sqrt(shape)
+
+
+@inlined
+def _rough_exp(x: float) -> float:
+    """Within 0.3%, and several times faster. A proposal need only use the same value both ways."""
+    twos = min(max(x, -_LOG_CEILING), _LOG_CEILING) * _TWOS_PER_LOG + 1023
+    whole = int(twos)
+    rest = twos - whole
+    return float(np.int64(whole << 52).view(np.float64) * (1 + rest * (0.6602 + 0.3398 * rest)))
 
 
 @inlined
@@ -126,18 +169,18 @@ def filter_clade(chain: Chain, clade: int, model: int, rates: Triple, switches: 
     for index in range(branches[clade].clade_start, clade + 1):
         branch = branches[index]
         changes, exposure = power * branch.changes, power * branch.exposure * substitution_rate
-        conserved = changes * log_r1 - exposure * rates[CONSERVED]
-        background = math.exp(min(-exposure - conserved, _LOG_CEILING))
-        accelerated = math.exp(min(changes * log_r2 - exposure * rates[ACCELERATED] - conserved, _LOG_CEILING))
+        conserved = changes * log_r1 - exposure * rates[CONSERVED] + power * branch.deletion
+        background = _rough_exp(-exposure - conserved)
+        accelerated = _rough_exp(changes * log_r2 - exposure * rates[ACCELERATED] - conserved)
         conserved = 1.0
         if branch.tip == NONE:
             for child in (branches[index - 1], branches[branches[index - 1].clade_start - 1]):
                 background *= _total(_odds(child, BACKGROUND, model, switches))
                 conserved *= _total(_odds(child, CONSERVED, model, switches))
                 accelerated *= _total(_odds(child, ACCELERATED, model, switches))
-        branch.message[BACKGROUND] = min(max(background / conserved, _FLOOR), 1 / _FLOOR)
+        branch.message[BACKGROUND] = min(max(background * (1 / conserved), _FLOOR), 1 / _FLOOR)
         branch.message[CONSERVED] = 1.0
-        branch.message[ACCELERATED] = min(max(accelerated / conserved, _FLOOR), 1 / _FLOOR)
+        branch.message[ACCELERATED] = min(max(accelerated * (1 / conserved), _FLOOR), 1 / _FLOOR)
     if clade == len(branches) - 1:
         _filter_root(chain, model, rates, switches, power)
 
@@ -167,7 +210,7 @@ def _filter_root(chain: Chain, model: int, rates: Triple, switches: Triple, powe
                 odds = _odds(chain.branches[places[place]], states[0], model, switches)
                 weight *= (odds[1] if states[place] == odds[0] else odds[2]) / _total(odds)
         correction = power * (changes * math.log(length / time) - dealt)
-        core.root_odds[choice] = weight * math.exp(min(max(correction, -_LOG_CEILING), _LOG_CEILING))
+        core.root_odds[choice] = weight * _rough_exp(correction)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Random walks on r1, r2 and pi. False means that nothing changed."""
+"""Moves on r1, r2 and pi. False means that nothing changed."""
 
 import math
 
@@ -6,9 +6,12 @@ from phyloacc_gpu.jit import compiled, inlined
 from phyloacc_gpu.sampler import guide, random
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.lengths import mark_changed, update_clade, update_levels
+from phyloacc_gpu.sampler.state_prior import is_present
 
 STEP = 2.0
 """The size of a step, in standard deviations of its target."""
+
+TRUSTED_CHANGES = 500.0
 
 
 @inlined
@@ -22,15 +25,22 @@ def rate_log_prior(chain: Chain, state: int, rate: float) -> float:
 
 @compiled
 def scale_rate(chain: Chain, state: int) -> bool:
+    """Draw from the guide's gamma, or take a random step where there are so many changes that its bias would show."""
     core = chain.core
     guide.deal_changes(chain)
     old_rate = core.old_rates[state] = core.rates[state]
-    rate = old_rate * math.exp(STEP * guide.fit_rate(chain, state)[1] * random.stride(core))
-    core.log_ratio = rate_log_prior(chain, state, rate) - rate_log_prior(chain, state, old_rate)
-    if core.log_ratio == -math.inf:
+    changes, exposure = guide.rate_counts(chain, state)
+    if random.uniform(core) * (TRUSTED_CHANGES + changes) < 0.85 * TRUSTED_CHANGES:
+        rate = random.gamma(core, core.rate_prior[state, 0] + changes) / (core.rate_prior[state, 1] + exposure)
+        core.log_ratio = changes * math.log(old_rate / rate) + exposure * (rate - old_rate)
+    else:
+        rate = old_rate * math.exp(STEP * guide.fit_rate(chain, state)[1] * random.stride(core))
+        core.log_ratio = rate_log_prior(chain, state, rate) - rate_log_prior(chain, state, old_rate)
+    if not core.rate_prior[state, 2] < rate < core.rate_prior[state, 3]:
         return False
     core.rates[state] = rate
-    update_clade(chain, len(chain.branches) - 1)
+    if is_present(chain, state):
+        update_clade(chain, len(chain.branches) - 1)
     return True
 
 

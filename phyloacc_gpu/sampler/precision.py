@@ -5,7 +5,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.model.hypotheses import BAYES_FACTORS
 from phyloacc_gpu.sampler.chain import MODELS
@@ -48,23 +47,28 @@ class Evidence:
 
 class Judge:
     def __init__(self, models: list[int], settings: Settings) -> None:
-        self._models, self._settings = models, settings
-        self._contrasts = _CONTRASTS[:, models]
-        self._contrasts[np.delete(_CONTRASTS, models, axis=1).any(axis=1)] = np.nan
+        self.models, self.settings = np.array(models), settings
+        self.contrasts = np.ascontiguousarray(_CONTRASTS[:, models])
+        self.contrasts[np.delete(_CONTRASTS, models, axis=1).any(axis=1)] = np.nan
 
-    def judge(self, estimate: Estimate, ascents: NDArray[np.int64], effort: float) -> tuple[Evidence, Need]:
-        settings = self._settings
-        values, errors = self._contrasts @ estimate.log_evidence[-1], estimate.standard_errors(self._contrasts)
-        allowed = np.maximum(settings.bayes_factor_se, settings.relative_se * np.abs(values))
-        allowed[:MODELS] = max(settings.evidence_se, settings.relative_se * np.nanmax(np.abs(values[MODELS:])))
+    def judge(self, estimate: Estimate, ascents: int, effort: float) -> tuple[Evidence, Need]:
+        """`ascents` is the count of the model that has the fewest."""
+        settings = self.settings
+        values, errors = self.contrasts @ estimate.log_evidence[-1], np.sqrt(estimate.variances.max(axis=0))
+        relative = settings.relative_se * np.abs(values[MODELS:])
         # The errors are estimates too. Without a margin, a run would stop whenever they are low by chance.
-        margin = 1 + 1 / math.sqrt(min(len(estimate.deviations[0]), MOST_BATCHES))
-        is_wanting = margin * errors > allowed
-        if ascents[self._models].min() < MIN_ASCENTS or is_wanting[:MODELS].any():
+        cautious = errors * (1 + 1 / math.sqrt(min(estimate.batches, MOST_BATCHES)))
+        lacks_bayes_factors = (cautious[MODELS:] > np.maximum(settings.bayes_factor_se, relative)).any()
+        if ascents < MIN_ASCENTS or (cautious[:MODELS] > max(settings.evidence_se, np.fmax.reduce(relative))).any():
             need = Need.EVIDENCE
-        elif is_wanting.any():
-            need = Need.BAYES_FACTORS
+        elif missing_draws(estimate) > 0:  # draws come first, since they also settle a null locus's Bayes factors
+            need = Need.DRAWS
         else:
-            need = Need.DRAWS if estimate.occupancy[-1].min() < MIN_DRAWS else Need.NOTHING
-        is_precise = need in (Need.DRAWS, Need.NOTHING)
+            need = Need.BAYES_FACTORS if lacks_bayes_factors else Need.NOTHING
+        is_precise = need != Need.EVIDENCE and not lacks_bayes_factors
         return Evidence(values[:MODELS], errors[:MODELS], values[MODELS:], errors[MODELS:], is_precise, effort), need
+
+
+def missing_draws(estimate: Estimate) -> float:
+    """Those of the model that has the fewest."""
+    return MIN_DRAWS - float(estimate.occupancy[-1].min())

@@ -1,5 +1,6 @@
 """What a locus's chains do from round to round: climb, learn the weights, then measure until precise."""
 
+import functools
 import math
 from collections.abc import Generator, Iterator
 
@@ -9,8 +10,7 @@ from phyloacc_gpu.model.hypotheses import M0
 from phyloacc_gpu.sampler.chain import MODELS, Chain
 from phyloacc_gpu.sampler.evidence import Array, estimate
 from phyloacc_gpu.sampler.ladder import Ladder
-from phyloacc_gpu.sampler.precision import MIN_ASCENTS, Evidence, Judge, Need
-from phyloacc_gpu.sampler.settings import Settings
+from phyloacc_gpu.sampler.precision import MIN_ASCENTS, Evidence, Judge, Need, missing_draws
 
 NULL_ROUNDS = 7
 """The unit of effort: a typical null locus is done after this many short rounds' worth of sweeps."""
@@ -27,15 +27,26 @@ POSTERIOR_SHARE = {Need.EVIDENCE: 0.25, Need.BAYES_FACTORS: 0.35, Need.DRAWS: 0.
 
 
 class Schedule:
-    """Each `yield` asks the driver to run all the chains until they have no sweeps left."""
+    """Each `yield` asks the driver to run all the chains until they have no sweeps left.
 
-    def __init__(self, replicates: Chain, ladder: Ladder, models: list[int], settings: Settings) -> None:
-        self._core, self._rungs = replicates.core, replicates.rungs[:, : len(ladder.positions)]
-        self._models, self._settings = models, settings
+    Between rounds, a driver may move the chains to other memory, and `follow` them there.
+    """
+
+    def __init__(self, replicates: Chain, ladder: Ladder, judge: Judge) -> None:
+        self._judge, self._models, self._settings = judge, judge.models, judge.settings
+        self._rung_count = len(ladder.positions)
         self._round = math.ceil(40 + ladder.length**2)  # a chain's time for about half a journey up and down
         self._unit = NULL_ROUNDS * self._round
-        self._cap = math.ceil(settings.max_effort * self._unit)
+        self._cap = math.ceil(self._settings.max_effort * self._unit)
         self._sweeps = 0
+        self.follow(replicates)
+
+    def follow(self, replicates: Chain) -> None:
+        self._core, self._rungs = replicates.core, replicates.rungs[:, : self._rung_count]
+
+    @property
+    def effort(self) -> float:
+        return self._sweeps / self._unit
 
     def rounds(self) -> Generator[None, None, Evidence]:
         guess = yield from self._climb()
@@ -48,6 +59,10 @@ class Schedule:
         self._sweeps += sweeps
         yield
 
+    def _read(self, field: str) -> Array:
+        """Per replicate, rung and fitted model."""
+        return np.ascontiguousarray(self._rungs[field][:, :, self._models])
+
     def _aim(self, shares: Array, log_evidence: Array) -> Array:
         """Set the weights that give each cell its share, if the guess at the evidence is right."""
         log_weights = np.log(shares) - log_evidence
@@ -59,25 +74,26 @@ class Schedule:
         """Each replicate climbs under one model."""
         chains, rungs = self._rungs.shape
         turn = np.arange(chains) % len(self._models)
-        self._rungs["log_weight"] = np.where(np.eye(MODELS, dtype=bool)[self._models][turn], 0, -np.inf)[:, None]
+        self._rungs["log_weight"] = np.where(self._models[turn, None] == np.arange(MODELS), 0, -np.inf)[:, None]
         dwell = self._core["dwell"] = math.ceil(self._round / 2 / rungs)
         yield from self._run(dwell * rungs)
         self._core["dwell"] = 0
         climbs = np.zeros((chains, rungs))
         climbs[:, 1:] = (self._rungs["rise_above"][:, :-1] + self._rungs["rise_below"][:, 1:]).cumsum(axis=1) / 2
-        return np.column_stack([climbs[turn == index].mean(axis=0) for index in range(len(self._models))])
+        took_turn = turn[:, None] == np.arange(len(self._models))
+        return (climbs[:, :, None] * (took_turn / took_turn.sum(axis=0))[:, None]).sum(axis=0)
 
     def _learn(self, guess: Array) -> Generator[None, None, Array]:
         """Wang-Landau: a visit lowers its cell's weight, until the replicates together visit all cells."""
-        shares = self._shares(Need.EVIDENCE)
+        shares = self._shares(Need.EVIDENCE, [0] * guess.shape[1])
         self._core["gain"] = GAIN / self._round
-        sweeps = self._round // 2
+        sweeps, chains = self._round // 2, len(self._core)
         while True:
             self._aim(shares, guess)
             yield from self._run(sweeps)
-            guess = np.log(shares) - self._rungs["log_weight"][:, :, self._models].mean(axis=0)
-            occupancy = self._rungs["occupancy"][:, :, self._models].mean(axis=0)
-            if (occupancy > FLAT * sweeps * shares).all() or self._sweeps > self._cap / 5:
+            guess = np.log(shares) - self._read("log_weight").sum(axis=0) / chains
+            is_flat = (self._read("occupancy").sum(axis=0) > FLAT * chains * sweeps * shares).all()
+            if is_flat or self._sweeps > self._cap / 5:
                 self._core["gain"] = 0
                 return guess
             sweeps += sweeps // 2
@@ -85,35 +101,43 @@ class Schedule:
     def _measure(self, guess: Array) -> Generator[None, None, Evidence]:
         """Weights stay fixed within a round, so that occupancies are unbiased."""
         self._core["is_recording"] = True
-        judge = Judge(self._models, self._settings)
         occupancies: list[Array] = []
         log_weights: list[Array] = []
-        need = Need.EVIDENCE
+        need, ascents, sweeps = Need.EVIDENCE, [0] * guess.shape[1], 0
         while True:
-            log_weights.append(self._aim(self._shares(need), guess))
-            yield from self._run(max(self._round, min(self._sweeps // 6, self._cap - self._sweeps)))
-            occupancies.append(self._rungs["occupancy"][:, :, self._models])
-            result = estimate(np.array(occupancies), np.array(log_weights), guess)
-            guess, effort = result.log_evidence, self._sweeps / self._unit
-            if len(occupancies) >= MIN_ROUNDS:
-                evidence, need = judge.judge(result, self._core["ascents"].sum(axis=0), effort)
-                if (need == Need.NOTHING and effort >= self._settings.min_effort) or self._sweeps >= self._cap:
-                    return evidence
+            log_weights.append(self._aim(self._shares(need, ascents), guess))
+            yield from self._run(sweeps or max(self._round, min(self._sweeps // 6, self._cap - self._sweeps)))
+            occupancies.append(self._read("occupancy"))
+            result = estimate(np.array(occupancies), np.array(log_weights), guess, self._judge.contrasts)
+            guess, ascents = result.log_evidence, self._core["ascents"].sum(axis=0)[self._models].tolist()
+            evidence, need = self._judge.judge(result, min(ascents), self.effort)
+            is_done = need == Need.NOTHING and self.effort >= self._settings.min_effort
+            if len(occupancies) >= MIN_ROUNDS and (is_done or self._sweeps >= self._cap):
+                return evidence
+            sweeps = self._sweeps_for(missing_draws(result)) if need == Need.DRAWS else 0
 
-    def _shares(self, need: Need) -> Array:
-        """The part of all sweeps that each rung and model should get.
+    def _sweeps_for(self, draws: float) -> int:
+        """What the missing draws should take, within half a round and two. Batches should stay alike in size."""
+        sweeps = 1.15 * draws * len(self._models) / len(self._core) / POSTERIOR_SHARE[Need.DRAWS]
+        return math.ceil(max(self._round / 2, min(sweeps, 2 * self._round, self._cap - self._sweeps)))
 
-        M0 is the shortest way down to the prior, so the others need less time on the low rungs. The last rung gives
-        the draws, and alone settles a null locus's Bayes factors. Once only those are wanting, effort moves up.
-        """
-        height = np.linspace(0, 1, self._rungs.shape[1])[:, None]
-        shares = np.where(np.equal(self._models, M0), 1, 0.3 + 0.7 * height)
-        if need == Need.BAYES_FACTORS:
-            shares *= 0.15 + height**2
+    def _shares(self, need: Need, ascents: list[int]) -> Array:
         # A model whose posterior is hard to reach takes time from those that have been reached often enough.
-        ascents = self._core["ascents"].sum(axis=0)[self._models]
-        if ascents.min() < MIN_ASCENTS:
-            shares[:, ascents >= 2 * MIN_ASCENTS] /= 5
-        shares *= (1 - POSTERIOR_SHARE[need]) / shares.sum()
-        shares[-1] += POSTERIOR_SHARE[need] * shares[-1] / shares[-1].sum()
-        return shares
+        is_sated = tuple(min(ascents) < MIN_ASCENTS and count >= 2 * MIN_ASCENTS for count in ascents)
+        return _shares(self._rung_count, need, is_sated)
+
+
+@functools.cache
+def _shares(rungs: int, need: Need, is_sated: tuple[bool, ...]) -> Array:
+    """The part of all sweeps that each rung and model should get.
+
+    M0 is the shortest way down to the prior, so the others need less time on the low rungs. The last rung gives the
+    draws, and alone settles a null locus's Bayes factors. Once only those are wanting, effort moves up.
+    """
+    height = np.linspace(0, 1, rungs)[:, None]
+    shares = np.where(np.arange(len(is_sated)) == M0, 1, 0.3 + 0.7 * height) / np.where(is_sated, 5, 1)
+    if need == Need.BAYES_FACTORS:
+        shares *= 0.15 + height**2
+    shares *= (1 - POSTERIOR_SHARE[need]) / shares.sum()
+    shares[-1] += POSTERIOR_SHARE[need] * shares[-1] / shares[-1].sum()
+    return shares

@@ -1,5 +1,6 @@
 """Lay out chains in memory, and start them on a locus."""
 
+import functools
 import hashlib
 
 import numpy as np
@@ -13,8 +14,9 @@ from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import BRANCH, COMPOSITION, CORE, DRAW, DRAWN_NODE, GENE, RUNG, Chain
-from phyloacc_gpu.sampler.ladder import MAX_RUNGS, Ladder, typical_wait
+from phyloacc_gpu.sampler.ladder import MAX_RUNGS, Ladder, build_ladder, typical_wait
 from phyloacc_gpu.sampler.parsimony import BELOW
+from phyloacc_gpu.sampler.precision import Judge
 from phyloacc_gpu.sampler.settings import Settings
 
 
@@ -27,6 +29,8 @@ class ChainFactory:
 
     def __init__(self, problem: Problem, settings: Settings, seed: int) -> None:
         self.problem, self.settings, self._seed = problem, settings, seed
+        self.judge = Judge(problem.models, settings)
+        self.ladder = functools.lru_cache(1024)(lambda sites: build_ladder(problem, sites, settings.site_blocks))
         self._core = _first_core(problem, settings)
         self._branches = _first_branches(problem)
         self._request, edges = blank_trees(1, len(problem.species.tips))
@@ -70,9 +74,18 @@ class ChainFactory:
         core["random_key"], core["random_counter"] = np.frombuffer(keys, "<u8").reshape(-1, 2).T
         core["sites"], core["rungs"] = locus.bases.shape[1], len(ladder.positions)
         core["words"] = _load_sequences(locus.bases, replicates.branches, replicates.bases)
+        if locus.deleted is not None:
+            replicates.branches["deletion"] = deletions = self._deletions(locus.deleted)
+            core["deletion_loglik"] = deletions.sum()  # every branch starts conserved
         rungs = replicates.rungs[:, : len(ladder.positions)]
         _as_bytes(rungs)[:] = 0
         rungs["position"], rungs["repeats"] = ladder.positions, ladder.repeats
+
+    def _deletions(self, deleted: NDArray[np.bool_]) -> NDArray[np.float64]:
+        species = self.problem.species
+        is_kept = np.zeros(len(species.names), bool)
+        is_kept[species.tips] = ~deleted
+        return (species.tips_below(is_kept) == 0) * np.log(self.problem.priors.deleted_weight)
 
     def _follow_species_tree(self) -> None:
         """The first gene tree is the species tree. In `st` mode it stays so."""

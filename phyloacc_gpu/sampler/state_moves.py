@@ -11,10 +11,10 @@ from phyloacc_gpu.sampler.guide import Triple
 from phyloacc_gpu.sampler.lengths import update_clade, update_levels
 from phyloacc_gpu.sampler.parameter_moves import rate_log_prior
 from phyloacc_gpu.sampler.state_prior import (
-    count_transitions,
     is_step,
     mixture_log_prior,
     model_log_weight,
+    recount_transitions,
     switch_counts,
     update_state_log_prior,
 )
@@ -27,30 +27,43 @@ Kicks = tuple[float, float, float, float]
 @compiled
 def _open_clade(chain: Chain, clade: int) -> None:
     """Remember a clade's states and the rates, which are about to change."""
-    chain.core.node = clade
+    chain.core.node, chain.core.old_deletion_loglik = clade, chain.core.deletion_loglik
     for state in range(3):
         chain.core.old_rates[state] = chain.core.rates[state]
     for index in range(chain.branches[clade].clade_start, clade + 1):
         chain.branches[index].old_state = chain.branches[index].state
-    count_transitions(chain, clade, -1)
 
 
 @compiled
-def _close_clade(chain: Chain) -> None:
-    count_transitions(chain, chain.core.node, 1)
-    update_state_log_prior(chain)
+def _close_clade(chain: Chain) -> bool:
+    """Narrow the move to the branches that changed. False if none did."""
+    core = chain.core
+    core.node = recount_transitions(chain, core.node)
+    if core.node != NONE:
+        core.deal_is_stale = True
+        update_state_log_prior(chain)
+    return bool(core.node != NONE)
+
+
+@inlined
+def _stretched_clade(chain: Chain) -> int:
+    """The clade whose levels the move changes."""
+    core = chain.core
+    if core.rates[CONSERVED] == core.old_rates[CONSERVED] and core.rates[ACCELERATED] == core.old_rates[ACCELERATED]:
+        return int(core.node)
+    return len(chain.branches) - 1
 
 
 @compiled
 def undo(chain: Chain) -> None:
-    clade = chain.core.node
-    count_transitions(chain, clade, -1)
+    clade, stretched = chain.core.node, _stretched_clade(chain)
     for index in range(chain.branches[clade].clade_start, clade + 1):
-        chain.branches[index].state = chain.branches[index].old_state
+        branch = chain.branches[index]
+        branch.state, branch.old_state = branch.old_state, branch.state
     for state in range(3):
         chain.core.rates[state] = chain.core.old_rates[state]
     _close_clade(chain)
-    update_levels(chain, clade)
+    update_levels(chain, stretched)
 
 
 @inlined
@@ -58,8 +71,9 @@ def _finish(chain: Chain, log_ratio: float) -> bool:
     if not log_ratio > -math.inf:
         undo(chain)
         return False
-    update_clade(chain, chain.core.node)
-    chain.core.log_ratio = log_ratio
+    update_clade(chain, _stretched_clade(chain))
+    core = chain.core
+    core.log_ratio = log_ratio + chain.rungs[core.rung].position * (core.deletion_loglik - core.old_deletion_loglik)
     return True
 
 
@@ -151,11 +165,7 @@ def redraw(chain: Chain, clade: int) -> bool:
     switches = _filter(chain, clade, model, kicks, power)
     _open_clade(chain, clade)
     log_ratio -= guide.descend_clade(chain, clade, model, switches, True)
-    _close_clade(chain)
-    differences = 0
-    for index in range(chain.branches[clade].clade_start, clade + 1):
-        differences += chain.branches[index].state != chain.branches[index].old_state
-    if differences == 0:
+    if not _close_clade(chain):
         return False
 
     log_ratio += model_log_weight(chain, model)

@@ -3,6 +3,7 @@
 import math
 
 from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, MODELS, Chain
 
@@ -19,12 +20,35 @@ def is_step(chain: Chain, above: int, state: int) -> bool:
     return bool(0 <= state - above <= 1 or (above == ACCELERATED and state == CONSERVED and chain.core.reversal))
 
 
+@inlined
+def is_present(chain: Chain, state: int) -> bool:
+    """Whether any branch is in this state, which is conserved or accelerated."""
+    count = 0
+    for freedom in range(4):
+        count += chain.core.transitions[freedom, state - 1, state] + chain.core.transitions[freedom, state, state]
+    return bool(count > 0 or chain.branches[len(chain.branches) - 1].state == state)
+
+
 @compiled
-def count_transitions(chain: Chain, clade: int, sign: int) -> None:
-    branches = chain.branches
-    for index in range(branches[clade].clade_start, min(clade + 1, len(branches) - 1)):
+def recount_transitions(chain: Chain, clade: int) -> int:
+    """Go from a clade's old states to its new ones. Returns the smallest clade that holds all changes, or NONE."""
+    branches, transitions = chain.branches, chain.core.transitions
+    first = last = NONE
+    for index in range(branches[clade].clade_start, clade + 1):
         branch = branches[index]
-        chain.core.transitions[branch.freedom, branches[branch.parent].state, branch.state] += sign
+        if branch.state != branch.old_state:
+            first, last = min(first, index), index
+            if branch.state == CONSERVED or branch.old_state == CONSERVED:
+                chain.core.deletion_loglik += branch.deletion if branch.state == CONSERVED else -branch.deletion
+        if branch.parent != NONE:
+            parent = branches[branch.parent]
+            old_above = parent.state if index == clade else parent.old_state
+            if (branch.state != branch.old_state) | (parent.state != old_above):
+                transitions[branch.freedom, old_above, branch.old_state] -= 1
+                transitions[branch.freedom, parent.state, branch.state] += 1
+    while last != NONE and branches[last].clade_start > first:
+        last = branches[last].parent
+    return last
 
 
 @inlined

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled, inlined
-from phyloacc_gpu.likelihood.interface import NONE
+from phyloacc_gpu.likelihood.interface import IDLE, NONE
 from phyloacc_gpu.model.priors import CONSERVED
-from phyloacc_gpu.sampler import gene_moves, guide, parameter_moves, random, state_moves
+from phyloacc_gpu.sampler import gene_moves, parameter_moves, random, state_moves
 from phyloacc_gpu.sampler.chain import (
     FLIP,
     MOVES,
@@ -68,6 +68,14 @@ def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
 
 
 @compiled
+def take_turn(chain: Chain, loglik: NDArray[np.float64], slot: int) -> None:
+    """Between two batches of likelihoods: settle the last request, and make the next for the locus in `slot`."""
+    if chain.request.locus != IDLE:
+        decide(chain, loglik)
+    chain.request.locus = slot if propose(chain) else IDLE
+
+
+@compiled
 def _request_everything(chain: Chain) -> None:
     update_state_log_prior(chain)
     update_clade(chain, len(chain.branches) - 1)
@@ -82,8 +90,6 @@ def _try_other_move(chain: Chain) -> bool:
         return gene_moves.regraft(chain)
     if move == SLIDE:
         return gene_moves.slide(chain)
-    if chain.core.guide_is_stale:
-        guide.refresh(chain)
     if move <= REDRAW_CLADE:
         clade = state_moves.draw_clade(chain) if move == REDRAW_CLADE else len(chain.branches) - 1
         return state_moves.redraw(chain, clade)

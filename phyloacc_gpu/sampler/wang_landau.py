@@ -20,7 +20,7 @@ NEGLIGIBLE = -25.0
 
 @inlined
 def tempered(core: Record, loglik: NDArray[np.float64], position: float) -> float:
-    total = 0.0
+    total = position * core.deletion_loglik
     for block in range(core.blocks):
         total += min(max(position * core.blocks - block, 0.0), 1.0) * loglik[block]
     return total
