@@ -15,7 +15,7 @@ from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.pipeline.threaded import run_round
 from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, Chain
-from phyloacc_gpu.sampler.fit import fit_locus, next_round
+from phyloacc_gpu.sampler.fit import Fit
 from phyloacc_gpu.sampler.start import ChainFactory
 
 Trace = dict[str, NDArray[Any]]
@@ -30,8 +30,8 @@ def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> 
     tips, sites = locus.bases.shape
     work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
     replicates = factory.allocate(blank_trees(settings.replicates, tips), sites)
-    rounds = fit_locus(factory, replicates, locus)
-    while next_round(rounds) is None:
+    fit = Fit(factory, replicates, locus)
+    while fit.next_round(replicates):
         run_round(replicates, work, np.zeros(settings.site_blocks))
 
     slots, random = replicates.draws.shape[1], np.random.default_rng(0)
