@@ -145,7 +145,8 @@ class Results:
         self, locus: str, file: AnyPath | None = None, *, model: str | None = None, overwrite: bool = False
     ) -> "Figure":
         """With a `file` that ends in .pdf, .svg or .png, save the figure there, and its trees beside it as Newick."""
-        from phyloacc_gpu.results.figure import draw_locus, figure_bytes
+        from phyloacc_gpu.results.figure import draw_locus
+        from phyloacc_gpu.results.figure_files import figure_bytes
 
         view = self.locus(locus, model)
         figure = draw_locus(view)

@@ -1,10 +1,8 @@
 """One locus as a figure: the species tree scaled by rate, the alignment, and the gene tree. Sizes are in points."""
 
-import io
 import math
 from collections.abc import Sequence
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -24,7 +22,7 @@ from phyloacc_gpu.results.substitutions import UNCHANGED, UNKNOWN, marks
 
 _INK, _FAINT, _DISCORDANT = "#1f2430", "#c4c9d0", "#7b3fb3"
 _TREE, _ALIGNMENT, _GAP, _MARGIN, _ABOVE, _BELOW = 135, 230, 14, 10, 52, 66
-_MOST_VECTOR_MARKS, _MOST_PIXELS = 20_000, 30_000
+_MOST_VECTOR_MARKS = 20_000
 
 
 def draw_locus(view: LocusView) -> Figure:
@@ -65,15 +63,6 @@ def draw_locus(view: LocusView) -> Figure:
     figure.text(left, 1 - 29 / height, view.evidence(), fontsize=8, color=_INK)
     _add_legend(figure, view, left)
     return figure
-
-
-def figure_bytes(figure: Figure, kind: str) -> bytes:
-    """Text stays text in PDF and SVG, so that it can be edited. The same figure gives the same bytes."""
-    buffer, dpi = io.BytesIO(), min(300, _MOST_PIXELS / figure.get_figheight())
-    undated: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-    with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "phyloacc-gpu"}):
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
-    return buffer.getvalue()
 
 
 def _text_width(text: str, size: float) -> float:

@@ -1,5 +1,6 @@
 """Saving figures."""
 
+import io
 from pathlib import Path
 
 import matplotlib as mpl
@@ -10,7 +11,15 @@ from phyloacc_gpu.files import replacing
 _MOST_PIXELS = 30_000
 
 
-def save_figure(figure: Figure, path: Path, dpi: float = 300) -> None:
-    """Text stays text in PDF and SVG, so that it can be edited."""
-    with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}), replacing(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=min(dpi, _MOST_PIXELS / figure.get_figheight()))
+def figure_bytes(figure: Figure, kind: str) -> bytes:
+    """Text stays text in PDF and SVG, so that it can be edited. The same figure gives the same bytes."""
+    buffer, dpi = io.BytesIO(), min(300, _MOST_PIXELS / figure.get_figheight())
+    undated: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+    with mpl.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "phyloacc-gpu"}):
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(figure_bytes(figure, path.suffix[1:]))
