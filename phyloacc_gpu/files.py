@@ -1,6 +1,7 @@
 """Writing into a folder that other jobs share, in a process that may be killed at any moment."""
 
 import contextlib
+import glob
 import os
 import uuid
 from collections.abc import Iterator
@@ -22,6 +23,12 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """What killed jobs left of `path`. No live job may be writing it."""
+    for partial in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
         partial.unlink(missing_ok=True)
 
 

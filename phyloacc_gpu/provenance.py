@@ -56,9 +56,10 @@ def checksum(files: Path | Sequence[Path], cache: Path | None = None) -> str:
         return _checksum(files)
     note = cache / f"checksum-{state.hexdigest()[:16]}.txt"
     with locked(note.with_suffix(".lock")):
-        if not note.exists():
-            write_text(note, _checksum(files))
-        return note.read_text(encoding="utf-8")
+        if note.exists():
+            return note.read_text(encoding="utf-8")
+        write_text(note, found := _checksum(files))
+        return found
 
 
 def _checksum(files: Path | Sequence[Path]) -> str:

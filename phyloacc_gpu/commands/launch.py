@@ -1,9 +1,13 @@
 """A `run` that is many jobs: the shards of each run of a sweep, handed to one of Hydra's launchers."""
 
 import dataclasses
+import functools
 import logging
 import os
+import shutil
 import sys
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -68,6 +72,9 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
     ]
     # A mistake shows now, and not after hours in a queue.
     jobs = [_job_of(line) for line in lines]
+    launcher = config.launcher.name if "launcher" in config else ""
+    if launcher.startswith("slurm") and not shutil.which("sbatch"):
+        raise InputError(f"launcher={launcher}: found no sbatch. Start on a login node, or use launcher=local.")
     first = jobs[0]
     sweep = Sweep(first.out) if swept else None
     folders = sweep.plan(choices) if sweep else [first.out] * len(jobs)
@@ -81,9 +88,16 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
         if first.shard is None and first.shards > 1:
             arguments = [*(line for line in arguments if not line.startswith("shard=")), f"shard=range({first.shards})"]
             folders = [folder for folder in folders for _ in range(first.shards)]
-        arguments += _for_launcher(config, first, len(folders))
+        arguments += _for_launcher(launcher, config, first, len(folders))
+        parent = os.getpid() if launcher == "local" else None
+
+        def task(config: DictConfig) -> None:
+            if parent and parent != os.getpid():
+                _end_with(parent)
+            _work(config, folders, cache, sweep)
+
         with patch.dict(os.environ, HYDRA_FULL_ERROR="1"):  # or Hydra prints a job's error as a traceback
-            start(["--multirun", *arguments, "hydra.sweep.subdir=."], lambda job: _work(job, folders, cache, sweep))
+            start(["--multirun", *arguments, "hydra.sweep.subdir=."], task)
         log.info("All %d jobs are done. The results are in %s", len(folders), first.out)
     if sweep:
         sweep.compare()
@@ -109,9 +123,8 @@ def _reserve(job: Job) -> bool:
     return is_finished
 
 
-def _for_launcher(config: DictConfig, job: Job, count: int) -> list[str]:
+def _for_launcher(name: str, config: DictConfig, job: Job, count: int) -> list[str]:
     """Processes on this machine share its cores."""
-    name = config.launcher.name if "launcher" in config else None
     if name == "local":
         at_once = min(config.launcher.jobs or usable_cores(), count)
         return [f"launcher.jobs={at_once}", f"threads={job.threads or max(1, usable_cores() // at_once)}"]
@@ -122,6 +135,18 @@ def _for_launcher(config: DictConfig, job: Job, count: int) -> list[str]:
             job.out / "slurm",
         )
     return []
+
+
+@functools.cache
+def _end_with(parent: int) -> None:
+    """Workers that outlived a kill -9 would hold their shards against the repeated command."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(config: DictConfig, folders: list[Path], cache: Path | None, sweep: Sweep | None) -> None:

@@ -86,6 +86,8 @@ def _launch(command: str, arguments: list[str]) -> None:
 
     header = f"phyloacc-gpu {command}: {COMMANDS[command]}"
     template = f"{header}\n\nSet any key below with key=value. ??? marks those that you must set.\n\n$CONFIG"
+    if command == "run":
+        template += "\nChoose a preset with group=name:\n\n$APP_CONFIG_GROUPS"
     defaults = [command, {"override /hydra/job_logging": "none"}, {"override /hydra/hydra_logging": "none"}, "_self_"]
     store = ConfigStore.instance()
     store.store("program", {"defaults": defaults, "hydra": {**_HYDRA_SETTINGS, "help": {"template": template}}})

@@ -7,6 +7,7 @@ import logging
 def show_log() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phyloacc_gpu").setLevel(logging.INFO)
+    logging.getLogger("submitit").propagate = False  # it has handlers of its own
 
 
 def failure(error: Exception) -> str:

@@ -29,7 +29,7 @@ def read_job(config: DictConfig) -> tuple[Job, dict[str, Any]]:
     job = Job(
         inputs=input_options(options),
         out=options.path("out"),
-        sampler=_settings(options),
+        sampler=sampler_settings(options),
         cutoffs=read_cutoffs(options),
         backend=options.choice("backend", BACKENDS),
         threads=None if options.get("threads") is None else options.whole("threads", 1, 4096),
@@ -50,7 +50,7 @@ def _check_launcher(options: Options) -> None:
             options.whole(key, _LAUNCHER_COUNTS[name], 10**6)
 
 
-def _settings(options: Options) -> Settings:
+def sampler_settings(options: Options) -> Settings:
     max_effort = options.number("sampler.max_effort", 1, 1e6)
     return Settings(
         site_blocks=options.whole("sampler.site_blocks", 1, MAX_BLOCKS),
@@ -62,3 +62,6 @@ def _settings(options: Options) -> Settings:
         min_effort=options.number("sampler.min_effort", 0, max_effort),
         max_effort=max_effort,
     )
+
+
+_settings = sampler_settings

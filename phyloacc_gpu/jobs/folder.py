@@ -12,12 +12,13 @@ whole run, so the work of any shard counts, however many shards the next attempt
 import contextlib
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, require_absent, write_text
+from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
 from phyloacc_gpu.provenance import Identity, differences, require_same
 from phyloacc_gpu.results.outputs import OUTPUT_FILES
 from phyloacc_gpu.results.store import open_results, read_attribute
@@ -32,6 +33,11 @@ class Stamp(NamedTuple):
     identity: Identity
     version: str
     backend: str
+
+
+def _with_version(stamp: Stamp) -> Identity:
+    """One run must not mix the loci of two versions."""
+    return {**stamp.identity, "version of phyloacc-gpu": stamp.version}
 
 
 class Shard(NamedTuple):
@@ -87,7 +93,10 @@ class RunFolder:
 
     def _under_way(self) -> dict[str, Any] | None:
         try:
-            return dict(json.loads(self._record.read_bytes()))
+            record = dict(json.loads(self._record.read_bytes()))
+            if not re.fullmatch("[0-9a-f]+", str(record.get("folder"))):  # that folder will be deleted
+                raise ValueError
+            return record
         except FileNotFoundError:
             return None
         except ValueError as error:
@@ -105,11 +114,7 @@ class RunFolder:
         """Whether this run is finished here. Another run is refused, unless it may be overwritten."""
         if record := self._under_way():
             if not overwrite:
-                require_same(
-                    {**record["identity"], "version of phyloacc-gpu": record["version"]},
-                    {**stamp.identity, "version of phyloacc-gpu": stamp.version},
-                    self._unfinished,
-                )
+                require_same(record["identity"], _with_version(stamp), self._unfinished)
             return False
         if not self.results.exists():
             if not overwrite:
@@ -133,17 +138,23 @@ class RunFolder:
 
     def begin(self, stamp: Stamp, shards: int) -> Work:
         """Join this run if it is under way, and otherwise put it in the place of any other. Needs the lock."""
-        digest = hashlib.sha256(json.dumps([stamp.identity, stamp.version], sort_keys=True).encode()).hexdigest()
-        work, before = Work(self._unfinished / digest[:DIGEST_LENGTH]), self.work()
-        if before and before.folder != work.folder:
-            for lock in before.folder.glob("*.lock"):
-                with locked(lock, f"A job with other settings is still working in {self.out}. Stop it first."):
-                    pass
-            shutil.rmtree(before.folder, ignore_errors=True)
-        record = {"identity": stamp.identity, "version": stamp.version, "folder": work.folder.name, "shards": shards}
-        if record != self._under_way():
+        identity, before = _with_version(stamp), self._under_way()
+        if before and not differences(before["identity"], identity):
+            record = {**before, "shards": shards}
+        else:
+            if before:
+                self._discard(self._unfinished / before["folder"])
+            digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
+            record = {"identity": identity, "folder": digest, "shards": shards}
+        if record != before:
             write_text(self._record, json.dumps(record, indent=2) + "\n")
-        return work
+        return Work(self._unfinished / record["folder"])
+
+    def _discard(self, work: Path) -> None:
+        for lock in work.glob("*.lock"):
+            with locked(lock, f"A job with other settings is still working in {self.out}. Stop it first."):
+                pass
+        shutil.rmtree(work, ignore_errors=True)
 
     def remove_outputs(self) -> None:
         """Those of a run that is overwritten, so that they cannot pass for the new ones. Needs the lock."""
@@ -153,6 +164,7 @@ class RunFolder:
     def end(self) -> None:
         """Once results.h5 is safe. Needs the lock."""
         self._record.unlink(missing_ok=True)
+        remove_partials(self._record)
         for folder in self._unfinished.glob("[0-9a-f]" * DIGEST_LENGTH):
             shutil.rmtree(folder, ignore_errors=True)
         self.remove_cache()
@@ -168,11 +180,3 @@ class RunFolder:
             if not self.work() and sum(path.stat().st_size for path in self.cache.rglob("*")) < CHEAP_CACHE_BYTES:
                 self.remove_cache()
                 self.out.rmdir()
-
-    def tidy(self) -> None:
-        """Remove what killed jobs left half written. Needs the lock."""
-        for name in (*OUTPUT_FILES, self.results.name):
-            for partial in self.out.glob(f"{name}.*.partial"):
-                partial.unlink(missing_ok=True)
-        for partial in self._unfinished.glob("run.json.*.partial"):
-            partial.unlink()

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.files import remove_partials, replacing, write_text
 from phyloacc_gpu.jobs.folder import RunFolder, Work
 from phyloacc_gpu.jobs.shards import as_ranges, shard_of_each
 from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.journal import entries, entry_at
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
-from phyloacc_gpu.results.outputs import write_outputs
+from phyloacc_gpu.results.outputs import OUTPUT_FILES, write_outputs
 from phyloacc_gpu.results.store import fill, open_results, read_attribute
 
 log = logging.getLogger(__name__)
@@ -53,15 +53,17 @@ def merge(out: Path | str = "results", cutoffs: Cutoffs = DEFAULT_CUTOFFS) -> Pa
 def finish(folder: RunFolder, cutoffs: Cutoffs) -> None:
     """Every step can be repeated, so a job that is killed here is finished by the next."""
     with folder.locked():
-        folder.tidy()
+        remove_partials(folder.results)
         if work := folder.work():
             _write_results(folder, work)
-        folder.end()
         with open_results(folder.results) as file:
-            texts = read_attribute(file, "files")
+            texts = {Path(name).name: text for name, text in read_attribute(file, "files").items()}
+        for name in (*texts, *OUTPUT_FILES):
+            remove_partials(folder.out / name)
         for name, text in texts.items():
             if work or not (folder.out / name).exists():
-                write_text(folder.out / Path(name).name, text)
+                write_text(folder.out / name, text)
+        folder.end()
         write_outputs(folder.out, cutoffs)
 
 

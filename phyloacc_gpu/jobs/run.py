@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, replacing
+from phyloacc_gpu.files import locked, replacing, require_absent
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Source, open_source
@@ -94,6 +94,8 @@ def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]
         with folder.locked():
             if folder.holds(stamp, job.overwrite):  # other jobs went on while the inputs were opened
                 return True
+            if not (job.overwrite or folder.work()):
+                _spare_users_files(job.out, source.files)
             work = folder.begin(stamp, shard.of)
             folder.remove_outputs()
             what = "this run" if job.shard is None else f"shard {shard.number} of {shard.of}"
@@ -110,6 +112,12 @@ def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]
             return True
         work.mark(shard).touch()
         return work.is_done(shard.of)
+
+
+def _spare_users_files(out: Path, texts: dict[str, str]) -> None:
+    for name, text in texts.items():
+        if (out / name).is_file() and (out / name).read_bytes() != text.encode():
+            require_absent(out / name)
 
 
 def _write_outline(work: Work, source: Source, mode: str, provenance: dict[str, Any]) -> None:

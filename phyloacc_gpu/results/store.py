@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.hdf5 import Check, write_hdf5
 from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
@@ -68,7 +69,8 @@ def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str
     catalogue = source.catalogue
     widest = min(source.problems, key=lambda problem: problem.mode != "gt")
     (example,) = source.read([int(catalogue.lengths.argmin())])
-    with h5py.File(path, "w") as file:
+
+    def write(file: h5py.File, _: Check) -> None:
         file.attrs.update(format_version=FORMAT_VERSION, mode=mode)
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
         for axis, labels in {
@@ -87,6 +89,8 @@ def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str
         for name, value in _values(example, without_numbers("", widest), "").items():
             if (value := np.asarray(value)).size:
                 _create(file, name, ("locus", *_AXES.get(name, ())), (len(catalogue), *value.shape), value.dtype)
+
+    write_hdf5(path, "w", write)
 
 
 def _write_problems(file: h5py.File, problems: Sequence[Problem]) -> None:
@@ -159,7 +163,8 @@ class Recorder:
 
 def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) -> None:
     """Complete an outline in place, from a record for each locus, in order."""
-    with h5py.File(path, "r+", locking=False, rdcc_nbytes=4 * CHUNK_BYTES) as file:
+
+    def write(file: h5py.File, check: Check) -> None:
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
         record_type, tips, loci = _record_type(file), len(file["tip"]), len(file["locus"])
         size = record_type.itemsize
@@ -177,8 +182,11 @@ def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) ->
             sites = np.frombuffer(b"".join(record[size:] for record in block), np.uint8).reshape(-1, tips)
             alignment.resize(len(alignment) + len(sites), axis=0)
             alignment[len(alignment) - len(sites) :] = sites
+            check()
         _write(file, "alignment_start", ("locus",), widths.cumsum() - widths)
         _write(file, "alignment_end", ("locus",), widths.cumsum())
+
+    write_hdf5(path, "r+", write, rdcc_nbytes=4 * CHUNK_BYTES)
 
 
 def _blocks(records: Iterable[bytes]) -> Iterable[list[bytes]]:

@@ -1,0 +1,62 @@
+"""Writing HDF5 where the disk may fill up.
+
+After a failed write the HDF5 library can crash, and h5py ignores failures that come as a dataset is closed. So HDF5
+writes through a file that keeps the failure to itself, and we raise it.
+"""
+
+import io
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+Check = Callable[[], None]
+"""Raises if the file is lost, so that long work can stop early."""
+
+
+class _File(io.FileIO):
+    failure: OSError | None = None
+    is_abandoned = False
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+        if self.is_abandoned:
+            raise CancelledError
+
+
+def write_hdf5(path: Path, mode: str, write: Callable[[h5py.File, Check], None], **options: Any) -> None:
+    """Open `path` in h5py's `mode` "w" or "r+", and call `write` on it."""
+
+    def work() -> None:
+        try:
+            with h5py.File(raw, mode, **options) as file:
+                write(file, raw.check)
+        finally:
+            raw.check()
+
+    # On the main thread, Ctrl-C would raise inside `_File.write`, and so be a failed write.
+    with _File(path, "w+" if mode == "w" else "r+") as raw, ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(work).result()
+        except BaseException:
+            raw.is_abandoned = True
+            raise
