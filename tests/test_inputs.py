@@ -356,7 +356,7 @@ def test_real_alignments_run_as_they_stand(shared_data, tmp_path, name):
     folder, (alignment, model, targets, species) = shared_data / "as-found" / name, AS_FOUND[name]
     keys = [f"input.alignment={folder / alignment}", f"input.model={folder / model}", f"species.targets='{targets}'"]
     keys += [f"input.bed={folder / 'elements.bed'}"] * alignment.endswith(".maf")
-    call("run", *keys, "mode=st", "backend=cpu", f"out={tmp_path}")
+    call("run", *keys, "mode=st", "backend=cpu", "sampler.max_effort=3", f"out={tmp_path}")
     rows = read_table(tmp_path / "loci.tsv")
     assert all(np.isfinite(float(row["log_bf1"])) for row in rows)
     assert len(rows) == (34 if alignment.endswith(".maf") else 1)
