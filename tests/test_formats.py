@@ -26,6 +26,7 @@ RESAVED = {
     "old mac": lambda text: text.replace("\n", "\r").encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
+    "indented": lambda text: text.replace("\n", "\n  ").encode(),
     "no last line end": lambda text: text.rstrip().encode(),
 }
 
@@ -126,7 +127,7 @@ def test_a_folder_is_listed_in_natural_order_without_hidden_files(tmp_path):
 
 @pytest.mark.parametrize("way", RESAVED)
 def test_a_file_of_names(save, way):
-    assert read_names(save(RESAVED[way]("# targets\nMus musculus\nrat\n"))) == ["Mus musculus", "rat"]
+    assert read_names(save(RESAVED[way]("# targets\nMus musculus\nrat; cat\n"))) == ["Mus musculus", "rat", "cat"]
 
 
 def test_names_that_differ_in_case_or_are_numbers_stay_apart():
@@ -189,6 +190,7 @@ def test_a_bad_fasta_is_refused(save, content, message):
     [
         ("chr\t5\t9\tb\nchr\t0\t7\ta\n", ["b", "a"]),
         ("b\t5\t9\na\t0\t7\n", ["b", "a"]),
+        ('"chr"\t"start"\t"end"\t"id"\n"c"\t5e+00\t9\t"b"\n"c"\t0\t7\t"a"\n', ["b", "a"]),
         ("track name=x\n# note\nchrom\tstart\tend\tname\nchr 5 9 b\nchr 0 7 a\n", ["b", "a"]),
         ("b\t5\t9\t1\t0.2\na\t0\t7\t1\t0.3\n", ["b", "a"]),
         ("chr\t5\t9\t.\nchr\t0\t7\t.\n", ["chr:5-9", "chr:0-7"]),
@@ -260,6 +262,8 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, r
         ("a\t0\t" + "9" * 5000, "line 1: expected"),
         ("a\t6\t5\n", "line 1: the range 6-5"),
         ("a\t-1\t5\n", "line 1: expected"),
+        ("a\t0\t1.23E+08\n", "line 1: expected"),
+        ("c 0 90 gene 0 + 0 90 0 2 10,20, 0,70,\n", "several blocks"),
         ("a,0,5\n", "line 1: expected"),
         ("a\t0\t5\na\t0\t5\n", "listed 2 times"),
         ("# nothing\n", "found no loci"),

@@ -152,6 +152,11 @@ def test_alignments_that_do_not_fit_are_refused(source, save, tmp_path, files, o
         source(tmp_path / "loci", **options)
 
 
+def test_a_target_that_is_named_but_empty_draws_a_warning(one_locus, caplog):
+    assert one_locus("AC", "N-", targets=["B"]).skip is None
+    assert "no target species has any data" in caplog.text
+
+
 def test_a_bed_beyond_the_alignment_is_refused(source, save):
     with pytest.raises(InputError, match=r"line 2: the range 1-3 .* 2 columns .* Genome coordinates need a MAF"):
         source(save("a.fa", ">A\nAC\n"), bed=save("a.bed", "a 0 2\nb 1 3\n"))

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -11,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.formats.text import read_names
+from phyloacc_gpu.formats.text import read_names, split_names
 from phyloacc_gpu.provenance import dotted
 
 
@@ -90,5 +89,6 @@ class Options:
         # Unlike Path.is_file, this takes a text that is too long to be a path.
         if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
             return read_names(self.path(key))
-        names = [] if value is None else value if isinstance(value, list) else re.split("[,;]", str(value))
-        return [text for name in names if (text := str(name).strip())]
+        if isinstance(value, list):
+            return [text for name in value if (text := str(name).strip())]
+        return [] if value is None else split_names(str(value))

@@ -1,5 +1,6 @@
 """Loci as ranges in BED format: counted from 0, and without the end."""
 
+import re
 import sys
 from array import array
 from collections import Counter
@@ -38,7 +39,7 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
     fourths: list[str] = []
     numbers = array("q")
     for number, line in read_lines(path):
-        fields = [field.strip() for field in line.split("\t")] if line.count("\t") >= 2 else line.split()
+        fields = [field.strip(' "') for field in line.split("\t" if line.count("\t") >= 2 else None)]
         if len(fields) < 3 or not (_is_position(fields[1]) and _is_position(fields[2])):
             is_header = not firsts and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
             if line.split()[0] in ("track", "browser") or (is_header and "start" in fields[1].lower()):
@@ -50,7 +51,9 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
                 + " This looks like GFF. For BED, take its columns 1, 4 (less one) and 5."
                 * is_gff
             )
-        start, end = int(fields[1]), int(fields[2])
+        start, end = int(float(fields[1])), int(float(fields[2]))
+        if len(fields) >= 12 and re.fullmatch(r"\d+(,\d+)+,?", fields[10]):
+            raise InputError(f"{path}, line {number}: this locus has several blocks. Give each a line of its own.")
         if start > end:
             raise InputError(f"{path}, line {number}: the range {start}-{end} runs backwards. Put the start first.")
         if len(firsts) == MAX_LOCI:
@@ -85,7 +88,10 @@ def _names(
 
 
 def _is_position(text: str) -> bool:
-    return text.isdecimal() and len(text) <= MAX_DIGITS
+    """R writes round numbers as 1e+05 or 1.2e+07, and loses no digit. A spreadsheet's 1.2E+07 may have lost some."""
+    if text.isdecimal():
+        return len(text) <= MAX_DIGITS
+    return bool(re.fullmatch(r"\d(\.\d+)?e\+0\d", text)) and float(text).is_integer()
 
 
 def _is_number(text: str) -> bool:

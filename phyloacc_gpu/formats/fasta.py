@@ -17,11 +17,14 @@ _BUFFERED_BASES = 2**24
 _SYMBOLS = b"?ACMGRSVTWYHKDB-"
 """IUPAC codes, in the order of their bit sets."""
 
-_BITS = {symbol: bits for bits, symbol in enumerate(_SYMBOLS)} | dict.fromkeys(b"NX?*", MISSING) | {ord("U"): 8}
-_ENCODING = bytes(_BITS.get(bytes([byte]).upper()[0], INVALID) for byte in range(256))
-ENCODING = bytes(
-    GAP if byte == ord("-") else _ENCODING[byte] | LOWER_CASE * (byte in b"acgturykmswbdhv") for byte in range(256)
-)
+_BASES = {chr(symbol): bits for bits, symbol in enumerate(_SYMBOLS) if INVALID < bits < MISSING} | {"U": 8}
+_CODES = {
+    **_BASES,
+    **{symbol.lower(): bits | LOWER_CASE for symbol, bits in _BASES.items()},
+    **dict.fromkeys("NnXx?*", MISSING),
+    "-": GAP,
+}
+ENCODING = bytes(_CODES.get(chr(byte), INVALID) for byte in range(256))
 """The code of each byte."""
 
 
@@ -70,6 +73,10 @@ def read_sequences(path: Path, tips: Container[str]) -> Iterator[tuple[str, byte
         raise AlignmentError("no_data", message)
 
 
+def has_data(codes: bytes) -> bool:
+    return codes.count(MISSING) + codes.count(GAP) < len(codes)
+
+
 def _name(header: str, tips: Container[str]) -> str:
     words = header.split() or [""]
     return next((name for name in (" ".join(words), "_".join(words)) if name in tips), words[0])
@@ -77,7 +84,7 @@ def _name(header: str, tips: Container[str]) -> str:
 
 def _records(path: Path) -> Iterator[tuple[str, str]]:
     with open_text(path) as file:
-        yield from SimpleFastaParser(file)
+        yield from SimpleFastaParser(filter(None, map(str.lstrip, file)))
 
 
 def write_alignment(path: Path, species: Sequence[str], alignment: NDArray[np.uint8]) -> None:

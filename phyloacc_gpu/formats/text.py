@@ -62,9 +62,12 @@ def plain_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
 
 
+def split_names(text: str) -> list[str]:
+    return [name for part in re.split("[,;]", text) if (name := part.strip())]
+
+
 def read_names(path: Path) -> list[str]:
-    """A name on each line."""
-    names = [line for _, line in read_lines(path)]
+    names = [name for _, line in read_lines(path) for name in split_names(line)]
     if not names:
         raise InputError(f"{path}: found no names. Put one on each line.")
     return names

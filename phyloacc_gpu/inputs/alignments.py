@@ -1,5 +1,6 @@
 """Opening `input.alignment`, whatever its form."""
 
+import itertools
 import logging
 import re
 from collections import Counter
@@ -56,7 +57,8 @@ def _is_maf(alignment: Path, paths: Sequence[Path]) -> bool:
     """A folder's files are told by their suffixes, and a single file by its start."""
     if not alignment.is_dir():
         with open_text(alignment) as file:
-            return bool(re.search(r"^##maf|^\s*a\b.*\n\s*s\s", file.read(2**16), re.MULTILINE))
+            first = re.search(r"^[ \t]*(>|##maf|a\s)", file.read(2**16), re.MULTILINE)
+        return first is not None and first[1] != ">"
     kinds = {plain_name(path).suffix.lower() == MAF_SUFFIX for path in paths}
     if len(kinds) > 1:
         raise InputError(f"{alignment}: this folder holds both MAF and FASTA files. Give a folder with one kind.")
@@ -71,32 +73,30 @@ def _require_species(index: Index, options: InputOptions, species: SpeciesTree) 
             f"{options.alignment}: no sequence is named like a tip of the model's tree. The tips nearest to "
             f"'{stranger}' are {nearest(stranger, tips)}. Use the same names in both files."
         )
+    is_target = species.clades([*options.targets, *options.target_branches], "species.targets")[species.tips]
     for key, names in (("targets", options.targets), ("target_branches", options.target_branches)):
         for name in names:
-            below = species.clades([name], key)[species.tips]
-            own = [tip for tip, is_below in zip(tips, below, strict=True) if is_below]
+            own = list(itertools.compress(tips, species.clades([name], key)[species.tips]))
             if found.keys().isdisjoint(own):
                 raise InputError(
                     f"species.{key}: {options.alignment} has no sequence of {some(own)}. Its nearest names are "
                     f"{nearest(own[0], found.keys() - tips or found)}. Use the same names, or leave out {name}."
                 )
+    if is_target.any() and not any(map(found.get, itertools.compress(tips, is_target))):
+        log.warning("%s: no target species has any data, so log_bf1 can only be 0.", options.alignment)
 
 
 def report_coverage(index: Index, path: Path, tips: Sequence[str]) -> dict[str, Any]:
     """Log what is absent or left out, and return the same as notes."""
     loci = len(index.catalogue)
-    strangers = list(index.sequences.keys() - tips)
-    strangers.sort()
+    strangers = sorted(index.sequences.keys() - tips)
     absent = [tip for tip in tips if not index.sequences.get(tip)]
     faults = Counter(index.faults.values())
-    partial = [
-        f"{tip} ({count:,})"
-        for tip in tips
-        if (count := loci - faults.total() - index.sequences.get(tip, 0)) > 0 and tip not in absent
-    ]
+    lacking = {tip: loci - faults.total() - index.sequences[tip] for tip in tips if index.sequences.get(tip)}
+    partial = [f"{tip} ({count:,})" for tip, count in sorted(lacking.items(), key=lambda item: -item[1]) if count]
     for names, finding in (
         (strangers, "sequences are not in the tree, and are left out"),
-        (absent, "species of the tree have no sequence, and count as missing"),
+        (absent, "species of the tree have no data, and count as missing"),
         (partial, f"species are missing from some of the {loci:,} loci"),
     ):
         if names:

@@ -1,6 +1,7 @@
 """Work that is done once, however many jobs ask for it at the same time."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,7 +15,7 @@ def fingerprint(files: Iterable[Path], *settings: object) -> str:
     digest = hashlib.sha256(repr((__version__, settings)).encode())
     for path in files:
         status = path.stat()
-        digest.update(repr((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        digest.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
     return digest.hexdigest()[:20]
 
 
@@ -29,6 +30,9 @@ def cached(folder: Path, fill: Callable[[Path], None]) -> Path:
             partial.mkdir()
             try:
                 fill(partial)
+                for path in partial.iterdir():
+                    with path.open("r+b") as file:
+                        os.fsync(file.fileno())
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.bed import read_regions
-from phyloacc_gpu.formats.fasta import read_sequences
+from phyloacc_gpu.formats.fasta import has_data, read_sequences
 from phyloacc_gpu.formats.text import plain_name
 from phyloacc_gpu.inputs.catalogue import without_coordinates
 from phyloacc_gpu.inputs.packed import CODES, Index
@@ -17,18 +17,20 @@ def pack_concatenated(path: Path, bed: Path | None, tips: Sequence[str], folder:
     """Holds one sequence in memory at a time."""
     regions = read_regions(bed) if bed else None
     row_of = {name: row for row, name in enumerate(tips)}
-    names, columns = [], 0
+    has_any: dict[str, bool] = {}
+    columns = 0
     with (folder / CODES).open("wb") as file:
         for name, codes in read_sequences(path, row_of):
-            names.append(name)
+            has_any[name] = has_data(codes)
             if name in row_of:
                 columns = file.write(codes)
             del codes  # or it stays in memory beside the next
-    rows = [row_of[name] for name in names if name in row_of]
+    rows = [row_of[name] for name in has_any if name in row_of]
+    sequences = {name: flag * (len(regions.names) if regions else 1) for name, flag in has_any.items()}
 
     if regions is None:
         catalogue = without_coordinates([plain_name(path).stem], np.array([columns]))
-        return Index(catalogue, np.zeros(1, np.int64), rows, columns, dict.fromkeys(names, 1), [""])
+        return Index(catalogue, np.zeros(1, np.int64), rows, columns, sequences, [""])
     if rows and regions.ends.max() > columns:
         first = np.argmax(regions.ends > columns)
         raise InputError(
@@ -37,4 +39,4 @@ def pack_concatenated(path: Path, bed: Path | None, tips: Sequence[str], folder:
             "without the end. Genome coordinates need a MAF."
         )
     catalogue = without_coordinates(regions.names, regions.ends - regions.starts)
-    return Index(catalogue, regions.starts, rows, columns, dict.fromkeys(names, len(catalogue)), regions.chromosomes)
+    return Index(catalogue, regions.starts, rows, columns, sequences, regions.chromosomes)

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.bed import read_regions
-from phyloacc_gpu.formats.fasta import AlignmentError, read_sequences
+from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
-from phyloacc_gpu.inputs.messages import progress
+from phyloacc_gpu.inputs.messages import nearest_of_many, progress
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
 from phyloacc_gpu.model.locus import MISSING
 
@@ -44,7 +44,7 @@ def pack_folder(paths: Sequence[Path], bed: Path | None, tips: Sequence[str], fo
                 if len(faults) <= _FAULTS_SHOWN:
                     log.warning("Skipping %s", error)
             else:
-                sequences.update(found.keys())
+                sequences.update({name: int(has_data(codes)) for name, codes in found.items()})
                 lengths[locus] = length = max(map(len, found.values()))
                 absent = bytes([MISSING]) * length
                 file.write(b"".join([found.get(tip, absent) for tip in tips]))
@@ -59,8 +59,8 @@ def _with_coordinates(names: list[str], lengths: NDArray[np.int64], bed: Path) -
     if max(lines) < 0:
         raise InputError(
             f"{bed}: no name in its column 4 is that of a file. The nearest to '{names[0]}' are "
-            f"{nearest(names[0], regions.names)}. With a folder of FASTA files, a BED file only gives the loci's "
-            "genome coordinates, and may be left out."
+            f"{nearest_of_many(names[0], regions.names)}. With a folder of FASTA files, a BED file only gives "
+            "the loci's genome coordinates, and may be left out."
         )
     if -1 in lines:
         log.warning("%s lacks %s loci, which have no coordinates.", bed, f"{lines.count(-1):,}")

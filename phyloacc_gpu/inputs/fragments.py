@@ -12,8 +12,7 @@ FRAGMENT = np.dtype([("locus", "i4"), ("start", "i4"), ("end", "i4"), ("columns"
 """The range of the reference that it covers is counted from the element's start. A copy is of the reference, in a
 block that another place in the reference leads. The codes lie column by column: each tip's, then the reference's."""
 
-_CODES = np.frombuffer(ENCODING, np.uint8).copy()
-_CODES[ord(".")] = MISSING  # hal2maf and UCSC's tools write it for bases that they lack
+_CODES = np.frombuffer(ENCODING, np.uint8)
 _COMPLEMENTS = np.array([code & 0xF0 | int(f"{code & 15:04b}"[::-1], 2) for code in _CODES], np.uint8)
 _DASH, _CONTIGUOUS = b"-C"
 

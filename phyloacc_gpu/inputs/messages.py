@@ -1,16 +1,27 @@
 """Parts of what is shown while inputs are read."""
 
+import bisect
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tqdm import tqdm
 
+from phyloacc_gpu.errors import nearest
+
 
 def progress(task: str, items: Iterable[Any] | None = None, unit: str = " loci") -> Any:
     """A bar that shows only once the task has taken a while, and seldom in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(items, task, unit=unit, unit_scale=True, delay=max(interval, 2), mininterval=interval)
+    pace = {"delay": max(interval, 2), "mininterval": interval, "maxinterval": interval, "miniters": 1}
+    return tqdm(items, task, unit=unit, unit_scale=items is None, **pace)
+
+
+def nearest_of_many(name: str, known: Iterable[str]) -> str:
+    """Looks only among its neighbours in the alphabet, since to compare all of a genome's loci takes seconds."""
+    names = sorted(known, key=str.lower)
+    place = bisect.bisect(names, name.lower(), key=str.lower)
+    return nearest(name, names[max(place - 500, 0) : place + 500])
 
 
 def some(names: Sequence[str], most: int = 10) -> str:

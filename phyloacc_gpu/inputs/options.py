@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.model.priors import Priors
 
 MODES = ("gt", "st", "adaptive")
@@ -23,6 +24,10 @@ class ModelOptions:
     mode: str = "gt"
     priors: Priors = field(default_factory=Priors)
     seed: int = 1
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise InputError(f"mode={self.mode}: expected one of {', '.join(MODES)}.")
 
 
 @dataclass(frozen=True, kw_only=True)

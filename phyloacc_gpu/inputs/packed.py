@@ -22,8 +22,9 @@ class Index:
     """Where each locus lies in the file of codes, and what the conversion found.
 
     The file has rows for the tips in `rows`. A locus's first row is at its offset, and the next `stride` bytes on, or
-    directly after it if the stride is 0. `sequences` counts the loci that have a sequence of each name, and `faults`
-    gives the status of each locus that could not be read. `regions` is column 1 of the BED file, if there is one.
+    directly after it if the stride is 0. `sequences` has every name met, and for a tip, the number of loci whose file
+    or blocks have data for it. `faults` gives the status of each locus that could not be read. `regions` is column 1
+    of the BED file, if there is one.
     """
 
     catalogue: Catalogue

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.alignments import open_alignments, report_coverage
 from phyloacc_gpu.inputs.catalogue import Catalogue
+from phyloacc_gpu.inputs.messages import nearest_of_many
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.screening import Screen, Screened
@@ -117,5 +118,6 @@ def _choose(names: list[str], options: InputOptions) -> NDArray[np.int64]:
     if not wanted:
         raise InputError("input.ids names no locus. Name some, or leave it out to run all.")
     for name in sorted(wanted.difference(names)):
-        raise InputError(f"input.ids: '{name}' is no locus and no file. The nearest loci are {nearest(name, names)}.")
+        near = nearest_of_many(name[:200], names)
+        raise InputError(f"input.ids: '{name[:200]}' is no locus and no file. The nearest loci are {near}.")
     return np.flatnonzero([name in wanted for name in names])

@@ -86,9 +86,7 @@ def find_thetas(
     trees = [problem.species for problem in models.problems]
     if options.theta_value is not None:
         values = theta.uniform_thetas(models.species, options.theta_value)
-        return Sizes("theta.value", [Thetas(values, values > 0, values * np.nan)] * len(trees)).scaled(
-            options.theta_scale
-        )
+        return Sizes("theta.value", [Thetas(values * options.theta_scale, values > 0, values * np.nan)] * len(trees))
     if path := options.coalescent_tree:
         tree = read_tree(path)
         sizes = Sizes("the coalescent tree", [theta.thetas_from_coalescent_tree(one, tree, str(path)) for one in trees])
@@ -105,7 +103,7 @@ def find_thetas(
         sizes = _once(cache, options, models, [], key, lambda: _from_alignments(options, models, loci, threads))
     log.info("Thetas are from %s, with a median of %.3g.", sizes.source, np.nanmedian(sizes.by_model[0].values))
     if names := sizes.uninformed(models.species):
-        log.info("That does not inform these branches, which take the mean theta or lean on it: %s", some(names, 50))
+        log.info("These branches are not informed, and take the mean theta or lean on it: %s", some(names, 50))
     return sizes.scaled(options.theta_scale)
 
 
@@ -174,10 +172,8 @@ def _from_alignments(options: ModelOptions, models: Models, loci: Alignments, th
     species, scales = models.species, models.scales()
     if not np.delete(species.lengths, species.tips).any():
         raise InputError(f"{models.source}: the tree has no internal branch to estimate a theta on. {_OTHER_WAYS}")
-    guess, free = (
-        theta.uniform_thetas(species, theta.first_guess(species)),
-        free_branches(species, [], options.outgroup),
-    )
+    guess = theta.uniform_thetas(species, theta.first_guess(species))
+    free = free_branches(species, [], options.outgroup)  # without targets, so that all their choices share the estimate
     problems = [
         replace(one, thetas=guess * scale, free=free) for one, scale in zip(models.problems, scales, strict=True)
     ]

@@ -6,42 +6,81 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from phyloacc_gpu.jit import compiled, entry_point
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.theta import INFORMED_LOG_ERROR, Thetas, estimated_thetas, uniform_thetas
 from phyloacc_gpu.model.tree import Tree
 
+_NO_GROUP = 4
 _TAILS = np.array([[0.025], [0.975]])
 
 
 def discordance(species: SpeciesTree, gene_trees: Iterable[Tree]) -> NDArray[np.float64]:
     """Per gene tree and branch, the discordant share of all the resolved quartets around it. NaN if there are none."""
-    members = np.zeros((len(species.tips), 4, len(species.names)))
+    group_of = np.full((len(species.names), len(species.tips) + 1), _NO_GROUP, np.int8)
     for branch in range(species.root):
         for group, tips in enumerate(groups_around(species, branch)):
-            members[tips, group, branch] = 1
-    member_of = dict(zip(species.tip_names, members, strict=True))
-    return np.array([_discordance(tree, member_of) for tree in gene_trees])
+            group_of[branch, tips] = group
+    tip_of = {name: tip for tip, name in enumerate(species.tip_names)}
+
+    def shares(tree: Tree) -> NDArray[np.float64]:
+        labels = (None if below else label for label, below in zip(tree.labels, tree.children(), strict=True))
+        return _discordance(
+            np.array(tree.parents), np.array([tip_of.get(label or "", -1) for label in labels]), group_of
+        )
+
+    return np.array(list(map(shares, gene_trees)))
 
 
-def _discordance(tree: Tree, member_of: dict[str, NDArray[np.float64]]) -> NDArray[np.float64]:
-    below = np.zeros((len(tree.parents), *next(iter(member_of.values())).shape))
-    for node, children in enumerate(tree.children()):
-        below[node] = below[children].sum(axis=0) if children else member_of.get(tree.labels[node] or "", 0)
-    # Each edge is seen from both of its ends, and leads to so many tips of each group.
-    edges, everyone = np.arange(len(below) - 1), below[-1]
-    seen_from, beyond = np.concatenate([tree.parents[:-1], edges]), np.concatenate([below[:-1], everyone - below[:-1]])
+@entry_point
+def _discordance(
+    parents: NDArray[np.int64], tips: NDArray[np.int64], group_of: NDArray[np.int8]
+) -> NDArray[np.float64]:
+    """`tips` is -1 for a node that is no tip of the species tree, and the last column of `group_of` is for those."""
+    shares = np.full(len(group_of), np.nan)
+    below, above, together = (
+        np.empty((len(parents), _NO_GROUP + 1)),
+        np.empty((len(parents), 4)),
+        np.empty(len(parents)),
+    )
+    for branch in np.flatnonzero(group_of[:, 0] != _NO_GROUP):
+        below[:] = 0
+        for node in range(len(parents) - 1):
+            below[node, group_of[branch, tips[node]]] += 1
+            for group in range(4):
+                below[parents[node], group] += below[node, group]
+        for node in range(len(parents)):
+            for group in range(4):
+                above[node, group] = below[-1, group] - below[node, group]
+        discordant = _quartets(parents, below, above, together, 2, 1, 3) + _quartets(
+            parents, below, above, together, 3, 1, 2
+        )
+        shares[branch] = discordant / (discordant + _quartets(parents, below, above, together, 1, 2, 3))
+    return shares
 
-    def quartets(a: int, b: int, c: int, d: int) -> NDArray[np.float64]:
-        """ab|cd has one node from which a, b and the pair cd lie beyond three different edges."""
-        together, at_node = beyond[:, a] * beyond[:, b], np.zeros_like(below[:, 0])
-        np.add.at(at_node, seen_from, together)
-        apart = (everyone[a] - beyond[:, a]) * (everyone[b] - beyond[:, b]) - (at_node[seen_from] - together)
-        return (apart * beyond[:, c] * beyond[:, d]).sum(axis=0)
 
-    discordant = quartets(0, 2, 1, 3) + quartets(0, 3, 1, 2)
-    with np.errstate(invalid="ignore"):
-        return discordant / (discordant + quartets(0, 1, 2, 3))
+@compiled
+def _quartets(
+    parents: NDArray[np.int64],
+    below: NDArray[np.float64],
+    above: NDArray[np.float64],
+    together: NDArray[np.float64],
+    b: int,
+    c: int,
+    d: int,
+) -> float:
+    """Count the quartets 0b|cd. Each has one node from which 0, b and the pair cd lie beyond three different edges."""
+    for node in range(len(parents)):  # `together` counts the pairs of 0 and b that lie beyond the same edge
+        together[node] = above[node, 0] * above[node, b]
+    for node in range(len(parents) - 1):
+        together[parents[node]] += below[node, 0] * below[node, b]
+    count = 0.0
+    for node in range(len(parents) - 1):
+        on_either_side = above[node, 0] * above[node, b] + below[node, 0] * below[node, b]
+        count += (on_either_side - together[parents[node]]) * below[node, c] * below[node, d]
+        count += (on_either_side - together[node]) * above[node, c] * above[node, d]
+    return count
 
 
 def thetas_from_discordance(species: SpeciesTree, shares: NDArray[np.float64]) -> Thetas | None:
