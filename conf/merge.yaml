@@ -1,5 +1,1 @@
-defaults:
-  - calls
-  - _self_
-
 out: results  # the folder that the shards, or the runs of a sweep, wrote to

@@ -40,7 +40,7 @@ def no_device():
 def here(tmp_path, monkeypatch):
     shutil.copytree(CHECKOUT / "example", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(backends, "CupyDevice", no_device)
+    monkeypatch.setattr(backends, "visible_devices", no_device)
     return tmp_path
 
 
@@ -210,8 +210,8 @@ def test_multirun_gives_each_job_a_folder(call, here):
 
 
 def test_auto_takes_a_working_gpu_and_says_so(call, here, make_device, monkeypatch, caplog):
-    monkeypatch.setattr(backends, "CupyDevice", make_device)
-    call(*RUN, "input.ids=L2", "mode=st")
+    monkeypatch.setattr(backends, "visible_devices", lambda: (make_device(),))
+    call(*RUN, "input.ids=L2", "mode=st", "threads=1")
     assert "Backend: cuda, on emulated GPU" in caplog.text
     assert read_table(here / "results" / "loci.tsv")[0]["best_model"] == "M0"
 
@@ -219,7 +219,8 @@ def test_auto_takes_a_working_gpu_and_says_so(call, here, make_device, monkeypat
 def test_doctor_passes_a_sound_backend_and_fails_a_broken_one(call, make_device, monkeypatch, capsys):
     call("doctor")
     assert capsys.readouterr().out.count("ok     cpu") == 5
-    monkeypatch.setattr(backends, "CupyDevice", lambda: make_device(edit=lambda text: text.replace("expm1f", "expf")))
+    broken = make_device(edit=lambda text: text.replace("expm1f", "expf"))
+    monkeypatch.setattr(backends, "visible_devices", lambda: (broken,))
     with pytest.raises(SystemExit, match="checks failed"):
         call("doctor")
     assert "FAILED cuda" in capsys.readouterr().out

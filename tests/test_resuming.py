@@ -14,7 +14,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runs import COMMAND, EXAMPLE, assert_same_run, call, datasets, example_job, in_child, journals, recorded
+from runs import (
+    COMMAND,
+    EXAMPLE,
+    assert_same_run,
+    call,
+    datasets,
+    example_job,
+    in_child,
+    journals,
+    read_table,
+    recorded,
+)
 
 from phyloacc_gpu import provenance
 from phyloacc_gpu.errors import InputError
@@ -28,6 +39,7 @@ from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.jobs.shards import as_ranges, expected_costs, shard_of_each
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.results import store
+from phyloacc_gpu.results.calls import Cutoffs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
@@ -262,6 +274,15 @@ def test_merge_names_the_missing_shards_and_needs_no_inputs(tmp_path, undisturbe
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("[!.]*")}
     call("merge", out)
     assert written == {path: path.stat().st_mtime_ns for path in tmp_path.glob("[!.]*")}
+
+
+def test_merge_keeps_the_cutoffs_of_the_run(tmp_path):
+    run_without_merging(example_job(tmp_path, ["L6"], cutoffs=Cutoffs(log_bf1=1e6)))
+    call("merge", f"out={tmp_path}")
+    assert read_table(tmp_path / "loci.tsv")[0]["best_model"] == "M2"
+    call("report", f"out={tmp_path}", "calls.log_bf1=5")
+    call("merge", f"out={tmp_path}")
+    assert read_table(tmp_path / "loci.tsv")[0]["best_model"] == "M1"
 
 
 def test_work_counts_when_the_number_of_shards_changes(tmp_path, undisturbed, fitted):

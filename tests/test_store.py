@@ -1,6 +1,7 @@
 """results.h5, as plain h5py and the library read it."""
 
 import dataclasses
+import json
 import re
 import shutil
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from Bio import SeqIO
 from conftest import CHECKOUT
-from runs import EXAMPLE, datasets, example_job
+from runs import EXAMPLE, call, datasets, example_job, read_table
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.inputs.source import open_source
@@ -104,3 +105,25 @@ def test_a_users_file_in_out_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match=r"species\.tre exists already"):
         run(example_job(tmp_path))
     assert (tmp_path / "species.tre").read_text() == "mine"
+
+
+def test_the_stored_file_of_format_version_1_still_opens(tmp_path):
+    """Never write this file again: it stands for the results that users have."""
+    shutil.copy(CHECKOUT / "tests" / "data" / "results-format-1.h5", tmp_path / "results.h5")
+    with open_results(tmp_path / "results.h5") as file:
+        assert json.loads(file.attrs["versions"])["phyloacc-gpu"] == "0.1.0"
+        assert [problem.mode for problem in read_problems(file)] == ["gt", "st"]
+        assert read_settings(file).replicates >= 3
+        assert Alignments(file)[1].shape == (10, file["sites"][1])
+        log_bf1 = file["log_bf"][:, 0]
+    call("merge", f"out={tmp_path}")
+    rows = read_table(tmp_path / "loci.tsv")
+    assert [(row["locus"], row["status"], row["best_model"]) for row in rows] == [
+        ("L0", "ok", "M0"),
+        ("L6", "ok", "M1"),
+        ("L1", "ok", "M0"),
+        ("empty", "no_data", "NA"),
+    ]
+    assert {row["mode"] for row in rows} == {"gt", "st"}
+    assert float(rows[1]["log_bf1"]) == pytest.approx(log_bf1[1], abs=1e-3)
+    assert (tmp_path / "report.html").exists()

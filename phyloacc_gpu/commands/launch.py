@@ -104,7 +104,7 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
 
 
 def _job_of(overrides: list[str]) -> Job:
-    config = _compose(overrides)
+    config = _compose([*overrides, "hydra.mode=MULTIRUN"])
     HydraConfig.instance().set_config(config)
     with open_dict(task := config.copy()):
         del task["hydra"]

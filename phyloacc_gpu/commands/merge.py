@@ -2,13 +2,12 @@
 
 from omegaconf import DictConfig
 
-from phyloacc_gpu.commands.calls import read_cutoffs
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.jobs.merge import merge
 
 
 def main(config: DictConfig) -> None:
     options = Options(config)
-    out, cutoffs = options.path("out"), read_cutoffs(options)
+    out = options.path("out")
     options.refuse_unread()
-    merge(out, cutoffs)
+    merge(out)

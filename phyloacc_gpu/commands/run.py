@@ -5,11 +5,12 @@ from typing import Any
 from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.calls import read_cutoffs
+from phyloacc_gpu.commands.from_phyloacc import with_phyloacc_file
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import input_options
 from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.jobs.shards import MAX_SHARDS
-from phyloacc_gpu.pipeline.backends import BACKENDS
+from phyloacc_gpu.pipeline.backends import BACKENDS, GPU_SAMPLERS
 from phyloacc_gpu.provenance import nested
 from phyloacc_gpu.sampler.chain import MAX_BLOCKS, MODELS
 from phyloacc_gpu.sampler.settings import Settings
@@ -24,7 +25,7 @@ def main(config: DictConfig) -> None:
 
 def read_job(config: DictConfig) -> tuple[Job, dict[str, Any]]:
     """The job, and the resolved config."""
-    options = Options(config)
+    options = Options(with_phyloacc_file(config))
     _check_launcher(options)
     job = Job(
         inputs=input_options(options),
@@ -32,10 +33,11 @@ def read_job(config: DictConfig) -> tuple[Job, dict[str, Any]]:
         sampler=sampler_settings(options),
         cutoffs=read_cutoffs(options),
         backend=options.choice("backend", BACKENDS),
-        threads=None if options.get("threads") is None else options.whole("threads", 1, 4096),
-        shard=None if options.get("shard") is None else options.whole("shard", 0, MAX_SHARDS),
+        gpu_sampler=options.choice("gpu_sampler", GPU_SAMPLERS),
+        threads=options.optional_whole("threads", 1, 4096),
+        shard=options.optional_whole("shard", 0, MAX_SHARDS),
         shards=options.whole("shards", 1, MAX_SHARDS),
-        cache=None if options.get("cache") is None else options.path("cache"),
+        cache=options.optional_path("cache"),
         overwrite=options.flag("overwrite"),
     )
     options.refuse_unread()

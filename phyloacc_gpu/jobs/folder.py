@@ -28,11 +28,12 @@ CHEAP_CACHE_BYTES = 2**24
 
 
 class Stamp(NamedTuple):
-    """Only the identity must match for a finished run to stand. Another version or backend may round differently."""
+    """Only the identity must match for a finished run to stand. The rest act like another seed."""
 
     identity: Identity
     version: str
     backend: str
+    gpu_sampler: str
 
 
 def _with_version(stamp: Stamp) -> Identity:
@@ -134,7 +135,7 @@ class RunFolder:
     def _finished_stamp(self) -> Stamp:
         with open_results(self.results) as file:
             identity, versions, config = (read_attribute(file, name) for name in ("identity", "versions", "config"))
-        return Stamp(identity, versions["phyloacc-gpu"], config["backend"])
+        return Stamp(identity, versions["phyloacc-gpu"], config["backend"], config["gpu_sampler"])
 
     def begin(self, stamp: Stamp, shards: int) -> Work:
         """Join this run if it is under way, and otherwise put it in the place of any other. Needs the lock."""

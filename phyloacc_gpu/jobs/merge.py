@@ -17,8 +17,8 @@ from phyloacc_gpu.jobs.folder import RunFolder, Work
 from phyloacc_gpu.jobs.shards import as_ranges, shard_of_each
 from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.journal import entries, entry_at
-from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
-from phyloacc_gpu.results.outputs import OUTPUT_FILES, write_outputs
+from phyloacc_gpu.results.calls import Cutoffs
+from phyloacc_gpu.results.outputs import OUTPUT_FILES, SUMMARY, saved_cutoffs, write_outputs
 from phyloacc_gpu.results.store import fill, open_results, read_attribute
 
 log = logging.getLogger(__name__)
@@ -29,8 +29,11 @@ DEVICE = -1
 OPEN_JOURNALS = 100
 
 
-def merge(out: Path | str = "results", cutoffs: Cutoffs = DEFAULT_CUTOFFS) -> Path:
-    """Join the shards of the run in `out`, or those of every run of the sweep there. Returns `out`."""
+def merge(out: Path | str = "results", cutoffs: Cutoffs | None = None) -> Path:
+    """Join the shards of the run in `out`, or those of every run of the sweep there. Returns `out`.
+
+    Without `cutoffs`, a run keeps its own.
+    """
     out = Path(out).expanduser()
     folder, sweep = RunFolder(out), Sweep(out)
     if folder.results.exists() or folder.work():
@@ -50,7 +53,7 @@ def merge(out: Path | str = "results", cutoffs: Cutoffs = DEFAULT_CUTOFFS) -> Pa
     return out
 
 
-def finish(folder: RunFolder, cutoffs: Cutoffs) -> None:
+def finish(folder: RunFolder, cutoffs: Cutoffs | None) -> None:
     """Every step can be repeated, so a job that is killed here is finished by the next."""
     with folder.locked():
         remove_partials(folder.results)
@@ -58,13 +61,14 @@ def finish(folder: RunFolder, cutoffs: Cutoffs) -> None:
             _write_results(folder, work)
         with open_results(folder.results) as file:
             texts = {Path(name).name: text for name, text in read_attribute(file, "files").items()}
+            asked = Cutoffs(**read_attribute(file, "config")["calls"])
         for name in (*texts, *OUTPUT_FILES):
             remove_partials(folder.out / name)
         for name, text in texts.items():
             if work or not (folder.out / name).exists():
                 write_text(folder.out / name, text)
         folder.end()
-        write_outputs(folder.out, cutoffs)
+        write_outputs(folder.out, cutoffs or (saved_cutoffs(folder.out) if (folder.out / SUMMARY).exists() else asked))
 
 
 def _write_results(folder: RunFolder, work: Work) -> None:

@@ -40,6 +40,7 @@ class Job:
     sampler: Settings = dataclasses.field(default_factory=Settings)
     cutoffs: Cutoffs = DEFAULT_CUTOFFS
     backend: str = "auto"
+    gpu_sampler: str = "host"
     threads: int | None = None
     shard: int | None = None
     shards: int = 1
@@ -60,7 +61,7 @@ class Job:
         return {**settings(self.inputs), **dict(dotted(dataclasses.asdict(self.sampler), "sampler."))}
 
     def stamp(self) -> Stamp:
-        return Stamp(identity_of(self.settings(), self.cache_folder), __version__, self.backend)
+        return Stamp(identity_of(self.settings(), self.cache_folder), __version__, self.backend, self.gpu_sampler)
 
 
 def run(job: Job, config: dict[str, Any] | None = None) -> Path:
@@ -78,13 +79,14 @@ def run(job: Job, config: dict[str, Any] | None = None) -> Path:
 
 def _config_of(job: Job) -> dict[str, Any]:
     paths = {"input.alignment": job.inputs.alignment, "input.model": job.inputs.model, "out": job.out}
-    return nested({**job.settings(), **paths, "backend": job.backend, "threads": job.threads})
+    engine = {"backend": job.backend, "gpu_sampler": job.gpu_sampler, "threads": job.threads}
+    return nested({**job.settings(), **paths, **engine, "calls": dataclasses.asdict(job.cutoffs)})
 
 
 def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]) -> bool:
     """Returns whether all shards are done."""
     shard = Shard(0, 1) if job.shard is None else Shard(job.shard, job.shards)
-    engine = choose_engine(job.backend, job.threads or usable_cores())
+    engine = choose_engine(job.backend, job.threads or usable_cores(), job.gpu_sampler)
     try:
         source = open_source(job.inputs, job.cache_folder, engine.threads)
     except InputError:

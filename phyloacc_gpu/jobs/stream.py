@@ -2,8 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Generator, Iterator, Sequence
-from typing import cast
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +49,7 @@ def fit_loci(
     with (
         logging_redirect_tqdm(),
         tqdm(total=len(indices), bar_format=_PROGRESS, **pace) as progress,
-        contextlib.closing(cast(Generator[tuple[int, LocusResult], None, None], fit_on(engine, tasks()))) as results,
+        contextlib.closing(fit_on(engine, tasks())) as results,
     ):
         for index, result in results:
             keep(in_flight.pop(index), result)
