@@ -15,6 +15,9 @@ from network_helpers import HYBRID, HYBRID_TEXT, random_network
 from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import format_newick
+from phyloacc_gpu.formats.rich_newick import parse_network
+from phyloacc_gpu.inputs.models import load_problem
+from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.layout import network_layout
 from phyloacc_gpu.networks.markers import MarkerModel
@@ -75,6 +78,19 @@ def test_a_simulated_file_carries_its_model_to_the_score(call, options, model, i
     assert float(full) == FullLikelihood(markers, model).loglik(HYBRID.with_theta(0.02))
 
 
+@pytest.mark.parametrize("ploidy", [1, 2])
+def test_a_species_without_data_is_summed_out(call, ploidy):
+    Path("four.fa").write_text(">A\n00011\n>B\n00110\n>C\n01010\n>D\n?????\n")
+    Path("map.tsv").write_text("A\tA\nB\tB\nC\tC\n")
+    Path("three.enewick").write_text("[0.03]((A:0.02,(B:0.008)#H1:0.012::0.3):0.025,(#H1:0.007,C:0.015):0.03);")
+    score = ["network-score", "input.markers=four.fa", "pi0=0.6", f"ploidy={ploidy}", "input.network=net.enewick"]
+    three = float(call(*score, "input.network=three.enewick", "input.species_map=map.tsv"))
+    assert float(call(*score, "likelihood=full")) == pytest.approx(three, rel=1e-12)
+    assert float(call(*score, "drop_incomplete_sites=true", "out=scored")) == pytest.approx(three, rel=1e-12)
+    with pytest.raises(SystemExit, match="no site is left"):
+        call(*score, "likelihood=full", "drop_incomplete_sites=true")
+
+
 def test_a_phylonet_file_may_hold_the_network(call):
     call(*SIMULATE)
     text = Path("simulated/markers.nex").read_text()
@@ -100,13 +116,13 @@ def test_outputs_are_written_once(call):
     assert call(*SCORE, "out=scored", "theta=0.1", "overwrite=true") != score
 
 
-def test_the_major_tree_serves_as_the_coalescent_tree_of_a_run(call, caplog):
+def test_the_major_tree_serves_as_the_coalescent_tree_of_a_run(call):
     shutil.copy(CHECKOUT / "example" / "neutral.mod", ".")
     Path("net.enewick").write_text("[0.004]" + format_newick(read_mod(Path("neutral.mod"))[1]))
     call(*SIMULATE)
     call(*SCORE, "out=scored")
-    call("simulate", "input.model=neutral.mod", "input.coalescent_tree=scored/coalescent.tre", "loci=1", "out=loci")
-    assert "the mean theta of the others, 0.004:" in caplog.text
+    problem = load_problem(ModelOptions(model=Path("neutral.mod"), coalescent_tree=Path("scored/coalescent.tre")))
+    np.testing.assert_allclose(np.delete(problem.thetas, problem.species.tips), 0.004, rtol=1e-7)
 
 
 def test_nothing_that_needs_theta_is_written_without_it(tmp_path):
@@ -117,6 +133,15 @@ def test_nothing_that_needs_theta_is_written_without_it(tmp_path):
     assert (tmp_path / "network.phylonet.enewick").read_text().startswith("(")
     assert {"87%", "0.30 (87%)"} <= texts_of(tmp_path / "network.svg")
     assert "+20.0" in texts_of(tmp_path / "scores.svg")
+
+
+def test_edges_of_no_length_can_be_seen_and_read(tmp_path):
+    network = parse_network(HYBRID_TEXT.replace("0.008", "0"))
+    write_network_outputs(
+        tmp_path, network, {}, simulate_markers(network, MarkerModel(), 1, 50, 1), MarkerModel(), True
+    )
+    assert "The same network, not to scale" in texts_of(tmp_path / "network.svg")
+    assert "B:1e-12" in (tmp_path / "network.phylonet.enewick").read_text()
 
 
 def test_each_species_is_drawn_in_a_row_of_its_own():

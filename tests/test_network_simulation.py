@@ -129,7 +129,7 @@ def test_matching_caterpillars_have_a_catalan_number_of_histories():
 
 def test_the_major_tree_drops_minor_edges_and_what_leads_only_to_them():
     assert format_newick(major_tree(HYBRID)) == "(A:0.045,(D:0.03,(B:0.015,C:0.015):0.015):0.015);"
-    assert format_newick(major_tree(STACKED, True)) == "(A:2.46666667,(B:4.2,C:0.48):1.3);"
+    assert format_newick(major_tree(STACKED, True)) == "(A:1,(B:1,C:1):1.3);"
     ghost = parse_network("((#H1:3::0.1,#H2:3::0.2):1,((A:1)#H1:1::0.9,(B:1)#H2:1::0.8):2);")
     assert format_newick(major_tree(ghost)) == "(A:2,B:2);"
 

@@ -57,7 +57,7 @@ def _inputs(settings: MarkerSettings, path: Path | None, theta: float | None) ->
     # The network comes first, since its faults should not wait for a large file of markers.
     source = str(path or f"{settings.markers}, PhyloNet's -truenet")
     network = complete_network(parse_network(read_text(path), source), theta, source) if path else None
-    data = load_markers(settings)
+    data = load_markers(settings, allow_absent_species=True)
     if network is None:
         if data.phylonet.true_network is None:
             raise InputError("input.network is not set. Add input.network=... to the command.")

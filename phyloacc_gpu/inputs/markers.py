@@ -11,7 +11,7 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers.files import MarkerFile, read_marker_file
 from phyloacc_gpu.formats.markers.phylonet import PhyloNetOptions
 from phyloacc_gpu.formats.markers.species_map import Members, check_members, listing, read_species_map
-from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes
+from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 
 log = logging.getLogger(__name__)
@@ -50,13 +50,17 @@ def first_set(*values: Value | None) -> Value | None:
     return next((value for value in values if value is not None), None)
 
 
-def load_markers(settings: MarkerSettings) -> MarkerInput:
+def load_markers(settings: MarkerSettings, allow_absent_species: bool = False) -> MarkerInput:
+    """A species with no data at all can be summed out of a score, but a search cannot place it."""
     path, file = settings.markers, read_marker_file(settings.markers)
     block, members = file.phylonet, _members(settings, file)
     dominant = first_set(settings.dominant, block.dominant)
     genotypes, ploidy = _with_ploidy(file, members, first_set(settings.ploidy, block.ploidy), dominant, path)
     markers = genotypes.as_markers(members, MarkerModel(ploidy=ploidy, dominant=dominant))
-    polymorphic = _require_information(markers, settings)
+    if absent := [name for name, sampled in zip(members, markers.sampled, strict=True) if not sampled.any()]:
+        if not allow_absent_species or len(absent) == len(members):
+            raise InputError(f"{path}: there are no data for {listing(absent)}. Leave them out of input.species_map.")
+        log.warning("%s: there are no data for %s.", path, listing(absent))
     model = MarkerModel(
         _pi0(first_set(settings.pi0, block.pi0), markers, file, path),
         ploidy,
@@ -64,14 +68,16 @@ def load_markers(settings: MarkerSettings) -> MarkerInput:
         _conditioning(first_set(settings.polymorphic_only, block.polymorphic_only), genotypes, ploidy, dominant, file),
         settings.drop_incomplete_sites,
     )
+    likelihood = settings.likelihood or block.likelihood or "pseudo"
+    _require_scored_sites(markers, model, likelihood, path)
     kind = "haploid" if ploidy == 1 else "diploid" if dominant is None else "dominant"
     log.info(
-        f"Read {markers.sites:,} {kind} markers, {polymorphic:,} of them polymorphic, for "
+        f"Read {markers.sites:,} {kind} markers, {is_polymorphic(markers).sum():,} of them polymorphic, for "
         f"{sum(map(len, members.values()))} individuals of {len(members)} species. pi0 is {model.pi0:.6g}."
     )
     if settings.likelihood is None and block.likelihood == "full":
         log.info("The file's PhyloNet block has no -pseudo, so the likelihood is the full one.")
-    return MarkerInput(markers, model, settings.likelihood or block.likelihood or "pseudo", members, block)
+    return MarkerInput(markers, model, likelihood, members, block)
 
 
 def _members(settings: MarkerSettings, file: MarkerFile) -> Members:
@@ -127,15 +133,14 @@ def _with_ploidy(
     return file.genotypes, ploidy
 
 
-def _require_information(markers: Markers, settings: MarkerSettings) -> int:
-    """Returns the number of polymorphic sites."""
-    path = settings.markers
-    if empty := [name for name, sampled in zip(markers.species, markers.sampled, strict=True) if not sampled.any()]:
-        raise InputError(f"{path}: there are no data for {listing(empty)}. Leave them out of input.species_map.")
-    polymorphic = int(np.sum(markers.ones.any(axis=0) & (markers.ones != markers.sampled).any(axis=0)))
-    if settings.drop_incomplete_sites and not markers.sampled.all(axis=0).any():
-        log.warning("%s: no site has data for every species, and drop_incomplete_sites is on.", path)
-    return polymorphic
+def _require_scored_sites(markers: Markers, model: MarkerModel, likelihood: str, path: Path) -> None:
+    species_with_data = sum((sampled > 0).astype(np.int32) for sampled in markers.sampled)
+    fewest = 1 if not model.drop_incomplete_sites else len(markers.species) if likelihood == "full" else 3
+    if not np.any((species_with_data >= fewest) & (is_polymorphic(markers) | (not model.polymorphic_only))):
+        raise InputError(
+            f"{path}: no site is left to score. Check the file, the species map, polymorphic_only and "
+            "drop_incomplete_sites."
+        )
 
 
 def _pi0(given: float | None, markers: Markers, file: MarkerFile, path: Path) -> float:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.full.patterns import distinct_rows, scored_sites
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
@@ -44,9 +45,11 @@ def is_folded(model: MarkerModel) -> bool:
 
 
 def whole_patterns(network: Network, markers: Markers, model: MarkerModel) -> tuple[NDArray[np.uint16], Comparison]:
-    """The commonest patterns of the sites with no missing data, as each species' count of ones. May be `TooCostly`."""
+    """The commonest patterns of the sites with no missing data, as each species' count of ones."""
     sample = markers.sampled.max(axis=1).astype(np.uint16)
     complete = scored_sites(markers.at_sites((markers.sampled == sample[:, None]).all(axis=0)), model)
+    if not complete.sites:
+        raise InputError("Every site has missing data.")
     ones = complete.ones.T.astype(np.uint16)
     if is_folded(model):
         excess = 2 * ones.astype(np.int16) - sample.astype(np.int16)
@@ -59,7 +62,7 @@ def whole_patterns(network: Network, markers: Markers, model: MarkerModel) -> tu
 
     columns = np.vstack([patterns, 0 * sample, sample]).T.astype(np.uint8)
     sampled = np.broadcast_to(sample[:, None].astype(np.uint8), columns.shape)
-    unconditioned = dataclasses.replace(model, polymorphic_only=False)
+    unconditioned = dataclasses.replace(model, polymorphic_only=False, drop_incomplete_sites=False)
     likelihood = FullLikelihood(Markers(markers.species, sampled, columns), unconditioned, MOST_SECONDS)
     chances = likelihood.site_probabilities(network) * binomials(int(sample.max()))[sampled, columns].prod(axis=0)
     expected = complete.sites * chances[:-2] / (1 - chances[-2:].sum() if model.polymorphic_only else 1)
@@ -75,6 +78,8 @@ def triple_patterns(network: Network, markers: Markers, model: MarkerModel) -> t
     """
     unconditioned = dataclasses.replace(model, polymorphic_only=False)
     observed = haploid_tables(count_triples(markers, unconditioned), unconditioned).triples
+    if not observed.any():
+        raise InputError("No three species have data at one site.")
     chances = _triple_chances(network.with_leaf_order(markers.species), model)
     if is_folded(model):
         observed, chances = observed[:4] + observed[4:], chances[:4] + chances[4:]

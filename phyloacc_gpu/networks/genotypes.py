@@ -38,3 +38,7 @@ class Genotypes:
                 if heterozygotes is not None:
                     heterozygotes[species] += states == 1
         return Markers(tuple(members), sampled, ones, heterozygotes)
+
+
+def is_polymorphic(markers: Markers) -> NDArray[np.bool_]:
+    return (markers.ones.max(axis=0) > 0) & ((markers.sampled - markers.ones).max(axis=0) > 0)

@@ -43,6 +43,14 @@ def network_layout(network: Network) -> tuple[NDArray[np.float64], NDArray[np.fl
     return depths, _rows(children)
 
 
+def levels(network: Network) -> NDArray[np.float64]:
+    """Heights that show the topology alone: the most edges on any path down to a leaf."""
+    heights = np.zeros(len(network.parents))
+    for node, edges in enumerate(network.edges_below()):
+        heights[node] = max((heights[child] + 1 for child, _ in edges), default=0)
+    return heights
+
+
 def _rows(children: list[list[int]]) -> NDArray[np.float64]:
     rows, waiting, taken = [0.0] * len(children), [len(children) - 1], 0
     while waiting:

@@ -12,7 +12,7 @@ def major_columns(network: Network) -> NDArray[np.intp]:
 
 
 def major_tree(network: Network, in_coalescent_units: bool = False) -> Tree:
-    """A length in coalescent units is 2 x length / theta."""
+    """A length in coalescent units is 2 x length / theta. Tips then get 1, as in other coalescent trees."""
     edges = np.arange(len(network.parents)), major_columns(network)
     lengths = (2 * network.lengths / network.thetas if in_coalescent_units else network.lengths)[edges].tolist()
     above = network.parents[edges].tolist()
@@ -28,4 +28,6 @@ def major_tree(network: Network, in_coalescent_units: bool = False) -> Tree:
         for lineage in lineages:
             spans[lineage] += length
             arriving.setdefault(parent, []).append(lineage)
+    if in_coalescent_units:
+        spans[: len(network.names)] = [1.0] * len(network.names)
     return tree_from_parents(parents, network.names, spans)

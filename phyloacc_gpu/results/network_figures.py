@@ -12,15 +12,16 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
 from phyloacc_gpu.networks.adequacy import Comparison
-from phyloacc_gpu.networks.layout import network_layout
+from phyloacc_gpu.networks.layout import levels, network_layout
 from phyloacc_gpu.networks.major_tree import major_columns
 from phyloacc_gpu.networks.moran import Floats
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.network import NONE, Network
 
 _INK, _GREY = "#222222", "#777777"
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#56B4E9")
 """Told apart in the common kinds of colour blindness."""
 _MOST_POINTS, _NOTABLE_Z = 4000, 4
+_VISIBLE_SHARE = 0.01
 
 Side = tuple[int, int]
 _CORNERS = [(-1, 1), (-1, -1), (1, 1), (1, -1)]
@@ -29,15 +30,29 @@ _GRID = np.array(list(itertools.product(np.linspace(-1, 1, 30), np.linspace(-1, 
 
 
 def network_figure(network: Network, theta_known: bool = True, support: Floats | None = None) -> Figure:
+    """To scale and, where that hides some edges, beside it as a topology."""
     depths, rows = network_layout(network)
-    points, columns = np.column_stack([depths.max() - depths, rows]), major_columns(network)
+    scales = [depths.max() - depths]
+    if network.lengths[network.parents != NONE].min() <= _VISIBLE_SHARE * depths.max():
+        scales.append(levels(network))
     names_width = 0.3 + 0.1 * min(max(map(len, network.names)), 80)
     row_height = min(0.42, max(0.17, 6 / (rows.max() + 1)))
-    figure, (axes,) = _figure(6.5, row_height * (rows.max() + 1.4), right=names_width, left=0.3)
-    axes.set(xlim=(1.05 * depths.max() or 1, 0), ylim=(rows.max() + 0.7, -0.7), yticks=[])
+    width = 6.5 if len(scales) == 1 else 5
+    figure, panels = _figure(width, row_height * (rows.max() + 1.4), len(scales), right=names_width, left=0.3)
+    for axes, heights in zip(panels, scales, strict=True):
+        _draw_network(axes, network, np.column_stack([heights, rows]), support)
+    panels[0].set_xlabel("Height, in mutations per site")
+    panels[0].set_title(_caption(network, theta_known, support is not None), loc="left", size=8, color=_GREY, y=1)
+    for axes in panels[1:]:
+        axes.set(xticks=[], xlabel="The same network, not to scale")
+        axes.spines["bottom"].set_visible(False)
+    return figure
+
+
+def _draw_network(axes: Axes, network: Network, points: Floats, support: Floats | None) -> None:
+    (heights, rows), columns = points.T, major_columns(network)
+    axes.set(xlim=(1.05 * heights.max() or 1, 0), ylim=(rows.max() + 0.7, -0.7), yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.set_xlabel("Height, in mutations per site")
-    axes.set_title(_caption(network, theta_known, support is not None), loc="left", size=8, color=_GREY, y=1)
 
     def percent(node: int, column: int, form: str = "{:.0%}") -> str:
         return "" if support is None or np.isnan(support[node, column]) else form.format(support[node, column])
@@ -46,7 +61,7 @@ def network_figure(network: Network, theta_known: bool = True, support: Floats |
     tops = points[network.parents[np.arange(len(points)), columns]]
     elbows = np.stack([tops, np.column_stack([tops[:, 0], rows]), points], axis=1)[:-1]
     colours = [colour_of.get(node, _INK) for node in range(len(elbows))]
-    axes.add_collection(LineCollection(list(elbows), colors=colours, linewidths=1.4, capstyle="projecting"))
+    axes.add_collection(LineCollection(list(elbows), colors=colours, linewidths=1.4, capstyle="round", clip_on=False))
     arrows = {node: _arrow(points[network.parents[node, 1 - columns[node]]], points[node]) for node in colour_of}
     labels = _Labels(axes, [*elbows, *arrows.values()])
     for name, point in zip(network.names, points, strict=False):
@@ -66,7 +81,6 @@ def network_figure(network: Network, theta_known: bool = True, support: Floats |
     for node in range(len(network.names), len(points) - 1):
         if node not in colour_of and (text := percent(node, 0)):
             labels.add(text, [points[node]], [*_CORNERS[:2], (1, 0), *_CORNERS[2:]], size=7, color=_GREY)
-    return figure
 
 
 def _probability(gamma: float) -> str:

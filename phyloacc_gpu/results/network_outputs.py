@@ -1,5 +1,6 @@
 """The files that describe one network: its Newick forms, its major tree, its figures, and its fit to the markers."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 FIGURE_FORMATS = ("svg", "pdf", "png")
 MOST_TRIPLE_ROWS = 10_000
+_SHORTEST_FOR_PHYLONET = 1e-12
+"""It cannot score an edge of length 0."""
 _NEWICK_FORMS = ("phylonet", "phylonetworks", "dendroscope")
 
 
@@ -55,7 +58,12 @@ def write_network_outputs(
 
     for path in optional_paths(out, figure_format):
         path.unlink(missing_ok=True)  # an earlier network's would pass for this one's
-    forms = rich_newick(network, theta_known), extended_newick(network, support), extended_newick(network, None, False)
+    without_zeros = dataclasses.replace(network, lengths=np.maximum(network.lengths, _SHORTEST_FOR_PHYLONET))
+    forms = (
+        rich_newick(without_zeros, theta_known),
+        extended_newick(network, support),
+        extended_newick(network, None, False),
+    )
     for path, text in zip(output_paths(out), [*forms, format_newick(major_tree(network))], strict=False):
         write_text(path, text + "\n")
     if theta_known:
@@ -93,8 +101,6 @@ Rows = Iterator[dict[str, Cell]]
 
 def _whole_rows(network: Network, markers: Markers, model: MarkerModel) -> tuple[Comparison, Rows]:
     patterns, comparison = whole_patterns(network, markers, model)
-    if not len(patterns):
-        raise InputError("Every site has missing data.")
     has_counts = markers.sampled.max() > 1
 
     def carriers(pattern: list[int]) -> str:

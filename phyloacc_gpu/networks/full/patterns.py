@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.networks.full.sweep import Leaves
+from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import Floats, sample_polynomial
 
@@ -32,7 +33,7 @@ class Patterns(NamedTuple):
 def scored_sites(markers: Markers, model: MarkerModel) -> Markers:
     is_kept = (markers.sampled.min(axis=0) if model.drop_incomplete_sites else markers.sampled.max(axis=0)) > 0
     if model.polymorphic_only:
-        is_kept &= markers.ones.any(axis=0) & (markers.ones != markers.sampled).any(axis=0)
+        is_kept &= is_polymorphic(markers)
     return markers if is_kept.all() else markers.at_sites(is_kept)
 
 
