@@ -31,8 +31,7 @@ def main(config: DictConfig) -> None:
     failures = 0
     for name, check in _checks(engine):
         failures += not check.passed
-        verdict = "ok" if check.passed else "FAILED"
-        print(f"{verdict:7}{name:5}{check.subject}: {check.deviation:.2g} (limit {check.limit:g})", flush=True)
+        print(check._replace(subject=f"{name:5}{check.subject}"), flush=True)
     if failures:
         sys.exit(f"Error: {failures} checks failed. Do not use the backend that failed, and report this output.")
 

@@ -1,6 +1,7 @@
 """Made-up problems of any size, for checks and benchmarks."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import Locus
@@ -35,10 +36,10 @@ def synthetic_problem(tips: int, mode: str, seed: int = 0) -> Problem:
     return Problem(species, _SUBSTITUTION, thetas, free_branches(species, names[:-1:5], names[-1:]))
 
 
-def synthetic_loci(problem: Problem, count: int, sites: int, seed: int = 0) -> list[Locus]:
-    """One locus in twenty is accelerated in the targets."""
+def synthetic_loci(problem: Problem, count: int, sites: ArrayLike, seed: int = 0) -> list[Locus]:
+    """One locus in twenty is accelerated in the targets. `sites` is one length, or one for each."""
     random = np.random.default_rng(seed)
     return [
-        Locus(f"L{index}", simulate_locus(problem, scenario_states(problem, index % 20 == 10), sites, random).bases)
-        for index in range(count)
+        Locus(f"L{index}", simulate_locus(problem, scenario_states(problem, index % 20 == 10), length, random).bases)
+        for index, length in enumerate(np.broadcast_to(sites, count).tolist())
     ]

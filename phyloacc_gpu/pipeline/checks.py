@@ -27,6 +27,9 @@ class Check(NamedTuple):
     def passed(self) -> bool:
         return self.deviation <= self.limit
 
+    def __str__(self) -> str:
+        return f"{'ok' if self.passed else 'FAILED':7}{self.subject}: {self.deviation:.2g} (limit {self.limit:g})"
+
 
 def check_likelihoods(backend: Backend) -> Iterator[Check]:
     """Against the double-precision reference, on loci with gaps and ambiguous bases."""

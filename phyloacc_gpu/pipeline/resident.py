@@ -23,7 +23,7 @@ class DevicePool:
     def __init__(self, device: Device, kind: Kind, slots: int) -> None:
         problem, capacity = kind.factory.problem, kind.capacity(slots)
         self._replicates, self._chains = kind.factory.settings.replicates, capacity.trees
-        self._scorer = scorer = CudaScorer(device, problem.substitution, problem.compositions, capacity)
+        self.scorer = scorer = CudaScorer(device, problem.substitution, problem.compositions, capacity)
         self._kernel, self._stream = PythonKernel(device, step_kernel, PARAMETERS), scorer.stream
         self._staged = staged = Chain._make(map(device.pinned, kind.one_slot()))
         self._arrays = {"request": scorer.device_requests, "edges": scorer.device_edges}
@@ -43,11 +43,11 @@ class DevicePool:
         self.launch = device.record(self._enqueue_steps, self._stream)
 
     def _enqueue_steps(self) -> None:
-        arguments = *(self._arrays[name] for name in Chain._fields), self._scorer.device_loglik, self._shape
+        arguments = *(self._arrays[name] for name in Chain._fields), self.scorer.device_loglik, self._shape
         for _ in range(STEPS_A_LAUNCH):
             self._kernel.launch(self._chains, self._stream, *arguments)
-            self._scorer.enqueue_scoring()
-        self._scorer.device_requests.download(self._scorer.requests, self._stream)
+            self.scorer.enqueue_scoring()
+        self.scorer.device_requests.download(self.scorer.requests, self._stream)
 
     def fetch(self, slot: int, fields: Sequence[str]) -> Chain:
         for name in fields:
@@ -63,8 +63,8 @@ class DevicePool:
         self._stream.synchronize()
 
     def load(self, slot: int, patterns: Patterns) -> None:
-        self._scorer.load(slot, patterns)
+        self.scorer.load(slot, patterns)
 
     def wait(self) -> NDArray[np.bool_]:
         self._stream.synchronize()
-        return idle_slots(self._scorer.requests, self._replicates)
+        return idle_slots(self.scorer.requests, self._replicates)
