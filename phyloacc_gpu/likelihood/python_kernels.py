@@ -3,12 +3,11 @@
 import contextlib
 import importlib.metadata
 import re
-import uuid
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from phyloacc_gpu.jit import cache_folder
+from phyloacc_gpu.code_cache import CachedCode
 
 Capability = tuple[int, int]
 
@@ -22,17 +21,11 @@ def targeting(capability: Capability) -> contextlib.AbstractContextManager[Any]:
 
 
 def cubin_of(function: Callable[..., None], signature: Any, capability: Capability) -> bytes:
-    """Its kernel has the function's name. It is cached beside the CPU's code, where that can be written."""
-    versions = "-".join(map(importlib.metadata.version, ("numba-cuda", "cuda-bindings")))
-    path = cache_folder(function.__module__) / f"{function.__name__}-{capability[0]}.{capability[1]}-{versions}.cubin"
-    with contextlib.suppress(OSError):
-        return path.read_bytes()
-    cubin = _compile(function, signature, capability)
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        partial.write_bytes(cubin)
-        partial.replace(path)
+    """Its kernel has the function's name."""
+    cache = CachedCode(function)
+    variant = signature, capability, *map(importlib.metadata.version, ("numba-cuda", "cuda-bindings"))
+    if not (cubin := cache.load(variant)):
+        cache.save(variant, cubin := _compile(function, signature, capability))
     return cubin
 
 
