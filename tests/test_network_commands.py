@@ -16,8 +16,6 @@ from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.inputs.models import load_problem
-from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.layout import network_layout
 from phyloacc_gpu.networks.markers import MarkerModel
@@ -121,8 +119,8 @@ def test_the_major_tree_serves_as_the_coalescent_tree_of_a_run(call):
     Path("net.enewick").write_text("[0.004]" + format_newick(read_mod(Path("neutral.mod"))[1]))
     call(*SIMULATE)
     call(*SCORE, "out=scored")
-    problem = load_problem(ModelOptions(model=Path("neutral.mod"), coalescent_tree=Path("scored/coalescent.tre")))
-    np.testing.assert_allclose(np.delete(problem.thetas, problem.species.tips), 0.004, rtol=1e-7)
+    call("theta", "input.model=neutral.mod", "input.coalescent_tree=scored/coalescent.tre")
+    assert {float(row["theta"]) for row in read_table("theta/thetas.tsv") if row["theta"] != "NA"} == {0.004}
 
 
 def test_nothing_that_needs_theta_is_written_without_it(tmp_path):
