@@ -9,8 +9,8 @@ max_reticulations: null  # 3
 theta: null              # one theta for all edges, held fixed; by default it is fitted
 search:
   networks: null         # 5: how many of the best to report
-  restarts: null         # 8 annealing runs, on the fast guide
-  exact_restarts: 2      # further runs on the likelihood itself, where that is not the guide
+  restarts: null         # 16 annealing runs, on the fast guide
+  exact_restarts: 4      # further runs on the likelihood itself, where that is not the guide
   steps: 100             # topologies proposed and fitted in each run
 bootstrap:
   replicates: 0

@@ -4,10 +4,13 @@
 // all those triples, so no atomics are needed, and the log-likelihood over those whose third species is the last.
 // The network varies fastest, so a warp reads neighbouring moments, and mostly the same counts.
 
+constexpr double SMALLEST = 1e-300;  // as on the CPU, a floor under probabilities that round to zero
+
 // How many triples precede (a, b, c) in lexical order.
 __device__ __forceinline__ long long triple_rank(long long a, long long b, long long c, long long n) {
     const long long after_a = n - 1 - a, after_b = n - 1 - b;
-    return n * (n - 1) * (n - 2) / 6 - after_a * (after_a - 1) * (after_a - 2) / 6 - after_b * (after_b - 1) / 2 - (n - c);
+    const long long from_here = after_a * (after_a - 1) * (after_a - 2) / 6 + after_b * (after_b - 1) / 2 + (n - c);
+    return n * (n - 1) * (n - 2) / 6 - from_here;
 }
 
 // `moments` is [species][species][networks] and symmetric, `pairs` is [pair][2], and the outputs are [pair][networks].
@@ -27,10 +30,10 @@ extern "C" __global__ void network_triples(const double* __restrict__ moments, c
     for (int c = 0; c < species; ++c) {
         if (c == a || c == b) continue;
         const double ac = of_a[(long long)c * networks], bc = of_b[(long long)c * networks];
-        const double constant = fmax(offset - sign * pq * (3 - ab - ac - bc), SMALLEST_PROBABILITY);
-        const double only_a = fmax(pq * ((1 - ab) - (ac - bc)), SMALLEST_PROBABILITY);
-        const double only_b = fmax(pq * ((1 - ab) + (ac - bc)), SMALLEST_PROBABILITY);
-        const double only_c = fmax(pq * ((1 + ab) - (ac + bc)), SMALLEST_PROBABILITY);
+        const double constant = fmax(offset - sign * pq * (3 - ab - ac - bc), SMALLEST);
+        const double only_a = fmax(pq * ((1 - ab) - (ac - bc)), SMALLEST);
+        const double only_b = fmax(pq * ((1 - ab) + (ac - bc)), SMALLEST);
+        const double only_c = fmax(pq * ((1 + ab) - (ac + bc)), SMALLEST);
 
         const int place_a = c < a, place_b = 1 + (c < b), place_c = 3 - place_a - place_b;
         const double* seen = counts + 4 * triple_rank(c < a ? c : a, c < a ? a : c < b ? c : b, c < b ? b : c, species);

@@ -15,6 +15,7 @@ from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, ric
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.search.result import SearchResult, Solution
+from phyloacc_gpu.networks.search.support import Part
 
 FORMAT_VERSION = 1
 TABLES = ("networks.tsv", "best_by_reticulations.tsv", "support.tsv")
@@ -87,10 +88,15 @@ def _row(solution: Solution, result: SearchResult) -> dict[str, Cell]:
     return row
 
 
+def _order(part: Part) -> tuple[object, ...]:
+    return part.kind != "clade", len(part.clade), sorted(part.clade), sorted(part.sister)
+
+
 def _support_rows(result: SearchResult) -> Iterator[dict[str, Cell]]:
     for solution in result.by_size:
         names, support = solution.network.names, result.support(solution)
-        for part, share in support.parts.items() if support else ():
+        parts = sorted(support.parts.items(), key=lambda item: _order(item[0])) if support else []
+        for part, share in parts:
             clade, sister = (",".join(names[leaf] for leaf in sorted(leaves)) for leaves in part[1:])
             yield {
                 "reticulations": solution.reticulations,

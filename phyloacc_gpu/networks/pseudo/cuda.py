@@ -7,11 +7,10 @@ import numpy as np
 from phyloacc_gpu.likelihood.device import Device, DeviceArray
 from phyloacc_gpu.likelihood.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.pseudo.arithmetic import SMALLEST_PROBABILITY, Floats
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, incomplete_triples
 
 KERNEL = "network_triples"
-CONSTANTS: dict[str, int | float] = {"SMALLEST_PROBABILITY": SMALLEST_PROBABILITY}
 BATCH = 64
 
 
@@ -20,7 +19,7 @@ class CudaFoldedLikelihood(FoldedLikelihood):
 
     def __init__(self, tables: HaploidTables, model: MarkerModel, species: int, device: Device) -> None:
         super().__init__(tables, model)
-        self._kernel, self._stream = Kernel(device, KERNEL, CONSTANTS), device.new_stream()
+        self._kernel, self._stream = Kernel(device, KERNEL, {}), device.new_stream()
         self._upper = np.triu_indices(species, 1)
         counts, pairs = np.ascontiguousarray(self.counts.T), np.column_stack(self._upper).astype(np.int32, order="C")
         self._counts, self._pairs = (

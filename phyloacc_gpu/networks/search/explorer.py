@@ -13,26 +13,26 @@ from phyloacc_gpu.networks.search.ranking import Ranking
 
 WIDTH = 16
 """How many ranked moves of one kind are fitted."""
-SHORTLIST = 4
-"""How many of a batch that the guide has fitted go on to the likelihood itself."""
 _NOTICEABLE = 0.01
 _HOT, _COLD = 10.0, 0.5
 """Temperatures, like all differences here, in the fitter's units."""
 _DELETION_CHANCE = 0.2
-_MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "delete": 2, "add": 8}
+_MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "delete": 2, "add": 6, "guess": 2}
 
 
 class Explorer:
-    """Remembers every topology's fit. A `guide` explores a cheaper likelihood, and chooses which moves to fit."""
+    """Remembers every topology's fit. A `guide` fits a cheaper likelihood, and chooses `shortlist` of each batch."""
 
     def __init__(
         self,
         fitter: Fitter,
         ranking: Callable[[Dated], Ranking],
+        tick: Callable[["Explorer"], None],
         guide: "Explorer | None" = None,
-        tick: Callable[["Explorer"], None] = lambda _: None,
+        shortlist: int = 0,
     ) -> None:
         self.fitter, self._ranking, self._guide, self._tick = fitter, ranking, guide, tick
+        self._shortlist = shortlist
         self.fits: dict[int, Fit] = {}
         self.climbed: set[int] = set()
         self.grown: set[int] = set()
@@ -71,9 +71,9 @@ class Explorer:
                 chosen.setdefault(result.key, move)
                 if len(results) == count:
                     break
-        if self._guide and len(results) > SHORTLIST:
+        if self._guide and len(results) > self._shortlist:
             guided = self._guide.try_moves(self._twin(dated), chosen.values(), count, -math.inf, math.inf)
-            results = {fit.dated.key: results[fit.dated.key] for fit in guided[:SHORTLIST]}
+            results = {fit.dated.key: results[fit.dated.key] for fit in guided[: self._shortlist]}
         return self.fit(results.values(), floor, margin)
 
     def _twin(self, dated: Dated) -> Dated:
@@ -109,16 +109,17 @@ class Explorer:
         added = self.additions(current.dated, -math.inf, math.inf if starts > 1 else 0, 2 * WIDTH)
         return max(map(self.climb, added[:starts]), key=lambda fit: fit.loglik, default=current)
 
-    def settle(self, most: int, starts: int) -> None:
-        """Until the best network of each size has been climbed from, and has had a reticulation added."""
+    def settle(self, most: int, beam: int) -> None:
+        """Until the best network of each size has been climbed from, and the best `beam` have been grown."""
         size = 0
         while size <= most:
-            best = self.best(1, size)
+            best = self.best(beam, size)
+            ungrown = [fit for fit in best if size < most and fit.dated.key not in self.grown]
             if best and best[0].dated.key not in self.climbed:
                 self.climb(self.fit([best[0].dated])[0])
                 size = max(size - 1, 0)
-            elif best and size < most and best[0].dated.key not in self.grown:
-                self.grow(best[0], starts)
+            elif ungrown:
+                self.grow(ungrown[0], beam if ungrown[0] is best[0] else 1)
                 size = 0
             else:
                 size += 1
@@ -142,7 +143,7 @@ class _Proposals:
 
     def __init__(self, dated: Dated, most: int, ranking: Callable[[Dated], Ranking]) -> None:
         self._dated, self._ranking, self._around = dated, ranking, Surroundings(dated)
-        barred = ["add"] * (dated.reticulations >= most) + ["turn", "delete"] * (dated.reticulations == 0)
+        barred = ["add", "guess"] * (dated.reticulations >= most) + ["turn", "delete"] * (dated.reticulations == 0)
         self._kinds = [kind for kind, weight in _MOVE_WEIGHTS.items() if kind not in barred for _ in range(weight)]
         self._lists: dict[str, list[Move]] = {}
 
@@ -150,6 +151,8 @@ class _Proposals:
         kind = self._kinds[random.integers(len(self._kinds))]
         if kind in ("far", "swap"):
             return kind, self._around.random_regraft(random, swap=kind == "swap")
+        if kind == "guess":
+            return kind, self._around.random_addition(random)
         if kind not in self._lists:
             self._lists[kind] = self._list(kind)
         moves, bias = self._lists[kind], 1 if kind in ("turn", "delete") else 2

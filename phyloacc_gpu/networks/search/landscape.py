@@ -26,6 +26,7 @@ from phyloacc_gpu.networks.search.settings import SearchSettings
 log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 15
+_SHORTLIST_WORK, _SHORTLIST_RANGE = 1e5, (4, 64)
 
 
 class Landscape:
@@ -53,6 +54,7 @@ class Landscape:
             self.exact = dataclasses.replace(
                 self.guide, gradients=gradients, weights=weights, is_calibrated=not self.has_several_copies
             )
+        self.shortlist = _shortlist(markers, model, settings.likelihood)
         self._reported = time.monotonic()
 
     @property
@@ -60,8 +62,10 @@ class Landscape:
         return self.exact is not self.guide
 
     def explorer(self, exact: bool) -> Explorer:
-        guide = Explorer(self.guide, self._ranking, tick=self._tick)
-        return Explorer(self.exact, self._ranking, guide, self._tick) if exact and self.has_guide else guide
+        guide = Explorer(self.guide, self._ranking, self._tick)
+        if not (exact and self.has_guide):
+            return guide
+        return Explorer(self.exact, self._ranking, self._tick, guide, self.shortlist)
 
     def _ranking(self, dated: Dated) -> Ranking:
         return Ranking(dated, self._folded, self.guide.weights)
@@ -71,6 +75,16 @@ class Landscape:
             self._reported = time.monotonic()
             size, count = best[0].dated.reticulations, len(explorer.fits)
             log.info("  Still at work: %s topologies fitted, and the best has %d reticulations", f"{count:,}", size)
+
+
+def _shortlist(markers: Markers, model: MarkerModel, likelihood: str) -> int:
+    """How many of a batch that the guide has fitted go on to the likelihood itself: more, the less that costs."""
+    copies = markers.sampled.max(axis=1) * (1.0 if model.dominant is None else model.ploidy)
+    if likelihood == "full":
+        work = min(markers.sites, np.exp2(min(np.log2(copies + 1).sum(), 60))) * copies.sum() ** 2 / 4
+    else:
+        work = math.comb(len(copies), 3) * np.mean(copies + 1) ** 3
+    return int(np.clip(_SHORTLIST_WORK / work, *_SHORTLIST_RANGE))
 
 
 def _full_gradient(markers: Markers, model: MarkerModel, max_seconds: float) -> Callable[[Network], Gradient]:

@@ -141,6 +141,14 @@ class Surroundings:
     def deletions(self) -> list[Move]:
         return [Delete(edge) for edge in self.hybrid_edges]
 
+    def random_addition(self, random: np.random.Generator) -> Add:
+        """Between two random edges, from the higher to the lower."""
+        ends, heights = random.choice(len(self.edges), 2, replace=False), self._dated.heights
+        target, source = sorted(
+            (self.edges[end] for end in ends), key=lambda edge: heights[edge[0]] + heights[self._top(edge)]
+        )
+        return Add(target, source, random.random(), random.uniform(0.05, 0.6))
+
     def random_regraft(self, random: np.random.Generator, swap: bool) -> Move:
         """To a random edge that exists at the height of the moving node."""
         edge, heights = self.movable[random.integers(len(self.movable))], self._dated.heights

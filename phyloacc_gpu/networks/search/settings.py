@@ -15,8 +15,8 @@ class SearchSettings:
     start: Network | None = None
     seed: int = 1
     networks: int = 5
-    restarts: int = 8
-    exact_restarts: int = 2
+    restarts: int = 16
+    exact_restarts: int = 4
     steps: int = 100
     max_seconds: float = 5.0
     replicates: int = 0

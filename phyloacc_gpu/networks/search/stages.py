@@ -10,11 +10,12 @@ import numpy as np
 
 from phyloacc_gpu.networks.markers import Markers
 from phyloacc_gpu.networks.search.dated import Dated, dated_from
-from phyloacc_gpu.networks.search.explorer import SHORTLIST, Explorer
+from phyloacc_gpu.networks.search.explorer import Explorer
 from phyloacc_gpu.networks.search.fit import FINE, Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
 
-_GROWTH_STARTS = 2
+_BEAM, _CARRIED = 2, 8
+"""How many networks of each size are grown, and how many beyond those reported pass to the next stage."""
 _RESTART, _EXACT_RESTART, _REPLICATE = range(3)
 
 
@@ -44,7 +45,7 @@ class Findings:
 
 
 def _findings(explorer: Explorer, land: Landscape) -> Findings:
-    sizes, count = range(land.settings.max_reticulations + 1), land.settings.networks + 2 * SHORTLIST
+    sizes, count = range(land.settings.max_reticulations + 1), land.settings.networks + _CARRIED
     skipped = explorer.skipped | {key for key, fit in explorer.fits.items() if fit.loglik == -math.inf}
     fits = [fit for size in sizes for fit in explorer.best(count, size)]
     return Findings(fits, sorted(explorer.climbed), sorted(explorer.grown), sorted(skipped))
@@ -78,7 +79,7 @@ def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Findings:
     explorer.climb(explorer.fit([land.distances.tree(land.theta)])[0])
     for fit in explorer.fit([*_starts(land), *starts]):
         explorer.climb(fit)
-    explorer.settle(land.settings.max_reticulations, _GROWTH_STARTS)
+    explorer.settle(land.settings.max_reticulations, _BEAM)
     return _findings(explorer, land)
 
 
@@ -98,7 +99,7 @@ def restart(land: Landscape, earlier: Findings, number: int, exact: bool) -> Fin
 def refinement(land: Landscape, guided: Findings, size: int, theta: float) -> Findings:
     """Fits the guide's best networks of one size to the likelihood itself, and climbs."""
     explorer = land.explorer(exact=True)
-    starts = [fit.dated.with_theta(theta) for fit in guided.best(size)[:SHORTLIST]]
+    starts = [fit.dated.with_theta(theta) for fit in guided.best(size)[: land.shortlist]]
     explorer.climb(explorer.fit([*starts, *(start for start in _starts(land) if start.reticulations == size)])[0])
     return _findings(explorer, land)
 
@@ -106,7 +107,7 @@ def refinement(land: Landscape, guided: Findings, size: int, theta: float) -> Fi
 def conclusion(land: Landscape, earlier: Findings) -> Findings:
     """Settles each size, looks around the best network for runners-up, and fits all that is reported closely."""
     settings, explorer = land.settings, _knowing(land.explorer(exact=True), [earlier])
-    explorer.settle(settings.max_reticulations, 1)
+    explorer.settle(settings.max_reticulations, _BEAM)
 
     def floor() -> float:
         best = explorer.best(settings.networks)
@@ -121,6 +122,9 @@ def conclusion(land: Landscape, earlier: Findings) -> Findings:
     finalists = [*explorer.best(2 * settings.networks), *(fit for size in sizes for fit in explorer.best(2, size))]
     starts = {fit.dated.key: fit.dated for fit in finalists}
     fits = explorer.fitter.fit(list(starts.values()), tolerance=FINE)
+    if explorer.fitter.fits_theta:  # it can have several maxima, of nearly the same height
+        others = explorer.fitter.fit([start.with_theta(land.theta) for start in starts.values()], tolerance=FINE)
+        fits = [max(pair, key=lambda fit: fit.loglik) for pair in zip(fits, others, strict=True)]
     # A fit that left an edge unused is dropped, and those that are not finalists must not take its place.
     fits = sorted((fit for fit in fits if not fit.dated.has_unused_edge), key=lambda fit: -fit.loglik)
     return dataclasses.replace(_findings(explorer, land), fits=fits)
@@ -143,7 +147,7 @@ def replicate(land: Landscape, final: Findings, number: int) -> Findings:
     if own.has_guide:
         explorer = own.explorer(exact=True)
         for size, original in enumerate(originals):
-            starts = [fit.dated.with_theta(original.theta) for fit in found.best(size)[:SHORTLIST]]
+            starts = [fit.dated.with_theta(original.theta) for fit in found.best(size)[: land.shortlist]]
             explorer.climb(explorer.fit([*starts, original], margin=0)[0])
         found = _findings(explorer, own)
     return Findings([found.best(size)[0] for size in sizes], [], [], found.skipped)

@@ -1,0 +1,372 @@
+"""The search: its fits against SciPy's, its result against enumeration, and the command as users call it."""
+
+import csv
+import itertools
+import json
+import math
+import re
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from phyloacc_gpu.commands.main import main
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
+from phyloacc_gpu.likelihood.launcher import kernel_source
+from phyloacc_gpu.networks.full import FullLikelihood
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.pseudo import PseudoLikelihood, cuda
+from phyloacc_gpu.networks.search import search, stages
+from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
+from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.fit import FINE
+from phyloacc_gpu.networks.search.landscape import Landscape
+from phyloacc_gpu.networks.search.moves import Add, Delete, MoveTop, Reverse, Surroundings, apply
+from phyloacc_gpu.networks.search.ranking import Ranking
+from phyloacc_gpu.networks.search.search import Progress, search_networks
+from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.networks.search.support import Part, support_of
+from phyloacc_gpu.networks.simulation import simulate_markers
+
+FIVE_TEXT = (
+    "[0.01](((((Q:0.004)#H1:0.002::0.7,A:0.006):0.016,L:0.022):0.02,(#H1:0.003::0.3,R:0.007):0.035):0.038,C:0.08);"
+)
+FIVE = parse_network(FIVE_TEXT).with_theta(0.01)
+QUICK = {"max_reticulations": 1, "restarts": 2, "exact_restarts": 1, "steps": 20}
+
+
+def dated(text, names=FIVE.names):
+    return dated_from(parse_network(text).with_leaf_order(names), 0.01)
+
+
+def landscape(model, individuals=1, sites=10_000, device=None, **settings):
+    return Landscape(simulate_markers(FIVE, model, individuals, sites, 1), model, SearchSettings(**settings), device)
+
+
+def closure(start, moves_from):
+    found, waiting = {start.key: start}, [start]
+    while waiting:
+        current = waiting.pop()
+        for result in filter(None, (apply(move, current) for move in moves_from(Surroundings(current)))):
+            if found.setdefault(result.key, result) is result:
+                waiting.append(result)
+    return list(found.values())
+
+
+def all_trees():
+    return closure(dated("((((Q,A),L),R),C);"), Surroundings.slides)
+
+
+def test_slides_reach_each_of_the_105_trees_of_five_species_once():
+    trees = all_trees()
+    clusters = {frozenset(support_of(tree.network, [tree.network]).parts) for tree in trees}
+    assert len(trees) == len(clusters) == 105
+
+
+def test_every_move_leaves_a_dated_binary_network():
+    random, current, sizes = np.random.default_rng(1), dated(FIVE_TEXT), set()
+    for _ in range(1500):
+        around = Surroundings(current)
+        kinds = [
+            around.slides(),
+            around.turns(),
+            around.deletions(),
+            [around.random_regraft(random, random.random() < 0.5)],
+        ]
+        moves = kinds[random.integers(4)] if current.reticulations > 3 or random.random() < 0.7 else []
+        current = (
+            apply(moves[random.integers(len(moves))] if moves else around.random_addition(random), current) or current
+        )
+        network, heights = current.network, current.heights
+        sizes.add(current.reticulations)
+        for node, edges in enumerate(network.edges_below()):
+            assert len(edges) == (0 if node < 5 else 1 if node in network.reticulations else 2)
+            assert all(child < node and heights[child] <= heights[node] for child, _ in edges)
+        assert (network.parents[:-1, 0] >= 0).all()
+        assert dated(rich_newick(network)).key == current.key
+    assert sizes >= {0, 1, 2, 3}
+
+
+def test_moves_do_what_they_say():
+    network = dated(FIVE_TEXT)
+    (hybrid,) = network.network.reticulations
+    minor, leaf = (hybrid, int(network.network.gammas[hybrid].argmin())), {n: (i, 0) for i, n in enumerate(FIVE.names)}
+    tree = apply(Delete(minor), network)
+    assert tree.key == dated("((((Q,A),L),R),C);").key
+    assert apply(Add(leaf["Q"], leaf["R"], 0.5, 0.3), tree).key == network.key
+    assert apply(Add(leaf["Q"], leaf["A"], 0.5, 0.3), tree) is None  # between sisters
+    assert apply(Reverse(minor), network).key == dated("(((((Q,(R)#H1),A),L),#H1),C);").key
+    assert apply(MoveTop(minor, leaf["C"], 0.5), network).key == dated("(((((Q)#H1,A),L),R),(#H1,C));").key
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_ascent_solves_a_quadratic_problem_as_slsqp_does(seed):
+    random, size = np.random.default_rng(seed), 8
+    root, peak = random.normal(size=(size, size)), random.normal(size=size)
+    curvature = root @ root.T + 0.1 * np.eye(size)
+    pairs = [(0, ZERO), *(pair[::-1] for pair in itertools.combinations(range(size), 2) if random.random() < 0.4)]
+    rules = (np.eye(size + 1)[[upper for upper, _ in pairs]] - np.eye(size + 1)[[lower for _, lower in pairs]])[
+        :, :size
+    ]
+
+    def loss(x):
+        return (x - peak) @ curvature @ (x - peak) / 2
+
+    start, constraints = np.arange(size) + 1.0, Constraints(*np.array(pairs).T.copy(), np.zeros(len(pairs)))
+    ascent = ascend(start, np.eye(size), constraints, 1e-13, rescale=True)
+    x = next(ascent)
+    with pytest.raises(StopIteration) as stop:
+        while True:
+            assert (rules @ x > -1e-14).all()
+            x = ascent.send((-loss(x), curvature @ (peak - x), -math.inf))
+    expected = minimize(loss, start, method="SLSQP", constraints={"type": "ineq", "fun": rules.__matmul__}, tol=1e-12)
+    assert -stop.value.value.value == pytest.approx(expected.fun, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "individuals", "likelihood"),
+    [(MarkerModel(), 1, "pseudo"), (MarkerModel(0.3, 2), 1, "pseudo"), (MarkerModel(0.6), 2, "full")],
+)
+@pytest.mark.parametrize("text", [FIVE_TEXT, "((((Q,L),A),C),R);"], ids=["true", "on the boundary"])
+def test_no_nearby_parameters_beat_a_fit(model, individuals, likelihood, text):
+    land = landscape(model, individuals, likelihood=likelihood)
+    (fit,) = land.exact.fit([dated(text)], tolerance=FINE)
+    score = (FullLikelihood if likelihood == "full" else PseudoLikelihood)(land.markers, model).loglik
+    assert fit.loglik == pytest.approx(score(fit.dated.network), rel=1e-12)
+
+    def loss(values):
+        return (fit.loglik - score(fit.dated.with_values(values / 100).network)) / land.exact.unit
+
+    def lengths(values):
+        heights, (children, sides) = fit.dated.with_values(values).heights, np.nonzero(fit.dated.parents >= 0)
+        return heights[fit.dated.parents[children, sides]] - heights[children]
+
+    bounds = [(0, 99)] * (len(fit.dated.values) - 1) + [(1e-4, 99)]
+    other = minimize(
+        loss, 100 * fit.dated.values, method="SLSQP", bounds=bounds, constraints={"type": "ineq", "fun": lengths}
+    )
+    assert other.fun > -1e-3
+
+
+def test_the_missing_reticulation_ranks_among_the_first():
+    land = landscape(MarkerModel(), sites=100_000)
+    (tree,) = land.guide.fit([dated("((((Q,A),L),R),C);")])
+    ranking = Ranking(tree.dated, PseudoLikelihood(land.markers, land.model).folded, land.guide.weights)
+    results = filter(None, (apply(move, tree.dated) for move in ranking.additions()))
+    assert dated(FIVE_TEXT).key in [result.key for result in itertools.islice(results, 2)]
+
+
+def test_the_search_finds_the_five_best_of_all_networks():
+    land, networks = landscape(MarkerModel(), sites=2000, theta=0.01), {}
+    for tree in (fit.dated for fit in land.guide.fit(all_trees())):
+        edges = Surroundings(tree).edges
+        for target, source in itertools.product(edges, [*edges, (len(tree.parents) - 1, 0)]):
+            if result := apply(Add(target, source, 0.5, 0.3), tree):
+                networks.setdefault(result.key, result)
+    fits = [fit for fit in land.guide.fit(list(networks.values()), margin=100) if not fit.dated.has_unused_edge]
+    expected = sorted((fit.loglik for fit in fits), reverse=True)[:5]
+    result = search_networks(land.markers, land.model, SearchSettings(max_reticulations=1, theta=0.01))
+    assert len(networks) > 1000
+    assert [solution.loglik for solution in result.best] == pytest.approx(expected, abs=0.02)
+    assert len({dated_from(solution.network, 0.01).key for solution in result.best}) == 5
+
+
+@pytest.mark.parametrize(
+    ("model", "individuals", "likelihood", "knows_theta"),
+    [
+        (MarkerModel(), 1, "pseudo", False),
+        (MarkerModel(0.3), 1, "pseudo", False),
+        (MarkerModel(0.4, 2), 1, "pseudo", True),
+        (MarkerModel(polymorphic_only=True), 1, "pseudo", False),
+        (MarkerModel(), (2, 1, 1, 2, 1), "full", True),
+    ],
+)
+def test_the_true_network_comes_first(model, individuals, likelihood, knows_theta):
+    markers = simulate_markers(FIVE, model, individuals, 20_000, 2)
+    result = search_networks(markers, model, SearchSettings(likelihood, **QUICK))
+    best = result.best[0].network
+    assert dated_from(best, 0.01).key == dated(FIVE_TEXT).key
+    assert best.gammas[best.reticulations].min() == pytest.approx(0.3, abs=0.07)
+    assert result.theta_is_known == result.coalescent_units_are_known == knows_theta
+    assert not knows_theta or best.root_theta == pytest.approx(0.01, rel=0.15)
+
+
+def test_networks_that_the_data_cannot_tell_apart_tie():
+    """Three distances cannot place a reticulation, but they can show that there is one."""
+    truth = parse_network("((A:0.02,(B:0.01)#H1:0.01::0.4):0.05,(#H1:0.01::0.6,C:0.02):0.05);").with_theta(0.01)
+    markers = simulate_markers(truth, MarkerModel(), 1, 10_000, 1)
+    result = search_networks(markers, MarkerModel(), SearchSettings(max_reticulations=2))
+    assert {solution.reticulations for solution in result.best[: result.ranks.count(1)]} == {1}
+    assert result.by_size[1].loglik > result.by_size[0].loglik + 10
+
+
+def outcome(result):
+    return [
+        (rich_newick(s.network), s.loglik)
+        for s in [*result.best, *result.by_size, *itertools.chain(*result.replicates)]
+    ]
+
+
+def test_the_seed_fixes_the_result_whatever_the_processes_and_the_interruptions(monkeypatch):
+    model, settings, kept = MarkerModel(0.4), SearchSettings(**QUICK, replicates=3), {}
+    markers = simulate_markers(FIVE, model, 1, 500, 1)
+    expected = outcome(search_networks(markers, model, settings, progress=Progress({}, kept.__setitem__)))
+    for done in ({number: kept[number] for number in numbers} for numbers in ([0, 2], range(len(kept) - 2))):
+        new = {}
+        assert outcome(search_networks(markers, model, settings, progress=Progress(done, new.__setitem__))) == expected
+        assert new.keys() == kept.keys() - done.keys()
+    monkeypatch.setattr(search, "WORTH_PROCESSES_SECONDS", 0)
+    assert outcome(search_networks(markers, model, settings, threads=2)) == expected
+    assert outcome(search_networks(markers, model, SearchSettings(**QUICK, replicates=3, seed=2))) != expected
+
+
+def test_blocks_are_resampled_whole():
+    sites = np.arange(205, dtype=np.uint8)[None]
+    drawn = stages.resampled(Markers(("A",), sites, sites), 10, np.random.default_rng(1)).ones[0]
+    times = np.bincount(drawn, minlength=205)
+    assert (times == times[::10].repeat(10)[:205]).all()
+    assert (times[::10].sum(), times.min()) == (21, 0)
+
+
+def test_support_counts_clades_hybrids_and_their_sisters():
+    others = ["((((Q,A),L),R),C);", "(((((Q:1)#H1:1::0.6,A),L),R),(#H1:1::0.4,C));", FIVE_TEXT]
+    others.append("(((((Q:1)#H1:1::0.2,A),L),(#H1:1::0.8,R)),C);")
+    parts = support_of(FIVE, [dated(text).network for text in others]).parts
+
+    def share(kind, *clades):
+        return parts[Part(kind, *(frozenset(map(FIVE.names.index, clade)) for clade in clades))]
+
+    assert [share("clade", "QA"), share("clade", "QALR"), share("hybrid", "Q")] == [0.75, 1, 0.75]
+    assert [share("hybrid_edge", "Q", "A"), share("hybrid_edge", "Q", "R")] == [0.75, 0.5]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_nvrtc_compiles_the_kernel_without_spills(architecture):
+    from cuda.bindings import nvrtc
+
+    _, program = nvrtc.nvrtcCreateProgram(kernel_source(cuda.KERNEL, {}).encode(), b"kernel.cu", 0, [], [])
+    options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+    assert set(re.findall(r"(\d+) bytes spill", log.decode())) == {"0"}
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("model", [MarkerModel(), MarkerModel(0.3, polymorphic_only=True)])
+def test_the_kernel_gives_the_cpus_scores_and_slopes(make_device, model, backwards):
+    markers, device = simulate_markers(FIVE, model, 1, 1000, 1), make_device(backwards=backwards)
+    present = np.random.default_rng(1).random(markers.ones.shape) < 0.9
+    cpu = PseudoLikelihood(Markers(markers.species, markers.sampled * present, markers.ones * present), model)
+    networks = [FIVE, *(tree.network for tree in all_trees())]  # more than one launch holds
+    found = cuda.CudaFoldedLikelihood(cpu.tables, model, 5, device).gradients(networks)
+    for gradient, expected in zip(found, cpu.folded.gradients(networks), strict=True):
+        assert gradient.loglik == pytest.approx(expected.loglik, rel=1e-13)
+        assert np.hstack(gradient[1:3]) == pytest.approx(np.hstack(expected[1:3]), rel=1e-9, abs=1e-6)
+    assert not device.wrote_out_of_bounds()
+
+
+def test_a_search_on_the_kernel_agrees_and_a_wrong_kernel_is_refused(make_device):
+    markers, settings = simulate_markers(FIVE, MarkerModel(), 1, 5000, 1), SearchSettings(**QUICK)
+    found, expected = (search_networks(markers, MarkerModel(), settings, 1, device) for device in (make_device(), None))
+    assert found.best[0].loglik == pytest.approx(expected.best[0].loglik, abs=0.01)
+    with pytest.raises(InputError, match="disagree"):
+        landscape(MarkerModel(), device=make_device(edit=lambda source: source.replace("- n_a / only_a", "")))
+
+
+SEARCH = [
+    "network-search",
+    "input.markers=simulated/markers.nex",
+    "max_reticulations=1",
+    "search.restarts=1",
+    "threads=1",
+]
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
+        main()
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    Path("net.enewick").write_text(FIVE_TEXT)
+    call("network-simulate", "input.network=net.enewick", "sites=10000")
+    return call
+
+
+def read_table(path):
+    with Path(path).open() as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(call, monkeypatch, caplog):
+    call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+    rows = read_table("results/networks.tsv")
+    assert (len(rows), rows[0]["theta"], rows[0]["rank"]) == (5, "NA", "1")
+    assert "Theta is not determined" in caplog.text
+    assert not Path("results/coalescent.tre").exists()
+    assert not Path("results/unfinished").exists()
+    assert dated(rows[0]["network"]).key == dated(FIVE_TEXT).key
+    for row in (rows[0], rows[-1]):
+        Path("row.enewick").write_text(row["network"])
+        score = call("network-score", "input.network=row.enewick", SEARCH[1]).split()[-1]
+        assert float(score) == pytest.approx(float(row["loglik"]), abs=1e-4)
+    assert [row["reticulations"] for row in read_table("results/best_by_reticulations.tsv")] == ["0", "1"]
+    (hybrid,) = (row for row in read_table("results/support.tsv") if row["kind"] == "hybrid")
+    assert (hybrid["clade"][0], float(hybrid["support"])) == ("Q", 1)
+    with h5py.File("results/networks.h5") as file:
+        assert json.loads(file.attrs["identity"])["input.markers"].startswith("sha256:")
+        assert file["bootstrap/loglik"].shape == (4, 2)
+
+    monkeypatch.setattr(stages, "ascent", None)
+    before = {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
+    Path("results/networks.tsv").unlink()
+    for _ in range(2):
+        call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+    assert before == {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
+    with pytest.raises(SystemExit, match="made with another"):
+        call(*SEARCH)
+
+
+def test_an_interrupted_command_carries_on(call, monkeypatch):
+    def fail(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(stages, "conclusion", fail)
+        call(*SEARCH, "theta=0.01")
+    with pytest.raises(SystemExit, match="another theta"):
+        call(*SEARCH, "theta=0.02")
+    monkeypatch.setattr(stages, "ascent", None)
+    call(*SEARCH, "theta=0.01")
+    assert read_table("results/networks.tsv")[0]["theta"] == "0.01"
+    assert Path("results/coalescent.tre").exists()
+
+
+def test_a_phylonet_block_sets_what_the_command_does_not(call):
+    text = Path("simulated/markers.nex").read_text().split("BEGIN PHYLONET")[0]
+    Path("block.nex").write_text(text + "BEGIN PHYLONET;\nMLE_BiMarkers -pseudo -mr 0 -mno 3 -mnr 1 -pi0 0.5;\nEND;\n")
+    call("network-search", "input.markers=block.nex", "search.networks=2")
+    assert [row["reticulations"] for row in read_table("results/networks.tsv")] == ["0", "0"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["bootstrap.replicates=5", "bootstrap.block_sites=5000"], "Make the blocks shorter"),
+        (["likelihood=full", "max_seconds=0"], "Use likelihood=pseudo"),
+        (["input.start=net.enewick", "max_reticulations=0"], "Raise max_reticulations"),
+    ],
+)
+def test_refusals_name_the_remedy_and_leave_no_work_behind(call, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        call(*SEARCH[:2], *arguments)
+    assert not Path("results/unfinished").exists()
