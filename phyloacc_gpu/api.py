@@ -207,7 +207,8 @@ class Results:
             raise InputError(f"prefix={prefix}: expected letters, digits, '.', '-' and '_'. For a path, set folder.")
         if loci is None and "traces" in formats:
             raise InputError("Traces need new sampling, so they are for chosen loci. Name some, with loci=[...].")
-        indices = np.flatnonzero(findings.is_called) if loci is None else self._run.fitted_indices(_names(loci))
+        called = np.flatnonzero(findings.is_called & self._run.fits.is_complete)
+        indices = called if loci is None else self._run.fitted_indices(_names(loci))
         number, chosen = self._model(model), {"loci": None if loci is None else indices.tolist(), "model": model}
         own: dict[str, Any] = {"phyloacc": {"prefix": prefix}, "newick": chosen, "traces": chosen | {"draws": draws}}
         stamps = {root / name: outputs.stamp(findings) | own.get(name, {}) for name in formats}

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.newick import parse_newick
-from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
 from phyloacc_gpu.model.hypotheses import M1, M2
@@ -98,8 +97,8 @@ def _with_thetas(run: StoredRun, problem: Problem, design: CalibrationDesign) ->
     if value is not None:
         thetas = uniform_thetas(problem.species, value)
     elif path is not None:
-        tree = parse_newick(read_text(Path(path).expanduser()), str(path))
-        thetas = thetas_from_coalescent_tree(problem.species, tree, str(path))
+        tree = read_tree(Path(path).expanduser())
+        thetas = thetas_from_coalescent_tree(problem.species, tree, str(path)).values
     else:
         raise InputError(
             f"{run.out}: a run in st mode has no population sizes to simulate with. Give input.coalescent_tree, which "
@@ -112,7 +111,7 @@ def _plan(
     run: StoredRun, design: CalibrationDesign, random: np.random.Generator
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]:
     """Each twin's locus, its accelerated rate or 0, and its class of length. They come in the order of the file."""
-    fitted = np.flatnonzero(run.fits.has_numbers)
+    fitted = np.flatnonzero(run.fits.is_complete)
     null_loci = min(20 * len(fitted), 10_000) if design.null_loci is None else design.null_loci
     if not len(fitted) or not null_loci + design.power_loci * len(design.rates):
         raise InputError(
@@ -138,7 +137,7 @@ def _tasks(
     random: np.random.Generator,
 ) -> Iterator[Task]:
     """Each twin is filtered, and given its mode, as the run would have done."""
-    config, species, free = run.attribute("config"), run.species, run.problems[0].free
+    config = run.attribute("config")
     options = InputOptions(
         model=Path(),
         alignment=Path(),
@@ -147,7 +146,7 @@ def _tasks(
         routing=Routing(**config["adaptive"]),
         filters=Filters(min_informative_sites=config["filter"]["min_informative_sites"]),
     )
-    screen = Screen(options, species, free[M1, species.tips], free[M2, species.tips] & ~free[M1, species.tips])
+    screen = Screen(options, run.species)
     factories = [ChainFactory(problem, read_settings(run.file), config["seed"]) for problem in run.problems]
     datasets = [run.file[name] for name in ("parameters", "pattern", f"{STATISTICS}/gc_share")]
     for key, (index, rate) in enumerate(zip(templates, rates, strict=True)):
@@ -181,7 +180,7 @@ def _twins_states(
 ) -> NDArray[np.int64]:
     """A null twin keeps its locus's background branches. Without targets, a random clade is accelerated."""
     if rate == 0:
-        return np.where((pattern == ACCELERATED) | (pattern < 0), CONSERVED, pattern).astype(np.int64)
+        return np.where(pattern == ACCELERATED, CONSERVED, pattern).astype(np.int64)
     states = scenario_states(problem, accelerated=True).of_branch
     if M1 not in problem.models:
         branch = random.choice(np.flatnonzero(problem.free[M2]))

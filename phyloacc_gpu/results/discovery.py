@@ -14,7 +14,7 @@ MIN_LOCI = 200
 """Fewer loci say too little about how many are accelerated."""
 
 MAX_SHARE = 0.4
-"""If M1 and M2 together weigh more, the loci were probably picked for being accelerated. They are held at this."""
+"""If more of the loci look accelerated, they were probably picked for it. M1 and M2 together weigh no more."""
 
 _PSEUDO_LOCI = np.array([10.0, 1.0, 1.0])
 """Added to each model's count. They keep every weight above 0, and settle doubt in favour of M0."""
@@ -22,7 +22,7 @@ _PSEUDO_LOCI = np.array([10.0, 1.0, 1.0])
 _STRONG_EVIDENCE = 5
 """A log Bayes factor that lineage sorting seldom gives an st locus."""
 
-TOO_FEW, NEEDS_NULL, ENRICHED = "too_few_loci", "st_needs_null", "enriched_list"
+TOO_FEW, NEEDS_NULL, NO_DRAWS, ENRICHED = "too_few_loci", "needs_calibration", "no_draws", "enriched_list"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,15 @@ class Fits:
     @property
     def has_numbers(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.log_evidence[:, M0])
+
+    @property
+    def has_draws(self) -> NDArray[np.bool_]:
+        """Per model. A locus that was stopped very early may have evidence for a model, but no draws from it."""
+        return ~np.isnan(self.accelerated)
+
+    @property
+    def is_complete(self) -> NDArray[np.bool_]:
+        return self.has_numbers & (self.has_draws | np.isnan(self.log_evidence)).all(axis=1)
 
 
 @dataclass(frozen=True)
@@ -57,33 +66,29 @@ class Discoveries:
 
 def discoveries(fits: Fits, is_st: NDArray[np.bool_], has_targets: bool, null: Fits | None = None) -> Discoveries:
     """`null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were."""
-    usable = fits.has_numbers
+    usable = fits.is_complete
     gt, st = usable & ~is_st, usable & is_st
     # Lineage sorting makes st loci look accelerated, so they have a say only where there is little else.
     weights = mixture_weights(fits.log_evidence[gt if gt.sum() >= MIN_LOCI else usable])
-    share = 1 - weights[M0]
-    if share > MAX_SHARE:
-        weights = np.array([1 - MAX_SHARE, *weights[1:] * MAX_SHARE / share])
-    if st.any():
-        share = np.mean(_relative(fits.log_evidence[usable])[:, M0] < np.exp(-_STRONG_EVIDENCE))
+    if weights[M0] < 1 - MAX_SHARE:
+        weights = np.array([1 - MAX_SHARE, *weights[1:] * MAX_SHARE / weights[1:].sum()])
     p_model, (p_none, p_target, p_elsewhere) = _probabilities(fits, weights)
+    p_any, p_not_target = p_target + p_elsewhere, p_none + p_elsewhere
+    is_strong = _relative(fits.log_evidence)[:, M0] < np.exp(-_STRONG_EVIDENCE)
+    share = np.where(is_st, is_strong, p_any > 0.5)[usable].sum() / max(usable.sum(), 1)
 
     q_target, q_any = np.full((2, len(usable)), np.nan)
+    if usable.sum() >= MIN_LOCI and null is not None and st.any():
+        null_none, _, null_elsewhere = _probabilities(null[null.is_complete], weights)[1]
+        q_target[usable] = calibrated_q_values(p_not_target[usable], null_none + null_elsewhere, p_elsewhere[usable])
+        q_any[usable] = calibrated_q_values(p_none[usable], null_none, np.zeros(usable.sum()))
+    elif gt.sum() >= MIN_LOCI:
+        q_target[gt], q_any[gt] = q_values(p_not_target[gt]), q_values(p_none[gt])
+
     notes = np.full(len(usable), None)
-    tested = gt if null is None or not st.any() else usable
-    if tested.sum() < MIN_LOCI:
-        notes[tested] = TOO_FEW
-    elif null is not None and st.any():
-        null_none, _, null_elsewhere = _probabilities(null[null.has_numbers], weights)[1]
-        not_target, null_not_target = (p_none + p_elsewhere)[tested], null_none + null_elsewhere
-        q_target[tested] = calibrated_q_values(not_target, null_not_target, p_elsewhere[tested])
-        q_any[tested] = calibrated_q_values(p_none[tested], null_none, np.zeros(tested.sum()))
-    else:
-        q_target[tested], q_any[tested] = q_values((p_none + p_elsewhere)[tested]), q_values(p_none[tested])
-    notes[usable & ~tested] = NEEDS_NULL
-    if share > MAX_SHARE:
-        notes[~np.isnan(q_any)] = ENRICHED
-    p_any = p_target + p_elsewhere
+    notes[fits.has_numbers] = NO_DRAWS
+    notes[usable] = TOO_FEW if usable.sum() < MIN_LOCI else NEEDS_NULL
+    notes[~np.isnan(q_any)] = ENRICHED if share > MAX_SHARE else None
     if not has_targets:
         q_target[:] = p_target[:] = np.nan
     return Discoveries(weights, float(share), p_model, p_target, p_any, q_target, q_any, notes)
@@ -97,7 +102,7 @@ def mixture_weights(log_evidence: Array) -> Array:
     """
     likelihoods = _relative(log_evidence)
     pseudo_loci = _PSEUDO_LOCI * ~(np.isnan(log_evidence).all(axis=0) & (len(log_evidence) > 0))
-    counts = np.ones(len(pseudo_loci))
+    counts = pseudo_loci
     for _ in range(200):
         counts, before = np.bincount((likelihoods * counts).argmax(axis=1), minlength=len(counts)) + pseudo_loci, counts
         if (counts == before).all():
@@ -113,7 +118,7 @@ def _relative(log_evidence: Array) -> Array:
 def _probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
     """Of each model; and of no acceleration, of acceleration in the targets alone, and of some elsewhere."""
     joint = _relative(fits.log_evidence) * weights
-    joint[~fits.has_numbers] = np.nan
+    joint[~fits.is_complete] = np.nan
     p_model = joint / joint.sum(axis=1, keepdims=True)
     accelerated, off_target = np.nan_to_num(fits.accelerated), np.nan_to_num(fits.off_target)
     kinds = np.stack([1 - accelerated, accelerated - off_target, off_target]).clip(0, 1)

@@ -108,7 +108,7 @@ def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], mo
         for part in run.blocks():
             if not len(loci := indices[slice(*np.searchsorted(indices, [part.start, part.stop]))]):
                 continue
-            models = findings.shown_model[loci] if model is None else np.full(len(loci), model)
+            models = findings.models_of(loci, model)
             span, place = slice(loci[0], loci[-1] + 1), (loci - loci[0], models)
             states, parameters = run.file["state_probability"][span][place], run.file["parameters"][span][place]
             neutral = np.array([run.problems[index].species.lengths for index in run.problem_of[loci]])
@@ -127,7 +127,7 @@ def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], mo
 def trace(findings: Findings, index: int, model: int | None, draws: int) -> tuple[int, Trace]:
     """The model that was traced, and its draws."""
     run = findings.run
-    model = int(findings.shown_model[index]) if model is None else model
+    model = int(findings.models_of(np.array([index]), None)[0]) if model is None else model
     factory = ChainFactory(
         run.problems[run.problem_of[index]], read_settings(run.file), run.attribute("config")["seed"]
     )

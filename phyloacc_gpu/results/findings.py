@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import M0, M1, M2, MODEL_NAMES
 from phyloacc_gpu.model.tree import tree_from_parents
 from phyloacc_gpu.results import discovery
 from phyloacc_gpu.results.calibration import read_calibration
-from phyloacc_gpu.results.calls import Cutoffs, model_names
+from phyloacc_gpu.results.calls import NO_MODEL, Cutoffs, model_names
 from phyloacc_gpu.results.lineages import Lineages, find_lineages
 from phyloacc_gpu.results.locus import LocusView
 from phyloacc_gpu.results.reader import StoredRun
@@ -20,6 +21,8 @@ from phyloacc_gpu.sampler.posterior import PARAMETERS
 
 _RATES = ((M0, "r1"), (M1, "r1"), (M1, "r2"), (M2, "r1"), (M2, "r2"))
 _VIEWS_AT_A_TIME = 256
+_LEAST_LIST = 50
+"""Nobody takes fewer loci for a genome."""
 
 
 class Findings:
@@ -33,9 +36,11 @@ class Findings:
 
     @cached_property
     def shown_model(self) -> NDArray[np.int64]:
-        """`best_model` where that is M1 or M2, and otherwise the model with the most evidence."""
-        strongest = np.nan_to_num(self.run.fits.log_evidence, nan=-np.inf).argmax(axis=1)
-        return np.where(self.best_model == M0, strongest, self.best_model)
+        """Of the models with draws: `best_model` if that is M1 or M2, and otherwise that with the most evidence."""
+        fits = self.run.fits
+        is_call = np.equal.outer(self.best_model, [M0, M1, M2]) & [False, True, True]
+        merit = np.where(fits.has_draws, np.where(is_call, np.inf, fits.log_evidence), -np.inf)
+        return np.where(fits.has_draws.any(axis=1), merit.argmax(axis=1), NO_MODEL)
 
     @cached_property
     def discoveries(self) -> discovery.Discoveries:
@@ -109,7 +114,7 @@ class Findings:
     def notices(self) -> list[str]:
         """Why q-values are missing, or are to be doubted."""
         found, notices = self.discoveries, []
-        if found.accelerated_share > discovery.MAX_SHARE:
+        if found.accelerated_share > discovery.MAX_SHARE and self.run.loci >= _LEAST_LIST:
             notices.append(
                 f"About {found.accelerated_share:.0%} of these loci look accelerated, so they are unlike a genome. If "
                 "they were picked for being accelerated, their q-values are too low: take those from a run of all loci."
@@ -118,19 +123,29 @@ class Findings:
             notices.append(f"q-values are NA: they need at least {discovery.MIN_LOCI} loci, and there are {count}.")
         if count := np.count_nonzero(found.notes == discovery.NEEDS_NULL):
             notices.append(
-                f"q-values are NA for {count:,} loci in st mode, which can take lineage sorting for acceleration. Use "
-                "mode=gt, or simulate a null for them with 'phyloacc-gpu calibrate'."
+                f"q-values are NA for {count:,} loci, since st mode can take lineage sorting for acceleration. Use "
+                "mode=gt, or simulate a null distribution with 'phyloacc-gpu calibrate'."
             )
         return notices
 
+    def models_of(self, indices: NDArray[np.int64], model: int | None) -> NDArray[np.int64]:
+        """The model under which to describe each locus: `model`, or by default its `shown_model`."""
+        models = self.shown_model[indices] if model is None else np.full(len(indices), model)
+        for index in indices[~self.run.fits.has_draws[indices, models]]:
+            raise InputError(
+                f"The locus {self.run.names[index]} was stopped before it had draws from "
+                f"{'any model' if model is None else MODEL_NAMES[model]}. Run it with a higher sampler.max_effort."
+            )
+        return models
+
     def views(self, indices: NDArray[np.int64], model: int | None = None) -> Iterator[LocusView]:
-        """Of fitted loci, in ascending order. By default, each is under its `shown_model`."""
+        """Of loci in ascending order."""
         run, found = self.run, self.discoveries
         q_values = found.q_target if run.has_targets else found.q_any
         trees = [f"gene_tree_{part}" for part in ("probability", "parent", "length") if run.has_gene_trees]
         for start in range(0, len(indices), _VIEWS_AT_A_TIME):
             chosen = indices[start : start + _VIEWS_AT_A_TIME]
-            models = self.shown_model[chosen] if model is None else np.full(len(chosen), model)
+            models = self.models_of(chosen, model)
             datasets = (run.file[name][chosen] for name in ("state_probability", "parameters", *trees))
             rows = (values[np.arange(len(chosen)), models] for values in datasets)
             for index, shown, states, parameters, *genes in zip(chosen, models, *rows, strict=True):

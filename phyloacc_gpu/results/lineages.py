@@ -50,7 +50,7 @@ def find_lineages(run: StoredRun, p_model: NDArray[np.float64], called_model: ND
         bias.add(part.start + called, accelerated[called, models] > 0.5)
 
     convergent = run.column("origin_count_probability")[:, :, 2]
-    unless_fitted = np.where(run.fits.has_numbers, 0, np.nan)
+    unless_fitted = np.where(run.fits.is_complete, 0, np.nan)
     columns = {
         "origins": origin_lists,
         "accelerations": np.nansum(p_model * expected, axis=1) + unless_fitted,

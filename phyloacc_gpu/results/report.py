@@ -16,6 +16,7 @@ from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.tree import Tree
 from phyloacc_gpu.provenance import dotted
+from phyloacc_gpu.results.calls import NO_MODEL
 from phyloacc_gpu.results.charts import charts
 from phyloacc_gpu.results.findings import Findings
 from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
@@ -44,7 +45,7 @@ _COLUMNS = {
 _STATUSES = {
     "ok": "reached the precision asked for",
     "effort_cap": "reached sampler.max_effort first, so their numbers are less certain",
-    "failed": "the arithmetic failed, so they have no numbers",
+    "failed": "met an error in the arithmetic, so they have no numbers",
 }
 
 
@@ -85,15 +86,18 @@ def _cell(value: Any) -> Any:
 
 def _column(name: str, values: NDArray[Any]) -> dict[str, Any]:
     is_number = values.dtype != object
-    largest_first = is_number and not name.startswith("q_")
-    return {"name": name, "meaning": _COLUMNS[name], "is_number": is_number, "largest_first": largest_first}
+    is_q_value = name.startswith("q_")
+    decimals = 2 if values.dtype.kind == "f" and not is_q_value else None
+    look = {"is_number": is_number, "largest_first": is_number and not is_q_value, "decimals": decimals}
+    return {"name": name, "meaning": _COLUMNS[name], **look}
 
 
 def _top_loci(findings: Findings) -> tuple[NDArray[np.int64], list[str]]:
     """The strongest loci, and each one's view. The calls of M1 and of M2 share the room, and the rest follow."""
     run, best = findings.run, findings.best_model
     strength = np.fmax(run.log_bf[:, 0], run.log_bf[:, 2])
-    ranked = np.argsort(-strength, kind="stable")[: np.count_nonzero(run.fits.has_numbers)]
+    ranked = np.argsort(-strength, kind="stable")
+    ranked = ranked[findings.shown_model[ranked] != NO_MODEL]
     turn = np.empty(len(ranked))
     for model in (M0, M1, M2):
         members = best[ranked] == model
@@ -147,7 +151,7 @@ def _texts(findings: Findings) -> dict[str, Any]:
     inputs = {key: value for key, value in settings.items() if key.startswith(is_main) and value not in (None, [])}
     checksums = {key: value for key, value in run.attribute("identity").items() if str(value).startswith("sha256:")}
     modes = ", ".join(f"{count:,} in {mode} mode" for mode, count in Counter(findings.loci["mode"]).most_common())
-    statuses = Counter(findings.loci["status"]).most_common()
+    statuses = (dict.fromkeys(_STATUSES, 0) | Counter(findings.loci["status"])).items()
     return {
         "title": run.out.resolve().name,
         "subtitle": f"{run.loci:,} loci of {len(run.species.tips):,} species: {modes}",

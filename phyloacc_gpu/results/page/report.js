@@ -160,8 +160,12 @@ async function showLocus(row) {
 // The table
 
 const cellClass = (column) => data.columns[column].is_number ? {class: "number"} : {};
+function cellText(value, column) {
+  const {decimals} = data.columns[column];
+  return value === null || decimals === null ? format(value) : value.toFixed(decimals);
+}
 const tableRows = data.rows.map((row, index) => {
-  const element = html("tr", {tabindex: 0}, row.map((value, column) => html("td", {...cellClass(column), title: value ?? ""}, format(value))));
+  const element = html("tr", {tabindex: 0}, row.map((value, column) => html("td", {...cellClass(column), title: value ?? ""}, cellText(value, column))));
   element.onclick = () => showLocus(index);
   element.onkeydown = (event) => event.key === "Enter" && showLocus(index);
   return element;

@@ -1,0 +1,157 @@
+"""Calls and q-values, on made-up evidence whose truth is known, and on simulated genomes."""
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from finished_runs import MODEL, call, copy_of_example, read_table
+from scipy import stats
+
+import phyloacc_gpu
+from phyloacc_gpu.results.calls import Cutoffs
+from phyloacc_gpu.results.discovery import Fits, calibrated_q_values, discoveries, q_values
+from phyloacc_gpu.sampler.posterior import AXES
+
+SHIFT = 4.0
+
+
+def made_up(kinds, random, spread=1.0):
+    """A locus is two normal numbers, which are shifted by an acceleration in the targets (1) and elsewhere (2).
+
+    A third of the priors of M1 and of M2 is no acceleration, and another third of M2's is one in the targets.
+    """
+    x = random.normal(SHIFT * np.equal.outer(kinds, [1, 2]), spread)
+    target, elsewhere = np.exp(SHIFT * x - SHIFT**2 / 2).T
+    zero, m1, m2 = np.zeros(len(kinds)), (1 + 2 * target) / 3, (1 + target + elsewhere) / 3
+    return Fits(
+        np.log(np.column_stack([zero + 1, m1, m2])) - random.uniform(100, 5000, (len(kinds), 1)),
+        np.column_stack([zero, 1 - 1 / 3 / m1, 1 - 1 / 3 / m2]),
+        np.column_stack([zero, zero, elsewhere / 3 / m2]),
+    )
+
+
+def kinds_of(loci, targets, elsewhere=0.0):
+    counts = [round(loci * targets), round(loci * elsewhere)]
+    return np.repeat([1, 2, 0], [*counts, loci - sum(counts)])
+
+
+def test_best_model_follows_the_cutoffs():
+    log_bf = np.array([[6, 1, 5], [6, -1, 7], [5, 1, 4], [np.nan, np.nan, 9], [np.nan] * 3])
+    assert Cutoffs().best_models(log_bf).tolist() == [1, 2, 0, 2, -1]
+    assert Cutoffs(4, -2, 10).best_models(log_bf).tolist() == [1, 1, 1, 0, -1]
+
+
+def test_a_q_value_is_the_mean_chance_of_error_down_to_a_locus_and_its_ties():
+    assert q_values(np.array([0.5, 0.0, 0.1, 0.1])) == pytest.approx([0.7 / 4, 0, 0.2 / 3, 0.2 / 3])
+
+
+def test_calibrated_q_values_are_benjamini_hochbergs():
+    random = np.random.default_rng(0)
+    score, null = random.beta(0.3, 1, 300).round(2), random.random(999)
+    p_values = [(1 + (null <= value).sum()) / 1000 for value in score]
+    assert calibrated_q_values(score, null, np.zeros(300)) == pytest.approx(stats.false_discovery_control(p_values))
+
+
+@pytest.mark.parametrize(("targets", "elsewhere"), [(0.01, 0), (0.2, 0), (0.05, 0.1)])
+@pytest.mark.parametrize("mode", ["gt", "st"])
+def test_about_one_call_in_twenty_is_false(targets, elsewhere, mode):
+    """The wider spread stands for lineage sorting, of which the evidence in st mode knows nothing."""
+    random, spread = np.random.default_rng(1), 1.0 if mode == "gt" else 1.3
+    kinds, null = kinds_of(50_000, targets, elsewhere), made_up(np.zeros(200_000), random, spread)
+    found = discoveries(made_up(kinds, random, spread), np.full(len(kinds), mode == "st"), True, null)
+    for q, is_true in ((found.q_target, kinds == 1), (found.q_any, kinds > 0)):
+        assert 0.02 < 1 - is_true[q <= 0.05].mean() < 0.08
+        assert (q[is_true] <= 0.05).mean() > 0.2
+
+
+def test_q_values_are_withheld_with_a_reason():
+    random = np.random.default_rng(2)
+    few = discoveries(made_up(kinds_of(199, 0.1), random), np.zeros(199, bool), True)
+    assert np.isnan([few.q_target, few.q_any]).all()
+    assert set(few.notes) == {"too_few_loci"}
+
+    fits, is_st = made_up(kinds_of(600, 0.1), random), np.arange(600) % 2 == 0
+    fits.log_evidence[1] = np.nan
+    mixed = discoveries(fits, is_st, True)
+    assert np.isnan(mixed.q_target).tolist() == (is_st | (np.arange(600) == 1)).tolist()
+    assert (set(mixed.notes[is_st]), set(mixed.notes[~is_st])) == ({"needs_calibration"}, {None})
+
+
+def test_a_list_of_accelerated_loci_is_noticed_and_does_not_carry_its_null_loci_along():
+    kinds = kinds_of(1000, 0.9)
+    found = discoveries(made_up(kinds, np.random.default_rng(3)), np.zeros(1000, bool), True)
+    assert set(found.notes) == {"enriched_list"}
+    assert found.accelerated_share == pytest.approx(
+        0.9 * stats.norm.cdf(SHIFT - 2.2), abs=0.02
+    )  # the odds are even at 2.2
+    assert found.weights[0] == pytest.approx(0.6)
+
+
+def test_without_targets_there_is_one_q_value():
+    fits = made_up(kinds_of(500, 0, 0.1), np.random.default_rng(4))
+    fits.log_evidence[:, 1] = fits.accelerated[:, 1] = fits.off_target[:, 1] = np.nan
+    found = discoveries(fits, np.zeros(500, bool), False)
+    assert np.isnan([found.q_target, found.p_target]).all()
+    assert found.weights[1] == 0
+    assert (found.q_any[:50] <= 0.05).mean() > 0.8
+
+
+def test_a_new_cutoff_rewrites_the_calls_from_the_stored_results(tmp_path):
+    out = copy_of_example(tmp_path)
+    stored, before = (out / "results.h5").read_bytes(), read_table(out / "loci.tsv")
+    call("report", f"out={out}", "calls.log_bf1=16", "calls.log_bf3=1000")
+    expected = ["M1" if float(row["log_bf1"]) > 16 else "M0" for row in before]
+    assert 0 < expected.count("M1") < 4
+    assert [row["best_model"] for row in read_table(out / "loci.tsv")] == expected
+    assert phyloacc_gpu.open_results(out).loci()["best_model"].tolist() == expected
+    assert (out / "results.h5").read_bytes() == stored
+
+    written = (out / "report.html").stat().st_mtime_ns
+    call("report", f"out={out}", "calls.log_bf1=16", "calls.log_bf3=1000")
+    assert (out / "report.html").stat().st_mtime_ns == written
+
+
+def test_a_locus_stopped_before_it_had_draws_keeps_its_evidence_and_stops_nothing(tmp_path):
+    out = copy_of_example(tmp_path)
+    with h5py.File(out / "results.h5", "r+") as file:
+        for name in AXES:
+            blank = np.nan if file[name].dtype.kind == "f" else -1
+            file[name][6, 1], file[name][7] = blank, blank
+    results = phyloacc_gpu.open_results(out)
+    results.report(overwrite=True)
+    results.export()
+    loci = results.loci().loc[["L6", "L7"]]
+    assert loci[["best_model", "q_value_note"]].to_numpy().tolist() == [["M1", "no_draws"]] * 2
+    assert loci[["p_target", "accelerations", "accelerated_m1"]].isna().all(axis=None)
+    assert results.locus("L6").model == "M2"
+    with pytest.raises(phyloacc_gpu.InputError, match="before it had draws from any model"):
+        results.plot("L7")
+
+
+def test_st_loci_get_q_values_from_a_simulated_null(tmp_path):
+    files = phyloacc_gpu.simulate(**MODEL, loci=200, sites=(80, 200), accelerated_share=0.15, out=tmp_path / "loci")
+    out, groups = tmp_path / "out", {key: MODEL[key] for key in ("targets", "outgroup")}
+    results = phyloacc_gpu.run(files.alignment, files.model, bed=files.bed, **groups, mode="st", out=out, backend="cpu")
+    assert results.loci()["q_value"].isna().all()
+    assert "calibrate" in results.notices()[0]
+
+    command = ["calibrate", f"out={out}", "null_loci=400", "power.loci=8", "power.rates=[0.3,4]", "backend=cpu"]
+    with pytest.raises(SystemExit, match="no population sizes"):
+        call(*command)
+    command.append(f"input.coalescent_tree={files.coalescent_tree}")
+    call(*command)
+    is_true = pd.read_csv(files.truth, sep="\t")["scenario"] == "target"
+    is_called = pd.read_csv(out / "loci.tsv", sep="\t")["q_value"] <= 0.05
+    assert (is_called & is_true).sum() >= 24
+    assert (is_called & ~is_true).sum() <= 4
+    power = pd.read_csv(out / "power.tsv", sep="\t").groupby("rate")["power"].mean()
+    assert power[0.3] < 0.3
+    assert power[4] > 0.9
+    assert len(read_table(out / "null.tsv")) == 400
+    assert "Null distribution and power" in (out / "report.html").read_text(encoding="utf-8")
+
+    written = (out / "calibration.h5").stat().st_mtime_ns
+    call(*command)
+    assert (out / "calibration.h5").stat().st_mtime_ns == written
+    with pytest.raises(SystemExit, match="another seed"):
+        call(*command, "seed=2")
