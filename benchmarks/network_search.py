@@ -16,13 +16,13 @@ import numpy as np
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.dated import Draft, dated_from
+from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import FINE
 from phyloacc_gpu.networks.search.landscape import Landscape
-from phyloacc_gpu.networks.search.moves import Surroundings, apply
 from phyloacc_gpu.networks.search.result import TIE
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.networks.search.synthetic import random_network
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 # Zhu and Nakhleh (2018), figures 6 and 4. One edge of the second is lengthened, to make it ultrametric.
@@ -36,24 +36,6 @@ FIGURE_4 = parse_network(
     "((J:0.03,(O:0.01)#H2:0.02::0.4):0.026891,K:0.056891):0.024884):0.011693,((#H3:0.029882::0.8,M:0.044882):0.032226,"
     "(N:0.062964,(#H2:0.013613::0.6,P:0.023613):0.039351):0.014145):0.01636):0.012676):0.03068):0.064564);"
 ).with_theta(0.01)
-
-
-def random_network(taxa: int, reticulations: int, random: np.random.Generator) -> Network:
-    """A Yule tree of height 0.1, with edges added between the midpoints of random edges, as in the paper."""
-    parents: list[list[int]] = [[] for _ in range(taxa)]
-    lineages, heights = list(range(taxa)), [0.0] * taxa
-    while len(lineages) > 1:
-        heights.append(heights[-1] + random.exponential(1 / len(lineages)))
-        for _ in range(2):
-            parents[lineages.pop(random.integers(len(lineages)))] = [len(parents)]
-        lineages.append(len(parents))
-        parents.append([])
-    dated = Draft(tuple(f"T{leaf + 1}" for leaf in range(taxa)), parents, heights, {}, 0.01).finish()
-    assert dated is not None
-    dated = dated.with_root_height(0.1)
-    while dated.reticulations < reticulations:
-        dated = apply(Surroundings(dated).random_addition(random)._replace(fraction=0.5, gamma=0.5), dated) or dated
-    return dated.network
 
 
 class Outcome(NamedTuple):

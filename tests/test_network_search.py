@@ -30,6 +30,7 @@ from phyloacc_gpu.networks.search.ranking import Ranking
 from phyloacc_gpu.networks.search.search import Progress, search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import Part, support_of
+from phyloacc_gpu.networks.search.synthetic import kernel_disagreement
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 FIVE_TEXT = (
@@ -270,6 +271,11 @@ def test_the_kernel_gives_the_cpus_scores_and_slopes(make_device, model, backwar
         assert gradient.loglik == pytest.approx(expected.loglik, rel=1e-13)
         assert np.hstack(gradient[1:3]) == pytest.approx(np.hstack(expected[1:3]), rel=1e-9, abs=1e-6)
     assert not device.wrote_out_of_bounds()
+
+
+def test_the_doctors_check_passes_the_kernel_and_fails_a_wrong_one(make_device):
+    assert kernel_disagreement(make_device(), 13, 5) < cuda.TOLERANCE
+    assert kernel_disagreement(make_device(edit=lambda text: text.replace("- n_a / only_a", "")), 6, 2) > cuda.TOLERANCE
 
 
 def test_a_search_on_the_kernel_agrees_and_a_wrong_kernel_is_refused(make_device):

@@ -13,6 +13,7 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, rich_newick
 from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.hdf5 import write_hdf5
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.search.result import SearchResult, Solution
 from phyloacc_gpu.networks.search.support import Part
@@ -25,7 +26,8 @@ _FACTS = ("unit", "theta_is_known", "coalescent_units_are_known")
 def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]) -> None:
     groups = {"best": result.best, "by_reticulations": result.by_size}
     groups["bootstrap"] = [solution for replicate in result.replicates for solution in replicate]
-    with replacing(path) as partial, h5py.File(partial, "w") as file:
+
+    def write(file: h5py.File, _: object) -> None:
         file.attrs.update(format_version=FORMAT_VERSION, **{name: getattr(result, name) for name in _FACTS})
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
         file.create_dataset("species", data=result.best[0].network.names, dtype=h5py.string_dtype())
@@ -40,11 +42,14 @@ def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]
                     file[f"{name}/{column}"] = np.array(values, dtype).reshape(shape)
         file["best/rank"] = result.ranks
 
+    with replacing(path) as partial:
+        write_hdf5(partial, "w", write)
+
 
 def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
     """The result, and the identity of the search that made it."""
     try:
-        with h5py.File(path) as file:
+        with h5py.File(path, locking=False) as file:
             if (version := file.attrs["format_version"]) != FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}, and this program reads {FORMAT_VERSION}. Update it.")
             species = file["species"].asstr()[:]

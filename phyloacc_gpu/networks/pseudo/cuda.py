@@ -7,11 +7,13 @@ import numpy as np
 from phyloacc_gpu.likelihood.device import Device, DeviceArray
 from phyloacc_gpu.likelihood.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Floats
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, incomplete_triples
 
 KERNEL = "network_triples"
 BATCH = 64
+TOLERANCE = 1e-8
 
 
 class CudaFoldedLikelihood(FoldedLikelihood):
@@ -58,3 +60,11 @@ class CudaFoldedLikelihood(FoldedLikelihood):
             total = float(logliks.sum()) + incomplete_triples(f, model.pi0, self.pairs, by_f)
             results.append((total + self.constant, by_f))
         return results
+
+
+def disagreement(gpu: FoldedLikelihood, cpu: FoldedLikelihood, networks: Sequence[Network]) -> float:
+    """The largest error in a score or a slope in F, relative to the score."""
+    moments, species, errors = [cpu.moments(network)[1] for network in networks], len(networks[0].names), []
+    for found, expected in zip(*(backend.sums_over_triples(moments, species) for backend in (gpu, cpu)), strict=True):
+        errors += [abs(found[0] / expected[0] - 1), np.abs((found[1] - expected[1]) / expected[0]).max()]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf))

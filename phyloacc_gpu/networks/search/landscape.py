@@ -13,8 +13,7 @@ from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
-from phyloacc_gpu.networks.pseudo.cuda import CudaFoldedLikelihood
-from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
+from phyloacc_gpu.networks.pseudo.cuda import TOLERANCE, CudaFoldedLikelihood, disagreement
 from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood, has_several_copies
 from phyloacc_gpu.networks.search.dated import Dated
 from phyloacc_gpu.networks.search.distances import Distances
@@ -40,7 +39,11 @@ class Landscape:
         self._folded, tree = self._pseudo.folded, self.distances.tree(self.theta).network
         if device:
             self._folded = CudaFoldedLikelihood(self._pseudo.tables, model, len(markers.species), device)
-            _require_agreement(self._folded, self._pseudo.folded, tree, device)
+            if disagreement(self._folded, self._pseudo.folded, [tree]) > TOLERANCE:
+                raise InputError(
+                    f"{device.name} and the CPU disagree on the starting tree's pseudo-likelihood. Use backend=cpu, "
+                    "and report the output of 'phyloacc-gpu doctor'."
+                )
 
         weights, unit = self.distances.weights, math.comb(len(markers.species) - 1, 2)
         between = weights - np.diag(weights.diagonal())
@@ -112,13 +115,3 @@ def _affordable(
             return Gradient(-math.inf, np.zeros(network.parents.shape), np.zeros(network.parents.shape), 0.0)
 
     return lambda networks: list(map(attempt, networks))
-
-
-def _require_agreement(gpu: FoldedLikelihood, cpu: FoldedLikelihood, tree: Network, device: Device) -> None:
-    (found,), (expected,) = gpu.gradients([tree]), cpu.gradients([tree])
-    slopes_agree = np.allclose(found.lengths, expected.lengths, rtol=1e-6, atol=1e-8 * abs(expected.loglik))
-    if not (math.isclose(found.loglik, expected.loglik, rel_tol=1e-10) and slopes_agree):
-        raise InputError(
-            f"{device.name} and the CPU disagree on the starting tree's pseudo-likelihood. Use backend=cpu, and report "
-            "the output of 'phyloacc-gpu doctor'."
-        )

@@ -154,7 +154,7 @@ class _Runner:
 
 def _start_worker(markers: Markers, model: MarkerModel, settings: SearchSettings, on_gpu: bool) -> None:
     threadpool_limits(1)
-    _workers_landscape[:] = [Landscape(markers, model, settings, CupyDevice() if on_gpu else None)]
+    _workers_landscape[:] = [Landscape(markers, model, settings, CupyDevice(0) if on_gpu else None)]
 
 
 def _work(number: int, stage: Stage) -> tuple[int, bytes]:
