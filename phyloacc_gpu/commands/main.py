@@ -35,7 +35,7 @@ _PRESETS = ("launcher", "experiment")
 # Hydra would otherwise leave a folder of logs wherever the user stands.
 _HYDRA_SETTINGS = {
     "run": {"dir": "."},
-    "sweep": {"dir": "${oc.select:out,multirun}", "subdir": "${hydra.job.num}"},
+    "sweep": {"dir": "${out_or:multirun}", "subdir": "${hydra.job.num}"},
     "output_subdir": None,
     "job": {"chdir": False},
 }
@@ -75,7 +75,9 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _launch(command: str, arguments: list[str]) -> None:
     import hydra
     from hydra.core.config_store import ConfigStore
+    from omegaconf import OmegaConf
 
+    OmegaConf.register_new_resolver("out_or", lambda other, *, _root_: _root_.get("out") or other, replace=True)
     # Hydra reads --config-path from the package's folder, and lets a user's file replace all our defaults.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-name", "-cn")
@@ -142,7 +144,7 @@ def _call(command: str, config: Any) -> None:
     from hydra.types import RunMode
 
     show_log()
-    if HydraConfig.get().mode == RunMode.MULTIRUN and "out" in config:
+    if HydraConfig.get().mode == RunMode.MULTIRUN and config.get("out") is not None:
         config.out = HydraConfig.get().runtime.output_dir
     try:
         importlib.import_module(f"phyloacc_gpu.commands.{command.replace('-', '_')}").main(config)

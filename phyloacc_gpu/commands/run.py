@@ -64,6 +64,3 @@ def sampler_settings(options: Options) -> Settings:
         min_effort=options.number("sampler.min_effort", 0, max_effort),
         max_effort=max_effort,
     )
-
-
-_settings = sampler_settings
