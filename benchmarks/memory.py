@@ -25,7 +25,7 @@ from phyloacc_gpu.sampler.schedule import Schedule
 
 def shortened(self, *arguments, start=Schedule.__init__):
     start(self, *arguments)
-    self._round, self._unit, self._cap = 4, 16, 16
+    self._round, self._unit, self._cap = 8, 32, 32
 
 Schedule.__init__ = shortened
 main()
@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--tips", type=int, default=43)
     parser.add_argument("--sites", type=int, default=200)
     parser.add_argument(
-        "--short-rounds", action="store_true", help="cut the sampler's rounds to 4 sweeps, to save time"
+        "--short-rounds", action="store_true", help="cut the sampler's rounds to 8 sweeps, to save time"
     )
     parser.add_argument("--keep", type=Path, help="a folder in which to leave the inputs and the results")
     parser.add_argument("options", nargs="*", help="more options of run")
