@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from runs import COMMAND, assert_same_run, call, datasets, example_job, journals, read_table, recorded
 from slurm import loopback_slurm, wait_for, why_no_slurm
 
-from phyloacc_gpu.inputs import source
+from phyloacc_gpu.inputs import alignments
 from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.sampler.settings import Settings
 
@@ -63,8 +63,8 @@ def finish(process):
 
 
 def test_a_sweep_compares_its_runs_locus_by_locus(tmp_path, monkeypatch):
-    packed, cached = [], source.cached
-    monkeypatch.setattr(source, "cached", lambda at, fill: cached(at, lambda into: packed.append(at) or fill(into)))
+    packed, cached = [], alignments.cached
+    monkeypatch.setattr(alignments, "cached", lambda at, fill: cached(at, lambda into: packed.append(at) or fill(into)))
     call(*SMALL, "--multirun", "species.targets=[divers,walkers],[crow]", "theta.scale=1,2", "shards=2")
     assert len(packed) == 1
 
@@ -117,6 +117,22 @@ def test_merge_of_a_sweep_names_what_each_run_lacks(tmp_path, by_seed):
     call("merge")
     assert len(read_table(tmp_path / "results" / "comparison.tsv")) == 3
     assert_same_run(tmp_path / "results" / "1", by_seed[2])
+
+
+def test_only_the_shards_that_are_left_are_launched(tmp_path, by_seed, caplog):
+    for shard in (0, 2):
+        run(example_job(tmp_path / "results", FEW, shard=shard, shards=4))
+    caplog.clear()
+    call(*SMALL, "--multirun", "shards=4")
+    assert caplog.text.count("in adaptive mode") == 2
+    assert_same_run(tmp_path / "results", by_seed[1])
+
+
+def test_out_may_start_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    call(*SMALL, "--multirun", "shards=2", "out='~/results'")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert (tmp_path / "home" / "results" / "loci.tsv").exists()
 
 
 def test_runs_with_other_loci_are_compared_by_name(tmp_path):

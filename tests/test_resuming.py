@@ -30,7 +30,7 @@ from runs import (
 from phyloacc_gpu import provenance
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked
-from phyloacc_gpu.inputs.source import Source
+from phyloacc_gpu.inputs.source import Source, open_source
 from phyloacc_gpu.jobs import merge as merging
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs import stream
@@ -290,6 +290,16 @@ def test_work_counts_when_the_number_of_shards_changes(tmp_path, undisturbed, fi
     run(example_job(tmp_path, shard=0, shards=2))
     assert_same_run(run(example_job(tmp_path)), undisturbed)
     assert sorted(fitted) == list(range(20))
+
+
+def test_all_shards_use_the_thetas_of_the_first(tmp_path, undisturbed, monkeypatch):
+    def with_other_thetas(*arguments):
+        gt, st = (source := open_source(*arguments)).problems
+        return dataclasses.replace(source, problems=[dataclasses.replace(gt, thetas=1.1 * gt.thetas), st])
+
+    run(example_job(tmp_path, shard=0, shards=20))
+    monkeypatch.setattr(running, "open_source", with_other_thetas)
+    assert_same_run(run(example_job(tmp_path)), undisturbed)
 
 
 def test_there_may_be_more_shards_than_loci(tmp_path):

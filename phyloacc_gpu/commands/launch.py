@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
@@ -63,8 +63,9 @@ def _compose(overrides: list[str]) -> DictConfig:
 
 def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) -> None:
     swept = [key for key, override in overrides.items() if override.is_sweep_override() and key != "shard"]
-    for key in set(swept).intersection(_NOT_SWEPT):
-        raise InputError(f"{key} cannot be swept. Give it one value.")
+    for key in swept:
+        if key.lstrip("+").split(".")[0] in _NOT_SWEPT:
+            raise InputError(f"{key} cannot be swept. Give it one value.")
     arguments = [override.input_line or "" for override in overrides.values()]
     lines = BasicSweeper.split_arguments(list(overrides.values()), None)[0]
     choices = [
@@ -86,8 +87,11 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
             run(job)
     else:
         if first.shard is None and first.shards > 1:
-            arguments = [*(line for line in arguments if not line.startswith("shard=")), f"shard=range({first.shards})"]
-            folders = [folder for folder in folders for _ in range(first.shards)]
+            shards = sorted({shard for folder in folders for shard in RunFolder(folder).shards_left(first.shards)})
+            # As the last key it varies fastest, so the jobs of one run are neighbours.
+            arguments = [line for line in arguments if not line.startswith("shard=")]
+            arguments.append(f"shard={','.join(map(str, shards))}")
+            folders = [folder for folder in folders for _ in shards]
         arguments += _for_launcher(launcher, config, first, len(folders))
         parent = os.getpid() if launcher == "local" else None
 
@@ -96,9 +100,9 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
                 _end_with(parent)
             _work(config, folders, cache, sweep)
 
-        with patch.dict(os.environ, HYDRA_FULL_ERROR="1"):  # or Hydra prints a job's error as a traceback
+        with env_override({"HYDRA_FULL_ERROR": "1"}):  # or Hydra prints a job's error as a traceback
             start(["--multirun", *arguments, "hydra.sweep.subdir=."], task)
-        log.info("All %d jobs are done. The results are in %s", len(folders), first.out)
+        log.info("All jobs are done. See %s", first.out)
     if sweep:
         sweep.compare()
 
@@ -127,10 +131,11 @@ def _for_launcher(name: str, config: DictConfig, job: Job, count: int) -> list[s
     """Processes on this machine share its cores."""
     if name == "local":
         at_once = min(config.launcher.jobs or usable_cores(), count)
-        return [f"launcher.jobs={at_once}", f"threads={job.threads or max(1, usable_cores() // at_once)}"]
+        threads = [] if job.threads else [f"threads={max(1, usable_cores() // at_once)}"]
+        return [f"launcher.jobs={at_once}", *threads]
     if name:
         log.info(
-            "Submitting %d jobs, with their logs in %s. They finish and merge the run even if this command is stopped.",
+            "Submitting an array of %d, with logs in %s. It will finish and merge even if this command is stopped.",
             count,
             job.out / "slurm",
         )

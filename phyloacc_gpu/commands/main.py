@@ -77,7 +77,7 @@ def _launch(command: str, arguments: list[str]) -> None:
     from hydra.core.config_store import ConfigStore
     from omegaconf import OmegaConf
 
-    OmegaConf.register_new_resolver("out_or", lambda other, *, _root_: _root_.get("out") or other, replace=True)
+    OmegaConf.register_new_resolver("out_or", _out_or, replace=True)
     # Hydra reads --config-path from the package's folder, and lets a user's file replace all our defaults.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-name", "-cn")
@@ -113,6 +113,10 @@ def _launch(command: str, arguments: list[str]) -> None:
         if launch_many(arguments, bool(flags), start):
             return
     start([*flags, *arguments], lambda config: _call(command, config))
+
+
+def _out_or(other: str, *, _root_: Any) -> str:
+    return str(Path(str(_root_.get("out") or other)).expanduser())
 
 
 def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:

@@ -111,6 +111,14 @@ class RunFolder:
         """How many the latest job said there are."""
         return int((self._under_way() or {})["shards"])
 
+    def shards_left(self, shards: int) -> list[int]:
+        """All, if each is marked as done and yet there are no results, since a journal may be damaged."""
+        if self.is_finished():
+            return []
+        work = self.work()
+        left = [number for number in range(shards) if not (work and work.mark(Shard(number, shards)).exists())]
+        return left or list(range(shards))
+
     def holds(self, stamp: Stamp, overwrite: bool) -> bool:
         """Whether this run is finished here. Another run is refused, unless it may be overwritten."""
         if record := self._under_way():

@@ -21,10 +21,11 @@ from phyloacc_gpu.jobs.merge import DEVICE, finish
 from phyloacc_gpu.jobs.shards import shard_of_each
 from phyloacc_gpu.jobs.stream import fit_loci
 from phyloacc_gpu.journal import JournalWriter, read_journals
-from phyloacc_gpu.pipeline.backends import Engine, choose_engine, usable_cores
+from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
 from phyloacc_gpu.provenance import dotted, identity_of, nested, versions
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
-from phyloacc_gpu.results.store import Recorder, write_outline
+from phyloacc_gpu.results.store import Recorder, open_results, read_problems, write_outline
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -106,9 +107,13 @@ def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]
             )
             if not work.has_outline():
                 _write_outline(work, source, job.inputs.mode, {"identity": stamp.identity, "config": config})
-            recorder = Recorder(work.outline, source.problems)
+            recorder, problems = Recorder(work.outline, source.problems), _with_stored_thetas(source.problems, work)
             journal = stack.enter_context(JournalWriter(work.folder, str(shard)))
-        _fit(job, source, _loci_left(work, shard, source), engine, recorder, journal)
+        indices, tips = _loci_left(work, shard, source), len(problems[0].species.tips)
+        log.info("%s loci of %d species, in %s mode", f"{len(indices):,}", tips, job.inputs.mode)
+        journal.append(DEVICE, engine.name.encode())
+        factories = [ChainFactory(problem, job.sampler, job.inputs.seed) for problem in problems]
+        fit_loci(source, indices, factories, engine, recorder, journal)
     with folder.locked():
         if not folder.work():  # jobs with another number of shards were quicker
             return True
@@ -130,6 +135,13 @@ def _write_outline(work: Work, source: Source, mode: str, provenance: dict[str, 
         write_outline(partial, source, mode, provenance)
 
 
+def _with_stored_thetas(problems: list[Problem], work: Work) -> list[Problem]:
+    """If the cache was lost, thetas that were estimated again, on another processor, would not be the same."""
+    with open_results(work.outline) as outline:
+        pairs = zip(problems, read_problems(outline), strict=True)
+    return [dataclasses.replace(problem, thetas=stored.thetas) for problem, stored in pairs]
+
+
 def _loci_left(work: Work, shard: Shard, source: Source) -> NDArray[np.int64]:
     is_left = shard_of_each(source.catalogue.lengths, shard.of) == shard.number
     mine = np.count_nonzero(is_left)
@@ -140,13 +152,3 @@ def _loci_left(work: Work, shard: Shard, source: Source) -> NDArray[np.int64]:
     if done := mine - np.count_nonzero(is_left):
         log.info("Carrying on: %s of %s loci are done already.", f"{done:,}", f"{mine:,}")
     return np.flatnonzero(is_left)
-
-
-def _fit(
-    job: Job, source: Source, indices: NDArray[np.int64], engine: Engine, recorder: Recorder, journal: JournalWriter
-) -> None:
-    tips = len(source.problems[0].species.tips)
-    log.info("%s loci of %d species, in %s mode", f"{len(indices):,}", tips, job.inputs.mode)
-    factories = [ChainFactory(problem, job.sampler, job.inputs.seed) for problem in source.problems]
-    journal.append(DEVICE, engine.name.encode())
-    fit_loci(source, indices, factories, engine, recorder, journal)
