@@ -67,6 +67,8 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         "networks": block.networks_reported,
         "restarts": block.runs,
     }
+    if block.states_per_run or block.max_rejections or block.starting_theta:
+        log.info("PhyloNet's -mec, -mf and -ptheta are not used: every topology is fitted, from the data's own theta.")
     values = {key: value for source in (from_file, given) for key, value in source.items() if value is not None}
     settings = SearchSettings(data.likelihood, **values)
     if settings.max_reticulations > MAX_RETICULATIONS or not 1 <= settings.networks <= MAX_NETWORKS:
@@ -101,8 +103,8 @@ def _report(result: SearchResult, out: Path) -> None:
     if not result.theta_is_known:
         log.warning(
             "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "
-            "no estimate: it only lets a row be scored again. Set theta, use likelihood=full, or sample several "
-            "individuals of a species."
+            "no estimate: it only lets a row be scored again. Set theta, or sample several individuals of a "
+            "species."
         )
     elif not result.coalescent_units_are_known:
         log.warning(

@@ -17,11 +17,14 @@ class PseudoLikelihood:
     def __init__(self, markers: Markers, model: MarkerModel) -> None:
         self.species, self._model = markers.species, model
         self._counts = count_triples(markers, model)
-        self.exact: FoldedLikelihood | UnfoldedLikelihood | SampleLikelihood
-        if has_several_copies(markers, model):
-            self.exact = SampleLikelihood(self._counts, model)
-        else:
-            self.exact = self.folded if model.pi0 == 0.5 else UnfoldedLikelihood(self.tables, model)
+        self.cells = len(self._counts.counts)
+        self._has_several_copies = has_several_copies(markers, model)
+
+    @functools.cached_property
+    def exact(self) -> FoldedLikelihood | UnfoldedLikelihood | SampleLikelihood:
+        if self._has_several_copies:
+            return SampleLikelihood(self._counts, self._model)
+        return self.folded if self._model.pi0 == 0.5 else UnfoldedLikelihood(self.tables, self._model)
 
     @functools.cached_property
     def tables(self) -> HaploidTables:

@@ -1,6 +1,5 @@
 """The networks that the search visits: all leaves are at height 0, and all edges share one theta."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +60,7 @@ class Dated:
         values[:inner] *= height / (values[inner - 1] or 1)
         return self.with_values(values)
 
-    @functools.cached_property
+    @property
     def network(self) -> Network:
         return Network(self.names, self.parents, *edge_values(self.parents, len(self.names), self.values))
 

@@ -18,6 +18,7 @@ MAX_HEIGHT = 10.0
 MIN_THETA, MAX_THETA = 1e-6, 10.0
 ROUGH, FINE = 1e-3, 1e-8
 """Tolerances, in `Fitter.unit`s."""
+_ROUNDING = 4e-15
 
 
 class Fit(NamedTuple):
@@ -49,14 +50,7 @@ class Fitter:
         ascents = [self._ascent(start, tolerance) for start in starts]
         points, fits = dict(enumerate(map(next, ascents))), {}
         while points:
-            networks = [
-                Network(
-                    starts[index].names,
-                    starts[index].parents,
-                    *edge_values(starts[index].parents, len(starts[index].names), x),
-                )
-                for index, x in points.items()
-            ]
+            networks = [starts[index].with_values(x).network for index, x in points.items()]
             gradients = self.gradients(networks)
             floor = max(floor, max(gradient.loglik for gradient in gradients) - margin)
             for index, network, gradient in zip(list(points), networks, gradients, strict=True):
@@ -70,45 +64,51 @@ class Fitter:
 
     def _ascent(self, start: Dated, tolerance: float) -> Ascent:
         leaves, size = len(start.names), len(start.values) - (not self.fits_theta)
-        jacobian, ridge = _jacobian(start.parents, leaves, start.values, self.rate, self.weights)
-        curvature = jacobian[:size] @ jacobian[:size].T
-        curvature.flat[:: size + 1] += 1e-6 * curvature.diagonal() + self.unit * ridge[:size]
+        curvature = _curvature(start.parents, leaves, start.values, self.rate, self.weights, self.unit)
         inverse = np.zeros((len(start.values),) * 2)
-        inverse[:size, :size] = np.linalg.inv(curvature)
+        inverse[:size, :size] = np.linalg.inv(curvature[:size, :size])
         constraints = Constraints(*_constraints(start.parents, leaves, self.fits_theta))
         return ascend(start.values, inverse, constraints, tolerance * self.unit, not self.is_calibrated)
 
 
 @entry_point
-def _jacobian(parents: Parents, leaves: int, values: Floats, rate: float, weights: Floats) -> tuple[Floats, Floats]:
-    """Of the leaves' F, weighted; and a weak curvature that keeps steps short where F does not respond."""
-    size, inner = len(values), len(parents) - leaves
-    jacobian, ridge = np.empty((size + 1, leaves * (leaves + 1) // 2)), np.empty(size)
-    roots, moved = np.sqrt(weights), values.copy()
-    for index in range(size, -1, -1):
-        lengths, gammas, thetas = edge_values(parents, leaves, moved)
-        step = 1.0
-        if index < inner:  # the lengths are changed directly, since they may become negative
-            scale = values[index] + values[-1] + 0.1 * values[inner - 1]
-            step = 1e-4 * values[-1]
-            for node in range(len(parents) - 1):
-                for side in range(2):
-                    lengths[node, side] += step * ((parents[node, side] == index + leaves) - (node == index + leaves))
-        elif index < size:
-            scale = 1.0 if index < size - 1 else values[-1] + 0.01 * values[inner - 1]
+def _nudged_moments(parents: Parents, leaves: int, values: Floats, rate: float, index: int, step: float) -> Floats:
+    moved, is_height = values.copy(), index < len(parents) - leaves
+    moved[index] += 0.0 if is_height else step
+    lengths, gammas, thetas = edge_values(parents, leaves, moved)
+    for node in range(len(parents) - 1 if is_height else 0):  # directly, since a length may have to become negative
+        for side in range(2):
+            lengths[node, side] += step * ((parents[node, side] == index + leaves) - (node == index + leaves))
+    return pair_moments(parents, edge_terms(parents, lengths, gammas, thetas, rate))
+
+
+@entry_point
+def _curvature(parents: Parents, leaves: int, values: Floats, rate: float, weights: Floats, unit: float) -> Floats:
+    """Gauss and Newton's, for weighted squares of the leaves' F. A ridge keeps steps short where F does not respond."""
+    size, inner, theta = len(values), len(parents) - leaves, values[-1]
+    curvature, f = np.zeros((size, size)), _nudged_moments(parents, leaves, values, rate, size - 1, 0.0)
+    # A pair's F depends on few values. Each slope is stored with its value's index, and the pair's slope before it.
+    slopes, latest = [(0.0, 0, NONE)], np.full((leaves, leaves), NONE)
+    for index in range(size):
+        if index < inner:
+            scale, step = values[index] + theta + 0.1 * values[inner - 1], 1e-4 * theta
+        else:
+            scale = 1.0 if index < size - 1 else theta + 0.01 * values[inner - 1]
             step = 1e-5 * scale
-            moved[index] += step
-            lengths, gammas, thetas = edge_values(parents, leaves, moved)
-            moved[index] = values[index]
-        f, pair = pair_moments(parents, edge_terms(parents, lengths, gammas, thetas, rate)), 0
+        nudged = _nudged_moments(parents, leaves, values, rate, index, step)
         for a in range(leaves):
             for b in range(a, leaves):
-                weighted = f[a, b] * roots[a, b]
-                jacobian[index, pair] = weighted if index == size else (weighted - jacobian[size, pair]) / step
-                pair += 1
-        if index < size:
-            ridge[index] = 4 / scale**2
-    return jacobian[:size], ridge
+                if abs(nudged[a, b] - f[a, b]) > _ROUNDING:
+                    slope = (nudged[a, b] - f[a, b]) / step
+                    slopes.append((slope, index, latest[a, b]))
+                    entry = latest[a, b] = len(slopes) - 1
+                    while entry != NONE:
+                        other_slope, other, entry = slopes[entry]
+                        curvature[index, other] += weights[a, b] * slope * other_slope
+        for other in range(index):
+            curvature[other, index] = curvature[index, other]
+        curvature[index, index] += 1e-6 * curvature[index, index] + 4 * unit / scale**2
+    return curvature
 
 
 @entry_point

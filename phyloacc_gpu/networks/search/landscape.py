@@ -60,6 +60,16 @@ class Landscape:
         self.shortlist = _shortlist(markers, model, settings.likelihood)
         self._reported = time.monotonic()
 
+    def seconds_per_gradient(self) -> float:
+        began = time.process_time()
+        self.exact.gradients([self.distances.tree(self.theta).network])
+        return time.process_time() - began
+
+    @property
+    def bytes_per_process(self) -> int:
+        """Roughly: the program, the markers with a resample, and the triples' counts and probabilities."""
+        return 300_000_000 + 8 * self.markers.ones.size + 100 * self._pseudo.cells
+
     @property
     def has_guide(self) -> bool:
         return self.exact is not self.guide

@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
 
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.device import CupyDevice, Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search import stages
@@ -23,7 +26,7 @@ log = logging.getLogger(__name__)
 Stage = Callable[[Landscape], Findings]
 WORTH_PROCESSES_SECONDS = 5.0
 _MOST_GPU_PROCESSES = 8
-_REPORT_SECONDS = 5
+_REPORT_SECONDS, _SLOW_GRADIENT_SECONDS = 5, 0.2
 _NOISE = 2
 """In the fitter's units. Theta is determined if halving it costs more."""
 
@@ -49,7 +52,12 @@ def search_networks(
     """The result does not depend on `threads`, or on where an earlier attempt stopped."""
     with threadpool_limits(1):  # the matrices are small, and their rounding must not depend on the cores
         land = Landscape(markers, model, settings, device)
-        runner = _Runner(land, min(threads, _MOST_GPU_PROCESSES) if device else threads, progress or Progress())
+        if land.has_guide and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
+            log.warning(
+                f"One gradient of this likelihood takes {seconds:.2g} s on a tree, and more on a network. A search "
+                "needs thousands; search.exact_restarts=0 and a smaller max_reticulations cut their number."
+            )
+        runner = _Runner(land, _processes(land, threads), progress or Progress())
         final = _find(land, runner)
         numbers = range(settings.replicates)
         replicates = runner.run(
@@ -68,6 +76,11 @@ def search_networks(
         theta_is_known,
         units_are_known,
     )
+
+
+def _processes(land: Landscape, threads: int) -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(threads, _MOST_GPU_PROCESSES if land.device else threads, memory // 2 // land.bytes_per_process)
 
 
 def _solution(fit: Fit) -> Solution:
@@ -149,7 +162,13 @@ class _Runner:
         pool = joblib.Parallel(
             processes, "loky", "generator_unordered", batch_size=1, initializer=_start_worker, initargs=data
         )
-        return pool(joblib.delayed(_work)(number, stage) for number, stage in waiting)
+        try:
+            yield from pool(joblib.delayed(_work)(number, stage) for number, stage in waiting)
+        except BrokenExecutor as error:
+            raise InputError(
+                "A worker process was killed, perhaps for want of memory. Repeat the command with fewer threads: "
+                "finished work is kept."
+            ) from error
 
 
 def _start_worker(markers: Markers, model: MarkerModel, settings: SearchSettings, on_gpu: bool) -> None:
