@@ -107,6 +107,8 @@ def main() -> None:
     for mode in arguments.modes:
         pool = fitted_pool(arguments, mode)
         pools = {mode if mode == "gt" else f"{mode}, calibrated": pool}
+        if mode == "st":
+            pools["st, as if it were gt"] = dataclasses.replace(pool, is_st=~pool.is_st, null=None)
         if mode == "adaptive":
             pools["adaptive, gt loci only"] = dataclasses.replace(pool, null=None)
         for label, pool in pools.items():

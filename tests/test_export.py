@@ -129,7 +129,8 @@ def test_phyloaccs_tables_hold_the_stored_numbers(tmp_path, mode):
         assert set(trees["No."]) == set(np.flatnonzero(has_tree))
         assert states["genetree"].notna().tolist() == has_tree.tolist()
         number = trees["No."].iloc[-1]
-        expected = gene_trees(out / "results.h5", loci.index[number], "M1")
+        best, *others = gene_trees(out / "results.h5", loci.index[number], "M1")
+        expected = [best, *(tree for tree in others if tree[0] >= 0.01)]
         for (_, row), (probability, newick) in zip(trees[trees["No."] == number].iterrows(), expected, strict=True):
             assert row["prop"] == pytest.approx(probability, rel=1e-3)
             assert same_tree(row["genetree"], newick)

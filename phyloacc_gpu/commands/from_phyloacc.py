@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from phyloacc_gpu.errors import InputError, nearest
@@ -122,11 +121,8 @@ def with_phyloacc_file(config: DictConfig) -> DictConfig:
 
 
 def _typed_keys() -> set[str]:
-    if not HydraConfig.initialized():
-        return set()
-    hydra = HydraConfig.get()
-    keys = {override.partition("=")[0].lstrip("+~") for override in hydra.overrides.task}
-    return keys | {"out"} if hydra.mode == RunMode.MULTIRUN else keys
+    overrides = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
+    return {override.partition("=")[0].lstrip("+~") for override in overrides}
 
 
 def _short(value: Any) -> str:

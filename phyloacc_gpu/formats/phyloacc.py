@@ -20,7 +20,7 @@ def read_settings(path: Path) -> dict[str, Setting]:
     text = read_text(path)
     lines = [(number, re.sub(r"(^|\s)#.*", "", line).strip()) for number, line in enumerate(text.splitlines(), 1)]
     lines = [(number, line) for number, line in lines if line]
-    if lines and re.match(r"---|[a-z_]+\s*:", lines[0][1]):
+    if any(re.match(r"[a-z_]+\s*:", line) for _, line in lines):
         settings = _from_yaml(path, text)
         if options := settings.pop("phyloacc_opts", None):
             settings |= _from_lines(path, [(options.line, option) for option in options.text.split(";")])

@@ -84,7 +84,7 @@ def _draw_tree(
         weight = "bold" if is_target else "normal"
         axes.text(1.02 * reach, y[tip], name, size=font, va="center", color=colour, weight=weight, parse_math=False)
     axes.set_xlim(-0.01 * reach, reach)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter="{x:g}")
     axes.set_xlabel("Substitutions per site", fontsize=7, labelpad=2)
 
 

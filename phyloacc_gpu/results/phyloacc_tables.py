@@ -21,6 +21,9 @@ from phyloacc_gpu.results.lineages import name_lists
 from phyloacc_gpu.results.reader import StoredRun
 from phyloacc_gpu.sampler.posterior import PARAMETERS, STATISTICS
 
+LISTED_TREE = 0.01
+"""Topologies after the first need this probability. Rarer ones are mere examples, and would fill gigabytes."""
+
 _RATES = {"n_rate": "r2", "c_rate": "r1", "g_rate": "alpha", "l_rate": "beta", "l2_rate": "beta2"}
 _MEDIAN = STATISTICS.index("median")
 _BRANCH_CELLS = np.dtype([("missing", "S2"), ("states", "S6", 3)])
@@ -98,7 +101,6 @@ def _write_per_branch_tables(run: StoredRun, layouts: list[Layout]) -> None:
         "M{}_elem_Z.txt": names + ["genetree"] * run.has_gene_trees,
         "tree_M{}.txt": ["prop", "genetree"],
     }
-    ranks = None if any(layout.has_tree_tables for layout in layouts) else 1
     with contextlib.ExitStack() as stack:
         files = {}
         for layout in layouts:
@@ -110,7 +112,7 @@ def _write_per_branch_tables(run: StoredRun, layouts: list[Layout]) -> None:
                     files[layout.key, table.format(model)] = file
         for part in run.blocks():
             keys = {layout.key: [key.encode() for key in joined_rows([layout.keys[part]])] for layout in layouts}
-            for table, rows, bodies in _bodies(run, part, order, ranks):
+            for table, rows, bodies in _bodies(run, part, order):
                 for key, texts in keys.items():
                     if (key, table) in files:
                         pieces = [b"\n"] * (3 * len(rows))
@@ -118,9 +120,7 @@ def _write_per_branch_tables(run: StoredRun, layouts: list[Layout]) -> None:
                         files[key, table].write(b"".join(pieces))
 
 
-def _bodies(
-    run: StoredRun, part: slice, order: NDArray[np.int64], ranks: int | None
-) -> Iterator[tuple[str, list[int], list[bytes]]]:
+def _bodies(run: StoredRun, part: slice, order: NDArray[np.int64]) -> Iterator[tuple[str, list[int], list[bytes]]]:
     """For a block of loci: each table's name, the locus of each of its rows, and what follows the first column."""
     states, patterns, parameters, deleted = (
         run.file[name][part] for name in ("state_probability", "pattern", "parameters", "deleted")
@@ -143,7 +143,7 @@ def _bodies(
 
         bodies = [row.tobytes() for row in _DIGITS[patterns[rows, model][:, order]]]
         if run.has_gene_trees:
-            loci, rank = np.nonzero(~np.isnan(chances[:, model, :ranks]))
+            loci, rank = np.nonzero(chances[:, model] >= np.where(np.arange(chances.shape[2]), LISTED_TREE, 0))
             trees = newick_texts(parents[loci, model, rank], lengths[loci, model, rank], run.species.tip_names)
             shares = chances[loci, model, rank].tolist()
             yield (
