@@ -144,6 +144,19 @@ def test_the_gradient_is_the_slope(seed):
         assert 2 * np.sum(slope * step) == pytest.approx(likelihood.loglik(more) - likelihood.loglik(less), rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_for_three_species_the_pseudo_likelihood_is_the_full_one(seed):
+    """With samples so large that its reticulations both spread and split them."""
+    model, network = dataclasses.replace(MODELS[seed % 5], polymorphic_only=seed < 3), random_network(3, 4, seed)
+    markers = simulate_markers(network, model, [4 // model.ploidy, 2, 1], 100, seed)
+    (found,) = PseudoLikelihood(markers, model).gradients([network])
+    value, by_length, by_gamma, by_theta = FullLikelihood(markers, model).gradient(network)
+    assert found.loglik == pytest.approx(value, rel=1e-12)
+    pairs = (found.lengths, by_length), (np.diff(found.gammas), np.diff(by_gamma)), (found.theta, by_theta.sum())
+    for own, expected in pairs:
+        np.testing.assert_allclose(own, expected, rtol=1e-5, atol=1e-5)
+
+
 def test_a_gamma_of_zero_leaves_a_tree():
     markers = simulate_markers(HYBRID, MarkerModel(), 2, 500, 1)
     likelihood = FullLikelihood(markers, MarkerModel())

@@ -16,8 +16,13 @@ from phyloacc_gpu.networks.network import NONE
 Longs = NDArray[np.int64]
 PLACES = 3
 """Per node: its foot, if it is a reticulation, and then its two edges."""
-CLIMB, SPLIT, SETTLE = range(3)
-"""Up an edge; into the edges of a reticulation; or into a population that is at equilibrium."""
+CLIMB, SPLIT, SPREAD, SETTLE = range(4)
+"""Up an edge; into the edges of a reticulation, in two ways; or into a population that is at equilibrium.
+
+A split has a state for each way to share n lineages, with n^3 / 6 entries in all. A spread has one state, in which both
+edges hold n lineages, some of them to spare: n^2 entries, but more lineages from there on.
+"""
+_FEWEST_TO_SPREAD = 3
 KIND, PLACE, LINEAGES, TARGET, SOURCE, BEFORE, PARTNERS, AFTER = range(8)
 """A step's columns. A climb meets PARTNERS lineages, whose axis has BEFORE and AFTER entries on its two sides. A split
 sends PARTNERS lineages into the first edge."""
@@ -32,6 +37,11 @@ class Plan(NamedTuple):
     size: int
 
 
+def most_lineages(copies: Longs) -> int:
+    """In any state. Spreads stop here, since stacked ones would double the lineages again and again."""
+    return 2 * int(np.sort(copies)[-3:].sum())
+
+
 def make_plan(
     parents: NDArray[np.int32],
     settled: NDArray[np.bool_],
@@ -41,11 +51,11 @@ def make_plan(
     limit: int,
 ) -> Plan:
     """Takes triples until `room` entries are used. Past `limit` it gives up, and the plan is of no use."""
-    steps, tensors, size = _plan(parents, settled, copies, triples, room, limit)
+    steps, tensors, size = _plan(parents, settled, copies, most_lineages(copies), triples, room, limit)
     steps = steps.reshape(-1, 8)
     # Highest place first, and steps that share a matrix together.
     choices = np.where(steps[:, KIND] == SPLIT, steps[:, PARTNERS], 0)
-    keys = choices, PLACES * steps[:, LINEAGES] + steps[:, KIND], -steps[:, PLACE]
+    keys = choices, (SETTLE + 1) * steps[:, LINEAGES] + steps[:, KIND], -steps[:, PLACE]
     return Plan(steps.take(np.lexsort(np.array(keys, np.int16)), axis=0), tensors, size)
 
 
@@ -95,6 +105,7 @@ def _plan(
     parents: NDArray[np.int32],
     settled: NDArray[np.bool_],
     copies: Longs,
+    most: int,
     triples: NDArray[np.int32],
     room: int,
     limit: int,
@@ -114,18 +125,22 @@ def _plan(
         total += (copies[triple[0]] + 1) * (copies[triple[1]] + 1) * (copies[triple[2]] + 1)
         while waiting and total <= limit:
             target, size = waiting.pop(), waiting.pop()
+            held = 0
             for rank in range(size - 1, -1, -1):
                 state[rank] = waiting.pop()
+                held += state[rank] % _MOST_LINEAGES
             place, lineages = divmod(state[0], _MOST_LINEAGES)
             node, column = divmod(place, PLACES)
             kind = SETTLE if size == 1 and settled[node] else CLIMB if column else SPLIT
+            if kind == SPLIT and _FEWEST_TO_SPREAD <= lineages <= most - held:
+                kind = SPREAD
             for choice in range(lineages + 1 if kind == SPLIT else 1):
                 source, before, partners, after, count = 0, 1, choice, 1, size - 1
                 for rank in range(count):
                     above[rank] = state[rank + 1]
-                if kind == SPLIT:
+                if kind in (SPLIT, SPREAD):
                     after = _entries(above[:count])
-                    count = _add_lineages(above, count, place + 1, choice)[0]
+                    count = _add_lineages(above, count, place + 1, choice if kind == SPLIT else lineages)[0]
                     count = _add_lineages(above, count, place + 2, lineages - choice)[0]
                 elif kind == CLIMB:
                     count, rank = _add_lineages(above, count, _place_of(parents, parents[node, column - 1]), lineages)

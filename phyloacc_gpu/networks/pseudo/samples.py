@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks import moran
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, weighted_logs
+from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, add_product, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
 from phyloacc_gpu.networks.pseudo.plan import (
+    AFTER,
     BEFORE,
     CLIMB,
     KIND,
@@ -23,15 +24,21 @@ from phyloacc_gpu.networks.pseudo.plan import (
     PLACE,
     PLACES,
     SETTLE,
+    SOURCE,
+    SPLIT,
+    SPREAD,
+    TARGET,
     Longs,
     Plan,
     make_plan,
+    most_lineages,
 )
 
 MAX_COPIES = 100
 MAX_ENTRIES = 1 << 26
 """Of one plan's tensors: a gigabyte, with their slopes."""
 _ROOM = 1 << 20
+_TILE = 256
 
 
 class TooManyLineagesError(InputError):
@@ -61,7 +68,7 @@ class SampleLikelihood:
         self._spans = np.array([np.flatnonzero(row)[[0, -1]] for row in self._emissions]) + np.array([0, 1])
         self._observed = _Cells(counts.starts, counts.cells, counts.counts)
         self._constants = _constant_cells(counts) if model.polymorphic_only else None
-        self._choose = moran.binomials(int(np.sort(self._copies)[-3:].sum()))
+        self._choose = moran.binomials(most_lineages(self._copies))
         self._first_plan = functools.lru_cache(maxsize=16)(functools.partial(self._plan, 0))
 
     def loglik(self, network: Network) -> float:
@@ -186,19 +193,6 @@ def _emit(
                             cells[own] += weight * emissions[c, k] * values[start + k]
 
 
-@compiled
-def _block(step: Longs, ones: int, other: int, outer: int) -> tuple[int, int, int]:
-    """Where a run of entries begins in a step's target and in its source, and its length.
-
-    The moving sample has `ones` at the foot, and `other` at the edge's top or in the first edge of a split.
-    """
-    kind, _, lineages, target, source, before, partners, after = step
-    if kind == CLIMB:
-        run = (partners + 1) * after
-        return target + (ones * before + outer) * run, source + (outer * (lineages + partners + 1) + other) * after, run
-    return target + ones * after, source + (other * (lineages - partners + 1) + ones - other) * after, after
-
-
 @entry_point
 def _edge_matrix(lineages: int, length: float, theta: float, u: float, v: float, choose: Floats) -> Floats:
     """Rows are the sample at the edge's foot."""
@@ -212,19 +206,41 @@ def _edge_matrix(lineages: int, length: float, theta: float, u: float, v: float,
 
 
 @entry_point
+def _spread_matrix(lineages: int, first: float, second: float) -> Floats:
+    """Row r is x^r y^(n-r), of degree n in each edge: x = first x1 (x2 + y2) + second (x1 + y1) x2."""
+    size = lineages + 1
+    matrix = np.zeros((size, size * size))
+    for ones in range(size):
+        row = matrix[ones]
+        row[0] = 1
+        for done in range(lineages):
+            both = first + second
+            factor = (0.0, second, first, both) if done < ones else (both, first, second, 0.0)
+            for i in range(done, -1, -1):
+                for j in range(done, -1, -1):
+                    at, term = i * size + j, row[i * size + j]
+                    row[at] = factor[0] * term
+                    row[at + 1] += factor[1] * term
+                    row[at + size] += factor[2] * term
+                    row[at + size + 1] += factor[3] * term
+    return matrix
+
+
+@entry_point
 def _matrix(step: Longs, lengths: Floats, gammas: Floats, thetas: Floats, u: float, v: float, choose: Floats) -> Floats:
-    """The weight of each block of a climb or a split."""
+    """A row for each number of ones at the foot, and a column for each at the top: of one edge, or of both."""
     kind, place, lineages, _, _, _, first, _ = step
     node, column = divmod(place, PLACES)
     if kind == CLIMB:
         return _edge_matrix(lineages, lengths[node, column - 1], thetas[node, column - 1], u, v, choose)
-    matrix, chance = (
-        np.zeros((lineages + 1, first + 1)),
-        gammas[node, 0] ** first * gammas[node, 1] ** (lineages - first),
-    )
-    for ones in range(lineages + 1):
-        for other in range(min(ones, first) + 1):
-            matrix[ones, other] = chance * choose[ones, other] * choose[lineages - ones, first - other]
+    if kind == SPREAD:
+        return _spread_matrix(lineages, gammas[node, 0], gammas[node, 1])
+    second = lineages - first
+    matrix = np.zeros((lineages + 1, (first + 1) * (second + 1)))
+    chance = gammas[node, 0] ** first * gammas[node, 1] ** second
+    for i in range(first + 1):
+        for j in range(second + 1):
+            matrix[i + j, i * (second + 1) + j] = chance * choose[i + j, i] * choose[lineages - i - j, first - i]
     return matrix
 
 
@@ -245,7 +261,7 @@ def _group_end(steps: Longs, start: int, direction: int) -> int:
 def _run(
     steps: Longs, lengths: Floats, gammas: Floats, thetas: Floats, u: float, v: float, choose: Floats, values: Floats
 ) -> None:
-    start = 0
+    start, columns, tile = 0, np.empty(_TILE, np.uint64), np.empty(_TILE)
     while start < len(steps):
         end, (kind, _, lineages, target, _, _, _, _) = _group_end(steps, start, 1), steps[start]
         if kind == SETTLE:
@@ -253,33 +269,71 @@ def _run(
         else:
             matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
             for index in range(start, end):
-                _apply(steps[index], matrix, values)
+                _apply(steps[index], matrix, values, columns, tile)
         start = end
 
 
-@compiled
-def _apply(step: Longs, matrix: Floats, values: Floats) -> None:
-    for ones in range(matrix.shape[0]):
-        for other in range(matrix.shape[1]):
-            weight = matrix[ones, other]
-            for outer in range(step[BEFORE] if weight else 0):
-                target, source, run = _block(step, ones, other, outer)
-                for entry in range(run):
-                    values[np.uint64(target + entry)] += weight * values[np.uint64(source + entry)]
+@inlined
+def _width(step: Longs) -> int:
+    """Of the target, as a row for each number of ones in the moving sample."""
+    return step[BEFORE] * (step[PARTNERS] + 1) * step[AFTER] if step[KIND] == CLIMB else step[AFTER]
+
+
+@inlined
+def _find_columns(step: Longs, start: int, columns: NDArray[np.uint64]) -> int:
+    """Where the target's columns from `start` on lie in a row of the source. Returns how many there are."""
+    size, run = min(len(columns), _width(step) - start), _width(step) // step[BEFORE]
+    gap, left = step[LINEAGES] * step[AFTER], run - start % run
+    at = start + start // run * gap
+    for column in range(size):
+        columns[column], at, left = at, at + 1, left - 1
+        if left == 0:
+            at, left = at + gap, run
+    return size
 
 
 @compiled
-def _apply_backwards(step: Longs, matrix: Floats, values: Floats, slopes: Floats, by_matrix: Floats) -> None:
-    for ones in range(matrix.shape[0]):
-        for other in range(matrix.shape[1]):
-            weight, total = matrix[ones, other], 0.0
-            for outer in range(step[BEFORE] if weight or step[KIND] == CLIMB else 0):
-                target, source, run = _block(step, ones, other, outer)
-                for entry in range(run):
-                    slope = slopes[np.uint64(target + entry)]
-                    total += slope * values[np.uint64(source + entry)]
-                    slopes[np.uint64(source + entry)] += weight * slope
-            by_matrix[ones, other] += total
+def _apply(step: Longs, matrix: Floats, values: Floats, columns: NDArray[np.uint64], tile: Floats) -> None:
+    """The source is gathered a tile at a time, so that the inner loop is long, contiguous and in the cache."""
+    width = _width(step)
+    for start in range(0, width, len(columns)):
+        size = _find_columns(step, start, columns)
+        for row in range(matrix.shape[1]):
+            source = values[step[SOURCE] + row * step[AFTER] :]
+            for column in range(size):
+                tile[column] = source[columns[column]]
+            for ones in range(matrix.shape[0]):
+                weight, target = matrix[ones, row], values[step[TARGET] + ones * width + start :]
+                for column in range(size if weight else 0):
+                    target[column] += weight * tile[column]
+
+
+@compiled
+def _apply_backwards(
+    step: Longs,
+    matrix: Floats,
+    values: Floats,
+    slopes: Floats,
+    by_matrix: Floats,
+    columns: NDArray[np.uint64],
+    tiles: Floats,
+) -> None:
+    width, tile, by_tile = _width(step), tiles[0], tiles[1]
+    for start in range(0, width, len(columns)):
+        size = _find_columns(step, start, columns)
+        for row in range(matrix.shape[1]):
+            first = step[SOURCE] + row * step[AFTER]
+            source, by_source = values[first:], slopes[first:]
+            for column in range(size):
+                tile[column], by_tile[column] = source[columns[column]], 0.0
+            for ones in range(matrix.shape[0]):
+                weight, by_target, total = matrix[ones, row], slopes[step[TARGET] + ones * width + start :], 0.0
+                for column in range(size if weight or step[KIND] != SPLIT else 0):
+                    total = add_product(total, by_target[column], tile[column])
+                    by_tile[column] += weight * by_target[column]
+                by_matrix[ones, row] += total
+            for column in range(size):
+                by_source[columns[column]] += by_tile[column]
 
 
 @compiled
@@ -320,6 +374,7 @@ def _run_backwards(
 ) -> float:
     """Returns the slope in theta, for which the matrices are differenced. Gammas must not be 0."""
     start, by_theta = len(steps) - 1, 0.0
+    columns, tiles = np.empty(_TILE, np.uint64), np.empty((2, _TILE))
     while start >= 0:
         end, (kind, place, lineages, target, _, _, first, _) = _group_end(steps, start, -1), steps[start]
         node, column = divmod(place, PLACES)
@@ -334,12 +389,18 @@ def _run_backwards(
             matrix = _matrix(steps[start], lengths, gammas, thetas, u, v, choose)
             by_matrix = np.zeros(matrix.shape)
             for index in range(start, end, -1):
-                _apply_backwards(steps[index], matrix, values, slopes, by_matrix)
+                _apply_backwards(steps[index], matrix, values, slopes, by_matrix, columns, tiles)
             if kind == CLIMB:
                 by_length[node, column - 1] += _length_slope(matrix, by_matrix, theta, u, v)
                 for shift in (step, -step):
                     shifted = _edge_matrix(lineages, lengths[node, column - 1], theta + shift, u, v, choose)
                     by_theta += _dot(by_matrix, shifted) / (2 * shift)
+            elif kind == SPREAD:
+                for shift in (moran.RELATIVE_STEP, -moran.RELATIVE_STEP):
+                    shifted = _spread_matrix(lineages, gammas[node, 0] + shift, gammas[node, 1])
+                    by_gamma[node, 0] += _dot(by_matrix, shifted) / (2 * shift)
+                    shifted = _spread_matrix(lineages, gammas[node, 0], gammas[node, 1] + shift)
+                    by_gamma[node, 1] += _dot(by_matrix, shifted) / (2 * shift)
             else:
                 by_gamma[node, 0] += _dot(by_matrix, matrix) * first / gammas[node, 0]
                 by_gamma[node, 1] += _dot(by_matrix, matrix) * (lineages - first) / gammas[node, 1]
