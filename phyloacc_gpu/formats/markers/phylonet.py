@@ -27,7 +27,10 @@ class PhyloNetOptions:
     polymorphic_only: bool | None = None
     max_reticulations: int | None = None
     runs: int | None = None
+    states_per_run: int | None = None
+    max_rejections: int | None = None
     networks_reported: int | None = None
+    starting_theta: float | None = None
     fixed_theta: float | None = None
     starting_network: Network | None = None
     true_network: Network | None = None
@@ -46,16 +49,17 @@ _NUMBERS: dict[str, tuple[str, Callable[[str], float], float, float]] = {
     "-dominant": ("dominant", int, 0, 1),
     "-mr": ("max_reticulations", int, 0, 100),
     "-mnr": ("runs", int, 0, 1e9),
+    "-mec": ("states_per_run", int, 1, 1e12),
+    "-mf": ("max_rejections", int, 1, 1e12),
     "-mno": ("networks_reported", int, 1, 1000),
+    "-ptheta": ("starting_theta", float, 1e-9, 10),
     "-fixtheta": ("fixed_theta", float, 1e-9, 10),
     "-sd": ("seed", int, -(2**63), 2**63),
     "-pl": ("threads", int, 1, 1e4),
 }
 _NETWORKS = {"-snet": "starting_network", "-truenet": "true_network"}
-_WITHOUT_EFFECT = (
-    "-taxa -dc -cl -bl -sf -mc3 -pp -dd -ee -esptheta -thetawindow -timewindow -varytheta -abc -approx -mec -mf -ptheta"
-)
-"""Priors, the settings of its own annealing and the like, none of which enters a score."""
+_WITHOUT_EFFECT = "-taxa -dc -cl -bl -sf -mc3 -pp -dd -ee -esptheta -thetawindow -timewindow -varytheta -abc -approx"
+"""Priors, proposal widths and the like, none of which enters a score."""
 
 
 def parse_phylonet(call: str, path: Path) -> PhyloNetOptions:
