@@ -1,10 +1,7 @@
-"""The output folder: nothing is overwritten unasked, and a finished command is not repeated."""
+"""What tells whether an output folder holds a command's results already."""
 
 from phyloacc_gpu.commands.options import Options
-from phyloacc_gpu.files import replacing, require_absent
-from phyloacc_gpu.provenance import Identity, identity_of, require_same
-
-__all__ = ["identity", "replacing", "require_absent", "require_same"]
+from phyloacc_gpu.provenance import Identity, identity_of
 
 _WITHOUT_EFFECT = ("out", "overwrite", "threads", "backend")
 
