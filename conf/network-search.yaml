@@ -10,7 +10,7 @@ theta: null              # one theta for all edges, held fixed; by default it is
 search:
   networks: null         # 5: how many of the best to report
   restarts: null         # 16 annealing runs, on the fast guide
-  exact_restarts: 4      # further runs on the likelihood itself, where that is not the guide
+  exact_restarts: null   # further runs on the likelihood itself: 4 where it is cheap, and else 2
   steps: 100             # topologies proposed and fitted in each run
 bootstrap:
   replicates: 0

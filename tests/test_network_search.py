@@ -161,6 +161,15 @@ def test_the_missing_reticulation_ranks_among_the_first():
     assert dated(FIVE_TEXT).key in [result.key for result in itertools.islice(results, 2)]
 
 
+@pytest.mark.parametrize("conditioned", [False, True])
+def test_with_several_copies_the_guide_has_true_slopes_and_peaks_near_the_truth(conditioned):
+    land = landscape(MarkerModel(0.4, 2, polymorphic_only=conditioned), sites=50_000)
+    (fit,) = land.guide.fit([dated(FIVE_TEXT).with_theta(0.003)])
+    assert fit.dated.theta / fit.dated.heights[-1] == pytest.approx(0.01 / 0.08, rel=0.1)
+    up, down, here = land.guide.gradients([FIVE.with_theta(0.02 + step) for step in (1e-7, -1e-7, 0)])
+    assert here.theta == pytest.approx((up.loglik - down.loglik) / 2e-7, rel=1e-5)
+
+
 def test_the_search_finds_the_five_best_of_all_networks():
     land, networks = landscape(MarkerModel(), sites=2000, theta=0.01), {}
     for tree in (fit.dated for fit in land.guide.fit(all_trees())):

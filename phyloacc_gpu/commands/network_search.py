@@ -15,6 +15,7 @@ from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
 from phyloacc_gpu.jobs.network_search import SearchJob, run_search
+from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS
@@ -34,7 +35,7 @@ def main(config: DictConfig) -> None:
         "seed": optional(options, options.whole, "seed", 0, 2**63 - 1),
         "networks": optional(options, options.whole, "search.networks", 1, MAX_NETWORKS),
         "restarts": optional(options, options.whole, "search.restarts", 0, MAX_RUNS),
-        "exact_restarts": options.whole("search.exact_restarts", 0, MAX_RUNS),
+        "exact_restarts": optional(options, options.whole, "search.exact_restarts", 0, MAX_RUNS),
         "steps": options.whole("search.steps", 0, MAX_RUNS),
         "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
         "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
@@ -78,7 +79,7 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         )
     if len(species) < 3:
         raise InputError(f"{markers.markers}: a search needs at least three species, and there are {len(species)}.")
-    if not (data.markers.ones.any(axis=0) & (data.markers.ones != data.markers.sampled).any(axis=0)).any():
+    if not is_polymorphic(data.markers).any():
         raise InputError(f"{markers.markers}: no site is polymorphic, so there is nothing to infer. Check the file.")
     if settings.replicates and data.markers.sites < FEWEST_BLOCKS * settings.block_sites:
         raise InputError(
@@ -99,7 +100,7 @@ def _report(result: SearchResult, out: Path) -> None:
     for solution in result.by_size:
         log.info("%13d  %.4f", solution.reticulations, solution.loglik)
     if (tied := result.ranks.count(1)) > 1:
-        log.warning("The best %d networks tie: these data cannot tell them apart.", tied)
+        log.warning("The first %d networks tie: these data cannot tell them apart.", tied)
     if not result.theta_is_known:
         log.warning(
             "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "

@@ -9,7 +9,7 @@ from phyloacc_gpu.likelihood.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Floats
-from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, incomplete_triples
+from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables
 
 KERNEL = "network_triples"
 BATCH = 64
@@ -24,7 +24,7 @@ class CudaFoldedLikelihood(FoldedLikelihood):
         self._kernel, self._stream = Kernel(device, KERNEL, {}), device.new_stream()
         self._upper = np.triu_indices(species, 1)
         counts, pairs = np.ascontiguousarray(self.counts.T), np.column_stack(self._upper).astype(np.int32, order="C")
-        self._counts, self._pairs = (
+        self._counts, self._pair_list = (
             DeviceArray(device, counts.size, np.float64),
             DeviceArray(device, pairs.size, np.int32),
         )
@@ -33,7 +33,7 @@ class CudaFoldedLikelihood(FoldedLikelihood):
         self._sent = device.pinned(np.zeros(self._moments.size))
         self._received = device.pinned(np.zeros((2, BATCH * len(pairs))))
         self._counts.upload(counts, self._stream)
-        self._pairs.upload(pairs, self._stream)
+        self._pair_list.upload(pairs, self._stream)
         self._stream.synchronize()
 
     def sums_over_triples(self, moments: Sequence[Floats], species: int) -> list[tuple[float, Floats]]:
@@ -46,7 +46,7 @@ class CudaFoldedLikelihood(FoldedLikelihood):
         np.stack([f[:species, :species] for f in moments], axis=-1, out=sent.reshape(species, species, networks))
         self._moments.upload(sent, stream)
         settings = species, networks, model.pi0 * (1 - model.pi0), model.polymorphic_only
-        self._kernel.launch(threads, stream, self._moments, self._counts, self._pairs, *self._outputs, *settings)
+        self._kernel.launch(threads, stream, self._moments, self._counts, self._pair_list, *self._outputs, *settings)
         for output, host in zip(self._outputs, self._received, strict=True):
             output.download(host[:threads], stream)
         stream.synchronize()
@@ -57,8 +57,7 @@ class CudaFoldedLikelihood(FoldedLikelihood):
         ):
             by_f = np.zeros(f.shape)
             by_f[self._upper] = slopes
-            total = float(logliks.sum()) + incomplete_triples(f, model.pi0, self.pairs, by_f)
-            results.append((total + self.constant, by_f))
+            results.append((float(logliks.sum()) + self._other_terms(f, by_f), by_f))
         return results
 
 

@@ -17,6 +17,7 @@ from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo import correlations
 from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, add_product, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts
+from phyloacc_gpu.networks.pseudo.doubled import doubled_triples
 
 # Patterns are numbered by the alleles of a, b and c as binary digits. These show allele 1 in none, or in a, b, c alone.
 _RARE_ONE = [0b000, 0b100, 0b010, 0b001]
@@ -28,11 +29,13 @@ class HaploidTables(NamedTuple):
 
     `pairs[k, a, b]` counts the sites where a and b have k ones and a third is missing, once for each such third. It is
     empty if there are none. `constant` covers the patterns whose probability is the same on every network.
+    `doubled` is for species with several copies: see doubled.py.
     """
 
     triples: Floats
     pairs: Floats
     constant: float
+    doubled: Floats | None = None
 
 
 def haploid_tables(counts: TripleCounts, model: MarkerModel) -> HaploidTables:
@@ -85,9 +88,9 @@ class FoldedLikelihood:
     """Pools each pattern with its complement, which leaves only F. With equal rates, that loses nothing."""
 
     def __init__(self, tables: HaploidTables, model: MarkerModel) -> None:
-        self.model, self.rate, self.pairs = model, model.u + model.v, tables.pairs
+        self.model, self.rate, self._pairs, self._doubled = model, model.u + model.v, tables.pairs, tables.doubled
         self.counts = tables.triples[:4] + tables.triples[4:]
-        self.constant = tables.constant - math.log(2) * float(self.counts[int(model.polymorphic_only) :].sum())
+        self._constant = tables.constant - math.log(2) * float(self.counts[int(model.polymorphic_only) :].sum())
 
     def moments(self, network: Network) -> tuple[Floats, Floats]:
         """The edges' terms, and F."""
@@ -99,9 +102,17 @@ class FoldedLikelihood:
 
     def sum_over_triples(self, f: Floats, species: int, with_slopes: bool = True) -> tuple[float, Floats]:
         """The log-likelihood, and its slopes in the upper half of F."""
-        model = self.model
-        value, by_f = _folded(f, species, model.pi0, model.polymorphic_only, self.counts, self.pairs, with_slopes)
-        return value + self.constant, by_f
+        value, by_f = _folded(f, species, self.model.pi0, self.model.polymorphic_only, self.counts, with_slopes)
+        return value + self._other_terms(f, by_f), by_f
+
+    def _other_terms(self, f: Floats, by_f: Floats) -> float:
+        """All but the complete triples of species."""
+        total = self._constant
+        if len(self._pairs):
+            total += _incomplete_triples(f, self.model.pi0, self._pairs, by_f)
+        if self._doubled is not None:
+            total += doubled_triples(f, self.model.pi0, self.model.polymorphic_only, self._doubled, by_f)
+        return total
 
     def sums_over_triples(self, moments: Sequence[Floats], species: int) -> list[tuple[float, Floats]]:
         return [self.sum_over_triples(f, species) for f in moments]
@@ -128,7 +139,7 @@ class UnfoldedLikelihood:
         return [self._evaluate(network, with_slopes=True) for network in networks]
 
     def _evaluate(self, network: Network, with_slopes: bool) -> Gradient:
-        parents, (triples, pairs, constant) = network.parents, self._tables
+        parents, (triples, pairs, constant, _) = network.parents, self._tables
         terms = correlations.edge_terms(parents, network.lengths, network.gammas, network.thetas, self._rate)
         f, rows = correlations.pair_moments(parents, terms), correlations.triple_rows(len(parents))
         g = correlations.triple_moments(parents, terms, f, rows)
@@ -149,7 +160,7 @@ def _gradient(
 
 
 @entry_point
-def incomplete_triples(f: Floats, q: float, pairs: Floats, by_f: Floats) -> float:
+def _incomplete_triples(f: Floats, q: float, pairs: Floats, by_f: Floats) -> float:
     total, p = 0.0, 1 - q
     for a in range(pairs.shape[1] if len(pairs) else 0):
         for b in range(a + 1, pairs.shape[1]):
@@ -187,11 +198,11 @@ def _folded_row_backwards(ac: Floats, bc: Floats, pq: float, conditioned: bool, 
 
 @entry_point
 def _folded(
-    f: Floats, species: int, q: float, conditioned: bool, counts: Floats, pairs: Floats, with_slopes: bool
+    f: Floats, species: int, q: float, conditioned: bool, counts: Floats, with_slopes: bool
 ) -> tuple[float, Floats]:
     """One first species at a time, so that the probabilities stay in the cache."""
     pq, by_f = q * (1 - q), np.zeros(f.shape)
-    total, done = incomplete_triples(f, q, pairs, by_f), 0
+    total, done = 0.0, 0
     cells = np.empty((4, species * species // 2))
     for a in range(species - 2):
         size = 0
@@ -236,7 +247,7 @@ def _unfolded(
         offsets[0] = 0
         multiples[0, 0], multiples[0, 1], multiples[0, 2], multiples[0, 3] = pq, pq, pq, 0
 
-    total, done, cells = incomplete_triples(f, q, pairs, by_f), 0, np.empty(species)
+    total, done, cells = _incomplete_triples(f, q, pairs, by_f), 0, np.empty(species)
     for a in range(species - 2):
         for b in range(a + 1, species - 1):
             size, start = species - 1 - b, rows[a, b] + b + 1

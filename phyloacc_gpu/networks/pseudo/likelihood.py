@@ -7,6 +7,7 @@ from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
 from phyloacc_gpu.networks.pseudo.counts import count_triples
+from phyloacc_gpu.networks.pseudo.doubled import doubled_counts
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, UnfoldedLikelihood, haploid_tables
 from phyloacc_gpu.networks.pseudo.samples import SampleLikelihood
 
@@ -15,7 +16,7 @@ class PseudoLikelihood:
     """Counts the triples' patterns once, and then scores any network on these species."""
 
     def __init__(self, markers: Markers, model: MarkerModel) -> None:
-        self.species, self._model = markers.species, model
+        self.species, self._markers, self._model = markers.species, markers, model
         self._counts = count_triples(markers, model)
         self.cells = len(self._counts.counts)
         self._has_several_copies = has_several_copies(markers, model)
@@ -28,7 +29,8 @@ class PseudoLikelihood:
 
     @functools.cached_property
     def tables(self) -> HaploidTables:
-        return haploid_tables(self._counts, self._model)
+        doubled = doubled_counts(self._markers) if self._has_several_copies else None
+        return haploid_tables(self._counts, self._model)._replace(doubled=doubled)
 
     @functools.cached_property
     def folded(self) -> FoldedLikelihood:

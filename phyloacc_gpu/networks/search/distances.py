@@ -28,6 +28,7 @@ class Distances:
         self.weights = (
             stride * shared / scale * (species - 2) * most / (self.differences * (1 - most * self.differences))
         )
+        self.weights *= np.where(between, 1 + np.add.outer(has_pairs / 2, has_pairs / 2), (species - 1) / 2)
         self._noise = 1 / np.sqrt(mismatches + 1)
         within = (
             self.differences.diagonal()[has_pairs].mean() if has_pairs.any() else self.differences[between].min() / 2

@@ -152,7 +152,7 @@ class _Proposals:
         if kind in ("far", "swap"):
             return kind, self._around.random_regraft(random, swap=kind == "swap")
         if kind == "guess":
-            return kind, self._around.random_addition(random)
+            return kind, self._around.random_addition(random)._replace(is_recent=random.random() < 0.5)
         if kind not in self._lists:
             self._lists[kind] = self._list(kind)
         moves, bias = self._lists[kind], 1 if kind in ("turn", "delete") else 2

@@ -16,7 +16,7 @@ from phyloacc_gpu.networks.search.dated import MIN_GAMMA, Dated, Parents, edge_v
 
 MAX_HEIGHT = 10.0
 MIN_THETA, MAX_THETA = 1e-6, 10.0
-ROUGH, FINE = 1e-3, 1e-8
+ROUGH, FINE = 1e-3, 1e-7
 """Tolerances, in `Fitter.unit`s."""
 _ROUNDING = 4e-15
 
@@ -27,6 +27,10 @@ class Fit(NamedTuple):
     dated: Dated
     loglik: float
     promise: float
+
+    @property
+    def reticulations(self) -> int:
+        return self.dated.reticulations
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,18 +46,17 @@ class Landscape:
                 )
 
         weights, unit = self.distances.weights, math.comb(len(markers.species) - 1, 2)
-        between = weights - np.diag(weights.diagonal())
-        self.guide = Fitter(self._folded.gradients, model.u + model.v, between, True, unit, settings.theta is None)
+        self.guide = Fitter(self._folded.gradients, model.u + model.v, weights, True, unit, settings.theta is None)
         self.exact = self.guide
         if settings.likelihood == "full":
             gradients = _affordable(_full_gradient(markers, model, settings.max_seconds), tree)
             self.exact = Fitter(gradients, self.guide.rate, weights / unit, False, 1, self.guide.fits_theta)
         elif self.has_several_copies or model.pi0 != 0.5:
             gradients = _affordable(lambda network: self._pseudo.gradients([network])[0], tree)
-            self.exact = dataclasses.replace(
-                self.guide, gradients=gradients, weights=weights, is_calibrated=not self.has_several_copies
-            )
+            self.exact = dataclasses.replace(self.guide, gradients=gradients, is_calibrated=not self.has_several_copies)
         self.shortlist = _shortlist(markers, model, settings.likelihood)
+        usual_restarts = 4 if self.shortlist > _SHORTLIST_RANGE[0] else 2
+        self.exact_restarts = usual_restarts if settings.exact_restarts is None else settings.exact_restarts
         self._reported = time.monotonic()
 
     def seconds_per_gradient(self) -> float:

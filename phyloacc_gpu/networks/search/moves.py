@@ -10,18 +10,26 @@ from phyloacc_gpu.networks.search.dated import Dated, Draft
 
 Edge = tuple[int, int]
 """A child, and the column of its parent. The root has one too."""
+RECENT = 0.25
+"""In thetas."""
 
 
 class Add(NamedTuple):
-    """A new reticulation on `target`, which takes `gamma` of its genes from `fraction` of the way up `source`."""
+    """A new reticulation on `target`, which takes `gamma` of its genes from `fraction` of the way up `source`.
+
+    It lies halfway up, or if `is_recent` so low that lineages from below have often not yet met.
+    """
 
     target: Edge
     source: Edge
     fraction: float
     gamma: float
+    is_recent: bool = False
 
     def edit(self, draft: Draft) -> None:
         hybrid = draft.divide(self.target, 0.5)
+        if self.is_recent:
+            draft.heights[hybrid] = min(draft.heights[hybrid], draft.heights[self.target[0]] + RECENT * draft.theta)
         draft.parents[hybrid].append(draft.divide(self.source, self.fraction))
         draft.gammas[hybrid] = 1 - self.gamma
 

@@ -14,7 +14,7 @@ from phyloacc_gpu.networks.network import NONE
 from phyloacc_gpu.networks.pseudo.arithmetic import Floats
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
 from phyloacc_gpu.networks.search.dated import Dated, Parents
-from phyloacc_gpu.networks.search.moves import Add, Edge, MoveTop
+from phyloacc_gpu.networks.search.moves import RECENT, Add, Edge, MoveTop
 
 _FRACTIONS = np.array([0.05, 0.35, 0.7])
 
@@ -45,26 +45,37 @@ class Ranking:
         earlier = meeting(places) - meeting(heights[tops])[:, None]
         profiles = (own[:, None] + earlier[..., None] * through[:, None]).reshape(-1, leaves)
 
-        def towards(rows: Floats) -> Floats:
+        def towards(rows: Floats, base: Floats = own) -> Floats:
             """Each row's product with each change of profile."""
-            return (rows @ profiles.T - (rows * own).sum(axis=1, keepdims=True)).reshape(len(rows), len(rows), -1)
+            return (rows @ profiles.T - (rows * base).sum(axis=1, keepdims=True)).reshape(len(rows), len(rows), -1)
 
-        self._slope = towards(pulls)
-        squares = stiffness @ (profiles**2).T - (stiffness * own**2).sum(axis=1, keepdims=True)
-        self._curvature = squares.reshape(self._slope.shape) - 2 * towards(stiffness * own)
+        def squares(rows: Floats, base: Floats) -> Floats:
+            """Each row's product with the square of each change."""
+            both = rows @ (profiles**2).T - (rows * base**2).sum(axis=1, keepdims=True)
+            return both.reshape(len(rows), len(rows), -1) - 2 * towards(rows * base, base)
+
+        self._slope, self._curvature = towards(pulls), squares(stiffness, own)
         # After a new reticulation, the old parent's height is fitted again, which takes up part of the change.
         siblings = shares[tops, :leaves] - through
         norms = (stiffness * siblings**2).sum(axis=1)[:, None, None]
-        self._absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
+        absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
+        self._additions = [(self._slope, self._curvature - 0.98 * absorbed)]
+        if weights.diagonal().any():  # a recent reticulation also parts two lineages of one species
+            height = feet[:, None] + RECENT * dated.theta
+            parting, base = 2 * through**2 * np.exp(-2 * height / dated.theta), meeting(height)
+            within = towards(parting * slopes.diagonal(), base), squares(parting**2 * weights.diagonal(), base)
+            self._additions.append((self._slope + within[0], self._additions[0][1] + within[1]))
         is_below = shares[children[:, None], children] > 0
         self._is_allowed = ~is_below[..., None] & (places > 0.8 * feet[:, None, None])
 
     def additions(self) -> Iterator[Add]:
-        curvature = np.maximum(self._curvature - 0.98 * self._absorbed, 1e-300)
-        gammas = np.clip(self._slope, 0, 0.9 * curvature) / curvature
-        for edge, source, place in self._best_first(gammas * (self._slope - gammas * curvature / 2)):
-            gamma = min(max(float(gammas[edge, source, place]), 0.05), 0.6)
-            yield Add(self._edges[edge], self._edges[source], float(_FRACTIONS[place]), gamma)
+        slope, curvature = (np.concatenate(parts, axis=2) for parts in zip(*self._additions, strict=True))
+        curvature = np.maximum(curvature, 1e-300)
+        gammas = np.clip(slope, 0, 0.9 * curvature) / curvature
+        for edge, source, choice in self._best_first(gammas * (slope - gammas * curvature / 2)):
+            gamma = min(max(float(gammas[edge, source, choice]), 0.05), 0.6)
+            is_recent, place = divmod(choice, len(_FRACTIONS))
+            yield Add(self._edges[edge], self._edges[source], float(_FRACTIONS[place]), gamma, bool(is_recent))
 
     def regrafts(self, movable: list[Edge]) -> Iterator[MoveTop]:
         gains = self._slope - self._curvature / 2
@@ -73,7 +84,7 @@ class Ranking:
             yield MoveTop(self._edges[edge], self._edges[source], float(_FRACTIONS[place]))
 
     def _best_first(self, gains: Floats) -> Iterator[tuple[int, int, int]]:
-        gains = np.where(self._is_allowed, gains, -np.inf)
+        gains = np.where(np.tile(self._is_allowed, gains.shape[2] // len(_FRACTIONS)), gains, -np.inf)
         best = gains.max(axis=2).ravel()
         for pair in np.argsort(-best, kind="stable")[: np.isfinite(best).sum()]:
             edge, source = divmod(int(pair), len(gains))

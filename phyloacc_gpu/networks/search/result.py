@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.search.fit import Fit
 from phyloacc_gpu.networks.search.support import Support, support_of
 
 TIE = 1e-3
@@ -49,10 +50,13 @@ class SearchResult:
         return support_of(solution.network, networks) if networks else None
 
 
-def rank_solutions(solutions: Sequence[Solution], unit: float) -> list[Solution]:
+Scored = TypeVar("Scored", Solution, Fit)
+
+
+def ranked(solutions: Sequence[Scored], unit: float) -> list[Scored]:
     """Best first. One that only ties with a smaller network is left out, since its extra reticulation does nothing."""
 
-    def is_idle(solution: Solution) -> bool:
+    def is_idle(solution: Scored) -> bool:
         smaller = (other for other in solutions if other.reticulations < solution.reticulations)
         return any(abs(other.loglik - solution.loglik) < TIE * unit for other in smaller)
 

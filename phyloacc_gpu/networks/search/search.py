@@ -17,7 +17,7 @@ from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search import stages
 from phyloacc_gpu.networks.search.fit import Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
-from phyloacc_gpu.networks.search.result import SearchResult, Solution, rank_solutions
+from phyloacc_gpu.networks.search.result import SearchResult, Solution, ranked
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.stages import Findings
 
@@ -55,7 +55,7 @@ def search_networks(
         if land.has_guide and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
             log.warning(
                 f"One gradient of this likelihood takes {seconds:.2g} s on a tree, and more on a network. A search "
-                "needs thousands; search.exact_restarts=0 and a smaller max_reticulations cut their number."
+                "needs thousands; a smaller max_reticulations, or fewer individuals, will shorten it."
             )
         runner = _Runner(land, _processes(land, threads), progress or Progress())
         final = _find(land, runner)
@@ -66,10 +66,10 @@ def search_networks(
         theta_is_known, units_are_known = _what_is_known(land, final.fits[0])
 
     if skipped := len({key for findings in (final, *replicates) for key in findings.skipped}):
-        log.warning("Warning: %d candidate networks were passed over, as too costly to score (max_seconds).", skipped)
+        log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
     by_size = {fit.dated.reticulations: fit for fit in reversed(final.fits)}
     return SearchResult(
-        rank_solutions(list(map(_solution, final.fits)), land.exact.unit)[: settings.networks],
+        ranked(list(map(_solution, final.fits)), land.exact.unit)[: settings.networks],
         [_solution(by_size[size]) for size in sorted(by_size)],
         [list(map(_solution, findings.fits)) for findings in replicates],
         land.exact.unit,
@@ -102,7 +102,7 @@ def _find(land: Landscape, runner: "_Runner") -> Findings:
         sizes, theta = range(1, settings.max_reticulations + 1), trees.best(0)[0].dated.theta
         networks = runner.run("Exact fits of networks", [functools.partial(refine, size=n, theta=theta) for n in sizes])
         found = stages.pooled(land, [trees, *networks])
-        found = with_restarts("Exact annealing", found, settings.exact_restarts, exact=True)
+        found = with_restarts("Exact annealing", found, land.exact_restarts, exact=True)
     return runner.run("Final fits", [functools.partial(stages.conclusion, earlier=found)])[0]
 
 

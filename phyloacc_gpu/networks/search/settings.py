@@ -16,7 +16,7 @@ class SearchSettings:
     seed: int = 1
     networks: int = 5
     restarts: int = 16
-    exact_restarts: int = 4
+    exact_restarts: int | None = None
     steps: int = 100
     max_seconds: float = 5.0
     replicates: int = 0

@@ -13,9 +13,11 @@ from phyloacc_gpu.networks.search.dated import Dated, dated_from
 from phyloacc_gpu.networks.search.explorer import Explorer
 from phyloacc_gpu.networks.search.fit import FINE, Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
+from phyloacc_gpu.networks.search.result import ranked
 
 _BEAM, _CARRIED = 2, 8
 """How many networks of each size are grown, and how many beyond those reported pass to the next stage."""
+_SPARE_FINALISTS = 3
 _RESTART, _EXACT_RESTART, _REPLICATE = range(3)
 
 
@@ -118,16 +120,16 @@ def conclusion(land: Landscape, earlier: Findings) -> Findings:
     explorer.fit([fit.dated for fit in explorer.fits.values()], floor())
     explorer.settle(settings.max_reticulations, 1)
 
-    sizes = range(settings.max_reticulations + 1)
-    finalists = [*explorer.best(2 * settings.networks), *(fit for size in sizes for fit in explorer.best(2, size))]
+    found = _findings(explorer, land)
+    finalists = ranked(found.fits, explorer.fitter.unit)[: settings.networks + _SPARE_FINALISTS]
+    finalists += [found.best(size)[0] for size in range(settings.max_reticulations + 1)]
     starts = {fit.dated.key: fit.dated for fit in finalists}
     fits = explorer.fitter.fit(list(starts.values()), tolerance=FINE)
-    if explorer.fitter.fits_theta:  # it can have several maxima, of nearly the same height
+    if explorer.fitter.fits_theta and not land.has_several_copies:  # theta then has maxima of nearly equal height
         others = explorer.fitter.fit([start.with_theta(land.theta) for start in starts.values()], tolerance=FINE)
         fits = [max(pair, key=lambda fit: fit.loglik) for pair in zip(fits, others, strict=True)]
-    # A fit that left an edge unused is dropped, and those that are not finalists must not take its place.
     fits = sorted((fit for fit in fits if not fit.dated.has_unused_edge), key=lambda fit: -fit.loglik)
-    return dataclasses.replace(_findings(explorer, land), fits=fits)
+    return dataclasses.replace(found, fits=fits)
 
 
 def resampled(markers: Markers, block_sites: int, random: np.random.Generator) -> Markers:
