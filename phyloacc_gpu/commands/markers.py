@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 PI0_RANGE = (1e-6, 1 - 1e-6)
 THETA_RANGE = (1e-9, 10.0)
-MAX_LENGTH = 1000.0
+SATURATED_LENGTH, MAX_LENGTH = 0.5, 1000.0
 
 
 def optional(options: Options, read: Callable[..., Value], key: str, *limits: Any) -> Value | None:
@@ -60,10 +60,8 @@ def complete_network(network: Network, theta: float | None, source: str) -> Netw
         raise InputError(f"{source}: each theta must be from {THETA_RANGE[0]:g} to {THETA_RANGE[1]:g}, per site.")
     if network.lengths.max() > MAX_LENGTH:
         raise InputError(f"{source}: an edge is {network.lengths.max():g} long. Give lengths in mutations per site.")
-    if network.lengths.max() > 1:
-        log.warning(
-            "Warning: %s has an edge over 1 long. Lengths must be mutations per site, not coalescent units.", source
-        )
+    if np.median(network.lengths[:-1, 0]) >= SATURATED_LENGTH:
+        log.warning("Warning: the edges of %s are long. Give mutations per site, not coalescent units.", source)
     return network
 
 

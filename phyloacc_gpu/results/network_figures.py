@@ -110,10 +110,12 @@ class _Labels:
         def centre(place: tuple[Floats, Side]) -> Floats:
             return self.in_points.transform(place[0]) + np.array(place[1]) * (half + _GAP)
 
+        def harm(place: tuple[Floats, Side]) -> tuple[bool, int]:
+            is_among_names = centre(place)[0] + half[0] > self.in_points.transform((0, 0))[0]
+            return is_among_names, (np.abs(self.taken - centre(place)) < half).all(axis=1).sum()
+
         places = list(itertools.product(anchors, sides))
-        anchor, side = places[0]
-        if len(places) > 1:
-            anchor, side = min(places, key=lambda place: (np.abs(self.taken - centre(place)) < half).all(axis=1).sum())
+        anchor, side = min(places, key=harm) if len(places) > 1 else places[0]
         self.taken = np.vstack([self.taken, centre((anchor, side)) + _GRID * half])
         style |= {"ha": ("center", "left", "right")[side[0]], "va": ("center", "bottom", "top")[side[1]]}
         style |= {"textcoords": "offset points", "parse_math": False, "annotation_clip": False, "size": size}
