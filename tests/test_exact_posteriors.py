@@ -10,6 +10,7 @@ from oracles import integrate
 
 from phyloacc_gpu.model.hypotheses import M0
 from phyloacc_gpu.model.priors import Beta
+from phyloacc_gpu.sampler import schedule
 from phyloacc_gpu.sampler.posterior import PARAMETERS
 
 TWO, THREE = "(A:0.1,B:0.15)root;", "((A:0.08,B:0.1)AB:0.03,C:0.14)root;"
@@ -73,3 +74,17 @@ def test_evidence_and_posterior(case, blocks):
             assert np.nansum(chances[parents[:, 0] == parents[:, 1]]) == pytest.approx(truth["concordant"], abs=0.025)
             lengths = posterior.gene_tree_length[model].sum(axis=1)
             assert np.nansum(chances * lengths) == pytest.approx(truth["tree_length"], rel=0.03)
+
+
+def test_m1_and_m2_are_measured_alone_when_m0_traps_the_chains(monkeypatch):
+    monkeypatch.setattr(schedule, "MIN_ASCENTS", 10**9)
+    problem, locus, truths = exact("three tips, st")
+    (result,) = fit(problem, [locus], min_effort=1000, max_effort=1000, draws=100_000)
+    evidence, (m0, m1, m2) = result.evidence, (log_evidence for log_evidence, _ in truths.values())
+    assert result.status == "effort_cap"
+    assert evidence.effort == pytest.approx(1000, rel=0.01)
+    np.testing.assert_allclose(evidence.log_evidence, [m0, m1, m2], atol=0.035)
+    np.testing.assert_allclose(evidence.log_bf, [m1 - m0, m1 - m2, m2 - m0], atol=0.035)
+    assert evidence.log_bf_se[0] == pytest.approx(np.hypot(*evidence.log_evidence_se[:2]))
+    for model, (_, truth) in truths.items():
+        np.testing.assert_allclose(result.posterior.state_probability[model], truth["states"], atol=0.025)

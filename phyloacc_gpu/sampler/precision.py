@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phyloacc_gpu.model.hypotheses import BAYES_FACTORS
+from phyloacc_gpu.model.hypotheses import BAYES_FACTORS, M0
 from phyloacc_gpu.sampler.chain import MODELS
 from phyloacc_gpu.sampler.evidence import Array, Estimate
 from phyloacc_gpu.sampler.settings import Settings
@@ -72,3 +72,14 @@ class Judge:
 def missing_draws(estimate: Estimate) -> float:
     """Those of the model that has the fewest."""
     return MIN_DRAWS - float(estimate.occupancy[-1].min())
+
+
+def with_m0_from(first: Evidence, second: Evidence) -> Evidence:
+    """Join M0's evidence from one run of a locus to M1's and M2's from another."""
+    values, errors = (
+        np.where(np.arange(MODELS) == M0, one, other)
+        for one, other in ((first.log_evidence, second.log_evidence), (first.log_evidence_se, second.log_evidence_se))
+    )
+    independent = np.sqrt(np.square(_CONTRASTS[MODELS:]) @ np.square(errors))
+    bayes_factor_errors = np.where(np.isnan(second.log_bf_se), independent, second.log_bf_se)
+    return Evidence(values, errors, _CONTRASTS[MODELS:] @ values, bayes_factor_errors, False, second.effort)
