@@ -13,6 +13,7 @@ from phyloacc_gpu import __version__
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.likelihood.cpu import CpuScorer
 from phyloacc_gpu.likelihood.cuda import CudaScorer
+from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.pipeline.backends import BACKENDS, GPU_SAMPLERS, Engine, choose_engine, usable_cores
 from phyloacc_gpu.pipeline.checks import Check, check_likelihoods, check_sampler
 
@@ -42,3 +43,11 @@ def _checks(engine: Engine) -> Iterator[tuple[str, Check]]:
     yield from (("cuda", check) for check in checks)
     if checks and all(check.passed for check in checks):  # on wrong likelihoods, the sampler might run to its cap
         yield from (("cuda", check) for check in check_sampler(engine, "gt", tips=8, loci=8))
+        yield from (("cuda", _check_networks(device)) for device in engine.devices)
+
+
+def _check_networks(device: Device) -> Check:
+    from phyloacc_gpu.networks.pseudo.cuda import TOLERANCE  # slow to import, and only a GPU needs it
+    from phyloacc_gpu.networks.search.synthetic import kernel_disagreement
+
+    return Check("scores and slopes of networks, against the CPU's", kernel_disagreement(device), TOLERANCE)

@@ -25,6 +25,9 @@ FLAT = 0.1
 RESERVE, PATIENCE = 0.1, 20
 """This part of the cap goes to M1 and M2 alone, if M0 still traps the chains after at least this much effort."""
 
+BORROWING_MARGIN = 5.0
+"""About the noise of a climb, in log units."""
+
 POSTERIOR_SHARE = {Need.EVIDENCE: 0.25, Need.BAYES_FACTORS: 0.35, Need.DRAWS: 0.9, Need.NOTHING: 0.35}
 """The part of all sweeps that is set aside for the last rung."""
 
@@ -97,7 +100,11 @@ class Schedule:
         climbs = np.zeros((chains, rungs))
         climbs[:, 1:] = (self._rungs["rise_above"][:, :-1] + self._rungs["rise_below"][:, 1:]).cumsum(axis=1) / 2
         took_turn = turn[:, None] == np.arange(len(self._models))
-        return (climbs[:, :, None] * (took_turn / took_turn.sum(axis=0))[:, None]).sum(axis=0)
+        own = (climbs[:, :, None] * (took_turn / took_turn.sum(axis=0))[:, None]).sum(axis=0)
+        # On a large tree, a quick climb can miss the accelerated states that a narrower model's climb found.
+        log_priors = self._core["state_log_prior"][:, self._models]
+        borrowed = climbs[:, :, None] + (log_priors - log_priors[took_turn][:, None])[:, None]
+        return np.maximum(own, borrowed.max(axis=0) - BORROWING_MARGIN)
 
     def _learn(self, guess: Array) -> Generator[None, None, Array]:
         """Wang-Landau: a visit lowers its cell's weight, until the replicates together visit all cells."""
