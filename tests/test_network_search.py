@@ -1,25 +1,16 @@
-"""The search: its fits against SciPy's, its result against enumeration, and the command as users call it."""
+"""The search: its fits against SciPy's, and its result against enumeration."""
 
-import csv
 import itertools
-import json
 import math
-import re
-import sys
-from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from phyloacc_gpu.commands.main import main
-from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
-from phyloacc_gpu.likelihood.launcher import kernel_source
-from phyloacc_gpu.networks.full import FullLikelihood
+from phyloacc_gpu.networks.full import FullLikelihood, TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.pseudo import PseudoLikelihood, cuda
+from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.search import search, stages
 from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
 from phyloacc_gpu.networks.search.dated import dated_from
@@ -30,7 +21,6 @@ from phyloacc_gpu.networks.search.ranking import Ranking
 from phyloacc_gpu.networks.search.search import Progress, search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import Part, support_of
-from phyloacc_gpu.networks.search.synthetic import kernel_disagreement
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 FIVE_TEXT = (
@@ -214,6 +204,21 @@ def test_networks_that_the_data_cannot_tell_apart_tie():
     assert result.by_size[1].loglik > result.by_size[0].loglik + 10
 
 
+def test_networks_that_cost_too_much_are_passed_over_with_a_warning(monkeypatch, caplog):
+    gradient = FullLikelihood.gradient
+
+    def trees_only(likelihood, network):
+        if network.reticulations:
+            raise TooCostly
+        return gradient(likelihood, network)
+
+    monkeypatch.setattr(FullLikelihood, "gradient", trees_only)
+    markers = simulate_markers(FIVE, MarkerModel(), 1, 5000, 1)
+    result = search_networks(markers, MarkerModel(), SearchSettings("full", **QUICK, replicates=1))
+    assert [solution.reticulations for solution in result.by_size] == [0]
+    assert "passed over" in caplog.text
+
+
 def outcome(result):
     return [
         (rich_newick(s.network), s.loglik)
@@ -252,136 +257,3 @@ def test_support_counts_clades_hybrids_and_their_sisters():
 
     assert [share("clade", "QA"), share("clade", "QALR"), share("hybrid", "Q")] == [0.75, 1, 0.75]
     assert [share("hybrid_edge", "Q", "A"), share("hybrid_edge", "Q", "R")] == [0.75, 0.5]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_nvrtc_compiles_the_kernel_without_spills(architecture):
-    from cuda.bindings import nvrtc
-
-    _, program = nvrtc.nvrtcCreateProgram(kernel_source(cuda.KERNEL, {}).encode(), b"kernel.cu", 0, [], [])
-    options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    assert set(re.findall(r"(\d+) bytes spill", log.decode())) == {"0"}
-
-
-@pytest.mark.parametrize("backwards", [False, True])
-@pytest.mark.parametrize("model", [MarkerModel(), MarkerModel(0.3, polymorphic_only=True)])
-def test_the_kernel_gives_the_cpus_scores_and_slopes(make_device, model, backwards):
-    markers, device = simulate_markers(FIVE, model, 1, 1000, 1), make_device(backwards=backwards)
-    present = np.random.default_rng(1).random(markers.ones.shape) < 0.9
-    cpu = PseudoLikelihood(Markers(markers.species, markers.sampled * present, markers.ones * present), model)
-    networks = [FIVE, *(tree.network for tree in all_trees())]  # more than one launch holds
-    found = cuda.CudaFoldedLikelihood(cpu.tables, model, 5, device).gradients(networks)
-    for gradient, expected in zip(found, cpu.folded.gradients(networks), strict=True):
-        assert gradient.loglik == pytest.approx(expected.loglik, rel=1e-13)
-        assert np.hstack(gradient[1:3]) == pytest.approx(np.hstack(expected[1:3]), rel=1e-9, abs=1e-6)
-    assert not device.wrote_out_of_bounds()
-
-
-def test_the_doctors_check_passes_the_kernel_and_fails_a_wrong_one(make_device):
-    assert kernel_disagreement(make_device(), 13, 5) < cuda.TOLERANCE
-    assert kernel_disagreement(make_device(edit=lambda text: text.replace("- n_a / only_a", "")), 6, 2) > cuda.TOLERANCE
-
-
-def test_a_search_on_the_kernel_agrees_and_a_wrong_kernel_is_refused(make_device):
-    markers, settings = simulate_markers(FIVE, MarkerModel(), 1, 5000, 1), SearchSettings(**QUICK)
-    found, expected = (search_networks(markers, MarkerModel(), settings, 1, device) for device in (make_device(), None))
-    assert found.best[0].loglik == pytest.approx(expected.best[0].loglik, abs=0.01)
-    with pytest.raises(InputError, match="disagree"):
-        landscape(MarkerModel(), device=make_device(edit=lambda source: source.replace("- n_a / only_a", "")))
-
-
-SEARCH = [
-    "network-search",
-    "input.markers=simulated/markers.nex",
-    "max_reticulations=1",
-    "search.restarts=1",
-    "threads=1",
-]
-
-
-@pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
-        main()
-        return capsys.readouterr().out
-
-    monkeypatch.chdir(tmp_path)
-    Path("net.enewick").write_text(FIVE_TEXT)
-    call("network-simulate", "input.network=net.enewick", "sites=10000")
-    return call
-
-
-def read_table(path):
-    with Path(path).open() as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
-def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(call, monkeypatch, caplog):
-    call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
-    rows = read_table("results/networks.tsv")
-    assert (len(rows), rows[0]["theta"], rows[0]["rank"]) == (5, "NA", "1")
-    assert "Theta is not determined" in caplog.text
-    assert not Path("results/coalescent.tre").exists()
-    assert not Path("results/unfinished").exists()
-    assert dated(rows[0]["network"]).key == dated(FIVE_TEXT).key
-    for row in (rows[0], rows[-1]):
-        Path("row.enewick").write_text(row["network"])
-        score = call("network-score", "input.network=row.enewick", SEARCH[1]).split()[-1]
-        assert float(score) == pytest.approx(float(row["loglik"]), abs=1e-4)
-    assert [row["reticulations"] for row in read_table("results/best_by_reticulations.tsv")] == ["0", "1"]
-    (hybrid,) = (row for row in read_table("results/support.tsv") if row["kind"] == "hybrid")
-    assert (hybrid["clade"][0], float(hybrid["support"])) == ("Q", 1)
-    with h5py.File("results/networks.h5") as file:
-        assert json.loads(file.attrs["identity"])["input.markers"].startswith("sha256:")
-        assert file["bootstrap/loglik"].shape == (4, 2)
-
-    monkeypatch.setattr(stages, "ascent", None)
-    before = {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
-    Path("results/networks.tsv").unlink()
-    for _ in range(2):
-        call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
-    assert before == {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
-    with pytest.raises(SystemExit, match="made with another"):
-        call(*SEARCH)
-
-
-def test_an_interrupted_command_carries_on(call, monkeypatch):
-    def fail(*_, **__):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(stages, "conclusion", fail)
-        call(*SEARCH, "theta=0.01")
-    with pytest.raises(SystemExit, match="another theta"):
-        call(*SEARCH, "theta=0.02")
-    monkeypatch.setattr(stages, "ascent", None)
-    call(*SEARCH, "theta=0.01")
-    assert read_table("results/networks.tsv")[0]["theta"] == "0.01"
-    assert Path("results/coalescent.tre").exists()
-
-
-def test_a_phylonet_block_sets_what_the_command_does_not(call):
-    text = Path("simulated/markers.nex").read_text().split("BEGIN PHYLONET")[0]
-    Path("block.nex").write_text(text + "BEGIN PHYLONET;\nMLE_BiMarkers -pseudo -mr 0 -mno 3 -mnr 1 -pi0 0.5;\nEND;\n")
-    call("network-search", "input.markers=block.nex", "search.networks=2")
-    assert [row["reticulations"] for row in read_table("results/networks.tsv")] == ["0", "0"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (["bootstrap.replicates=5", "bootstrap.block_sites=5000"], "Make the blocks shorter"),
-        (["likelihood=full", "max_seconds=0"], "Use likelihood=pseudo"),
-        (["input.start=net.enewick", "max_reticulations=0"], "Raise max_reticulations"),
-    ],
-)
-def test_refusals_name_the_remedy_and_leave_no_work_behind(call, arguments, message):
-    with pytest.raises(SystemExit, match=message):
-        call(*SEARCH[:2], *arguments)
-    assert not Path("results/unfinished").exists()

@@ -29,6 +29,7 @@ from phyloacc_gpu.results.network_store import TABLES, read_search, write_search
 
 log = logging.getLogger(__name__)
 
+STORE = "networks.h5"
 GPU_SPECIES = 100
 """With fewer, the sum over triples is too little of the work for backend=auto to use a GPU."""
 
@@ -48,7 +49,7 @@ class SearchJob:
 
 
 def run_search(job: SearchJob) -> SearchResult:
-    store, work = job.out / "networks.h5", job.out / "unfinished" / "networks"
+    store, work = job.out / STORE, job.out / "unfinished" / "networks"
     result = _finished(job, store)
     if result and all(path.exists() for path in (job.out / TABLES[0], *output_paths(job.out, job.figure_format))):
         log.info("%s holds this search already.", store)
@@ -59,7 +60,7 @@ def run_search(job: SearchJob) -> SearchResult:
             _write_outputs(job, data, result)
             return result
         device = _device(job.backend, len(data.markers.species))
-        done = _begin(job, store, work)
+        done = _begin(job, work)
         try:
             with JournalWriter(work, "stages") as journal:
                 progress = Progress(done, journal.append)
@@ -69,6 +70,7 @@ def run_search(job: SearchJob) -> SearchResult:
             if not any(read_journals(work.glob("*.journal"))):  # so that the corrected command is not refused
                 _remove(work)
             raise
+        _remove_outputs(job.out)
         _write_outputs(job, data, result)
         provenance = {"identity": job.identity, "config": job.config, "versions": versions()}
         facts = {"device": device.name if device else "cpu", "likelihood": data.likelihood, "model": vars(data.model)}
@@ -90,25 +92,32 @@ def _finished(job: SearchJob, store: Path) -> SearchResult | None:
     return result
 
 
-def _begin(job: SearchJob, store: Path, work: Path) -> dict[int, bytes]:
+def _all_outputs(out: Path) -> list[Path]:
+    described = [path for form in FIGURE_FORMATS for path in (*output_paths(out, form), *optional_paths(out, form))]
+    return [out / STORE, *(out / name for name in TABLES), *described]
+
+
+def _begin(job: SearchJob, work: Path) -> dict[int, bytes]:
     """Returns the stages that an earlier attempt finished."""
     record, wanted = work / "identity.json", {**job.identity, "version of phyloacc-gpu": __version__}
-    figures = (
-        path for form in FIGURE_FORMATS for path in (*output_paths(job.out, form), *optional_paths(job.out, form))
-    )
-    outputs = [store, *(job.out / name for name in TABLES), *figures]
     stored = json.loads(record.read_bytes()) if record.exists() else None
-    if not job.overwrite:
-        require_absent(*outputs) if stored is None else require_same(stored, wanted, work)
+    if stored is None and not job.overwrite:
+        require_absent(*_all_outputs(job.out))
+    elif stored is not None and not job.overwrite:
+        require_same(stored, wanted, work)
     if stored is None or differences(stored, wanted):
         _remove(work)
         write_text(record, json.dumps(wanted, indent=2) + "\n")
-    for path in outputs:
-        for leftover in (path, *job.out.glob(f"{path.name}.*.partial")):
-            leftover.unlink(missing_ok=True)
     if done := dict(read_journals(work.glob("*.journal"))):
         log.info("Carrying on: %d stages are done already.", len(done))
     return done
+
+
+def _remove_outputs(out: Path) -> None:
+    """Those of a search that is overwritten, and what a killed job left half written."""
+    for path in _all_outputs(out):
+        for leftover in (path, *out.glob(f"{path.name}.*.partial")):
+            leftover.unlink(missing_ok=True)
 
 
 def _remove(work: Path) -> None:

@@ -1,0 +1,111 @@
+"""network-search, as users call it."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import h5py
+import pytest
+from test_network_search import FIVE_TEXT, dated
+
+from phyloacc_gpu.commands.main import main
+from phyloacc_gpu.networks.search import stages
+
+SEARCH = [
+    "network-search",
+    "input.markers=simulated/markers.nex",
+    "max_reticulations=1",
+    "search.restarts=1",
+    "threads=1",
+]
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
+        main()
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    Path("net.enewick").write_text(FIVE_TEXT)
+    call("network-simulate", "input.network=net.enewick", "sites=10000")
+    return call
+
+
+def read_table(path):
+    with Path(path).open() as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(call, monkeypatch, caplog):
+    call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+    rows = read_table("results/networks.tsv")
+    assert (len(rows), rows[0]["theta"], rows[0]["rank"]) == (5, "NA", "1")
+    assert "Theta is not determined" in caplog.text
+    assert not Path("results/coalescent.tre").exists()
+    assert not Path("results/unfinished").exists()
+    assert dated(rows[0]["network"]).key == dated(FIVE_TEXT).key
+    for row in (rows[0], rows[-1]):
+        Path("row.enewick").write_text(row["network"])
+        score = call("network-score", "input.network=row.enewick", SEARCH[1]).split()[-1]
+        assert float(score) == pytest.approx(float(row["loglik"]), abs=1e-4)
+    assert [row["reticulations"] for row in read_table("results/best_by_reticulations.tsv")] == ["0", "1"]
+    (hybrid,) = (row for row in read_table("results/support.tsv") if row["kind"] == "hybrid")
+    assert (hybrid["clade"][0], float(hybrid["support"])) == ("Q", 1)
+    with h5py.File("results/networks.h5") as file:
+        assert json.loads(file.attrs["identity"])["input.markers"].startswith("sha256:")
+        assert file["bootstrap/loglik"].shape == (4, 2)
+
+    ascent = stages.ascent
+    monkeypatch.setattr(stages, "ascent", None)
+    before = {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
+    Path("results/networks.tsv").unlink()
+    for _ in range(2):
+        call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+    assert before == {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
+    with pytest.raises(SystemExit, match="made with another"):
+        call(*SEARCH)
+    with pytest.raises(SystemExit, match="likelihood=pseudo"):
+        call(*SEARCH, "overwrite=true", "likelihood=full", "max_seconds=0")
+    assert before == {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
+    monkeypatch.setattr(stages, "ascent", ascent)
+    call(*SEARCH, "overwrite=true", "input.start=net.enewick")
+    assert not Path("results/support.tsv").exists()
+
+
+def test_an_interrupted_command_carries_on(call, monkeypatch):
+    def fail(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(stages, "conclusion", fail)
+        call(*SEARCH, "theta=0.01")
+    with pytest.raises(SystemExit, match="another theta"):
+        call(*SEARCH, "theta=0.02")
+    monkeypatch.setattr(stages, "ascent", None)
+    call(*SEARCH, "theta=0.01")
+    assert read_table("results/networks.tsv")[0]["theta"] == "0.01"
+    assert Path("results/coalescent.tre").exists()
+
+
+def test_a_phylonet_block_sets_what_the_command_does_not(call):
+    text = Path("simulated/markers.nex").read_text().split("BEGIN PHYLONET")[0]
+    Path("block.nex").write_text(text + "BEGIN PHYLONET;\nMLE_BiMarkers -pseudo -mr 0 -mno 3 -mnr 1 -pi0 0.5;\nEND;\n")
+    call("network-search", "input.markers=block.nex", "search.networks=2")
+    assert [row["reticulations"] for row in read_table("results/networks.tsv")] == ["0", "0"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["bootstrap.replicates=5", "bootstrap.block_sites=5000"], "Make the blocks shorter"),
+        (["likelihood=full", "max_seconds=0"], "Use likelihood=pseudo"),
+        (["input.start=net.enewick", "max_reticulations=0"], "Raise max_reticulations"),
+    ],
+)
+def test_refusals_name_the_remedy_and_leave_no_work_behind(call, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        call(*SEARCH[:2], *arguments)
+    assert not Path("results/unfinished").exists()
