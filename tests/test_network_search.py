@@ -11,14 +11,15 @@ from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
 from phyloacc_gpu.networks.full import FullLikelihood, TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
-from phyloacc_gpu.networks.search import search, stages
+from phyloacc_gpu.networks.search import runner, stages
 from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
 from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import FINE
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Add, Delete, MoveTop, Reverse, Surroundings, apply
 from phyloacc_gpu.networks.search.ranking import Ranking
-from phyloacc_gpu.networks.search.search import Progress, search_networks
+from phyloacc_gpu.networks.search.runner import Progress
+from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import Part, support_of
 from phyloacc_gpu.networks.simulation import simulate_markers
@@ -219,6 +220,15 @@ def test_networks_that_cost_too_much_are_passed_over_with_a_warning(monkeypatch,
     assert "passed over" in caplog.text
 
 
+def test_a_saturated_root_is_warned_of_and_no_edge_has_length_zero(caplog):
+    deep = parse_network("(((A:0.01,B:0.01):0,C:0.01):9,D:9.01);").with_theta(0.01)
+    for truth, is_deep in ((FIVE, False), (deep, True)):
+        markers = simulate_markers(truth, MarkerModel(), 1, 200_000, 3)
+        result = search_networks(markers, MarkerModel(), SearchSettings(max_reticulations=0, restarts=0))
+        assert ("saturated" in caplog.text) == is_deep
+        assert all(s.network.lengths[s.network.parents >= 0].min() > 0 for s in result.best)
+
+
 def outcome(result):
     return [
         (rich_newick(s.network), s.loglik)
@@ -234,7 +244,7 @@ def test_the_seed_fixes_the_result_whatever_the_processes_and_the_interruptions(
         new = {}
         assert outcome(search_networks(markers, model, settings, progress=Progress(done, new.__setitem__))) == expected
         assert new.keys() == kept.keys() - done.keys()
-    monkeypatch.setattr(search, "WORTH_PROCESSES_SECONDS", 0)
+    monkeypatch.setattr(runner, "WORTH_PROCESSES_SECONDS", 0)
     assert outcome(search_networks(markers, model, settings, threads=2)) == expected
     assert outcome(search_networks(markers, model, SearchSettings(**QUICK, replicates=3, seed=2))) != expected
 

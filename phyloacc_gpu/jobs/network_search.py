@@ -20,7 +20,8 @@ from phyloacc_gpu.inputs.markers import MarkerInput
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.networks.search.result import SearchResult
-from phyloacc_gpu.networks.search.search import Progress, search_networks
+from phyloacc_gpu.networks.search.runner import Progress
+from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
 from phyloacc_gpu.provenance import Identity, differences, require_same, versions
