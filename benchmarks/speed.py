@@ -48,19 +48,18 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def make_problem(arguments: argparse.Namespace, mode: str, tips: int) -> Problem:
+def make_problem(arguments: argparse.Namespace, tips: int) -> Problem:
     if not arguments.model:
-        return synthetic_problem(tips, mode)
+        return synthetic_problem(tips, "gt")
     options = ModelOptions(model=arguments.model, targets=arguments.targets, outgroup=arguments.outgroup)
     problem = read_models(options).problems[0]
-    thetas = uniform_thetas(problem.species, arguments.theta) if mode == "gt" else None
-    return dataclasses.replace(problem, thetas=thetas)
+    return dataclasses.replace(problem, thetas=uniform_thetas(problem.species, arguments.theta))
 
 
-def make_loci(arguments: argparse.Namespace, problem: Problem, sites: str, cores: int) -> list[Locus]:
+def make_loci(arguments: argparse.Namespace, problem: Problem, mode: str, sites: str, cores: int) -> list[Locus]:
     """Every twentieth is accelerated, from the eleventh on. The forecast of the cost only chooses how many to make."""
     tips, length = len(problem.species.tips), 130 if sites == GENOME else int(sites)
-    forecast = 2e-5 * tips**2 * length**0.7 / 10 if problem.mode == "gt" else 2e-5 * tips**1.4 * length**0.5
+    forecast = 2e-5 * tips**2 * length**0.7 / 10 if mode == "gt" else 2e-5 * tips**1.4 * length**0.5
     count = arguments.loci or max(round(arguments.seconds * cores / forecast), 2 * cores)
     count -= count % 20 if count > 20 and not arguments.loci else 0
     if sites != GENOME:
@@ -98,8 +97,9 @@ def main() -> None:
     print(f"| {HEADER} |\n|{'---|' * len(HEADER.split('|'))}", flush=True)
     trees = [0] if arguments.model else arguments.tips
     for mode, tips, sites in itertools.product(arguments.modes, trees, arguments.sites):
-        problem = make_problem(arguments, mode, tips)
-        loci = make_loci(arguments, problem, sites, max(threads for _, threads in engines))
+        truth = make_problem(arguments, tips)  # real loci have gene trees, whichever mode is fitted
+        loci = make_loci(arguments, truth, mode, sites, max(threads for _, threads in engines))
+        problem = truth if mode == "gt" else dataclasses.replace(truth, thetas=None)
         with tempfile.TemporaryDirectory() as name:
             write_dataset(Path(name), problem, loci)
             for backend, threads in engines:
