@@ -4,7 +4,7 @@ input:
   markers: ???                # NEXUS, VCF or FASTA, plain or compressed
   species_map: null           # lines of individual<TAB>species; without it, each individual is a species
 likelihood: null              # pseudo (the default), or full
-pi0: null                     # the stationary frequency of allele 0; by default, its share of the data
+pi0: null                     # the stationary frequency of allele 0; by default, its share of the data, or 0.5 for VCF and DNA
 ploidy: null                  # 1 or 2; by default, 2 if the data have heterozygotes or are dominant
 dominant: null                # for AFLPs and the like: 0 or 1, the state that a heterozygote shows
 polymorphic_only: null        # true conditions on polymorphism; by default false, unless no site is constant

@@ -16,6 +16,8 @@ from phyloacc_gpu.formats.markers import vcf
 from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, rich_newick
 from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
 from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.pseudo import PseudoLikelihood
+from phyloacc_gpu.networks.simulation import simulate_markers
 
 
 def paths_of(edges, names):
@@ -293,6 +295,26 @@ def test_ploidy_and_pi0_come_from_the_data(load):
             load(nexus(), **settings)
 
 
+def test_alleles_named_after_a_reference_do_not_change_the_score(load):
+    def loaded(states):
+        return load(
+            "".join(f"{name} {''.join(map(str, row))}\n" for name, row in zip(HYBRID.names, states, strict=True)), None
+        )
+
+    def score(data):
+        return PseudoLikelihood(data.markers, data.model).loglik(HYBRID)
+
+    markers = simulate_markers(HYBRID, MarkerModel(), 1, 5000, 1)
+    expected = PseudoLikelihood(markers, MarkerModel()).loglik(HYBRID)
+    for reference in (markers.ones[0], 1 - markers.ones[-1]):
+        assert score(loaded(markers.ones ^ reference)) == pytest.approx(expected, rel=1e-12)
+    assert load(as_vcf()).model.pi0 == 0.5
+    assert load(as_vcf(), pi0=0.7).model.pi0 == 0.7
+    for pi0 in (0.05, 0.9):
+        unequal = simulate_markers(HYBRID, MarkerModel(pi0), 1, 5000, 1)
+        assert loaded(unequal.ones).model.pi0 == pytest.approx(pi0, abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("polymorphic", "constant", "given", "expected", "message"),
     [
@@ -308,7 +330,7 @@ def test_filtered_data_are_noticed(load, caplog, polymorphic, constant, given, e
     text = "".join(
         f">{name}\n{state * polymorphic}{'0' * constant}\n" for name, state in zip("abc", "001", strict=True)
     )
-    assert load(text, None, polymorphic_only=given).model.polymorphic_only == expected
+    assert load(text, None, pi0=0.5, polymorphic_only=given).model.polymorphic_only == expected
     warnings = [entry.getMessage() for entry in caplog.records if entry.levelname == "WARNING"]
     assert [message in warning for warning in warnings] == [True] * bool(message)
 

@@ -13,7 +13,7 @@ from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.files import require_absent
 from phyloacc_gpu.formats.markers.species_map import listing
 from phyloacc_gpu.formats.text import read_text
-from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
+from phyloacc_gpu.inputs.markers import MarkerSettings
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.provenance import Identity, require_same
 
@@ -91,7 +91,3 @@ def is_finished(
         require_absent(*outputs, *extras)
     record.unlink(missing_ok=True)
     return False
-
-
-def read_markers(options: Options) -> MarkerInput:
-    return load_markers(marker_settings(options))

@@ -80,7 +80,7 @@ def _mentions(text: str) -> tuple[list[_Mention], float]:
         elif re.fullmatch(r"#[A-Za-z]*\d+", token) and not mention.tag and not mention.fields:
             mention.tag = token
         elif token[0] not in "(),:;#[]" and token != "'" and previous in ("(", ",", ")"):
-            mention.label = token[1:-1].replace("''", "'") if token[0] == "'" else token
+            mention.label = unquoted(token)
         else:
             raise InputError(
                 f"unexpected '{token[:40]}' at character {place + 1}. Write each node as name#H1:length:theta:gamma, "
@@ -239,3 +239,7 @@ def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: 
 
 def quoted(name: str) -> str:
     return name if re.fullmatch(r"[\w.\-]+", name) else "'" + name.replace("'", "''") + "'"
+
+
+def unquoted(name: str, marks: str = "'") -> str:
+    return name[1:-1].replace("''", "'") if len(name) > 1 and name[0] == name[-1] and name[0] in marks else name

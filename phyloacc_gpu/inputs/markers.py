@@ -21,6 +21,8 @@ Value = TypeVar("Value")
 CERTAINLY_FILTERED_SITES = 1000
 """So many polymorphic sites, without one constant site, turn the conditioning on."""
 SUSPECT_SITES, SUSPECT_CONSTANT_SHARE = 20, 0.1
+REFERENCE_SHARE, REFERENCE_SITES = 0.25, 50
+"""A species is like a reference if it has under this share of its due of an allele, and its due is so many sites."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ def _require_scored_sites(markers: Markers, model: MarkerModel, likelihood: str,
 
 
 def _pi0(given: float | None, markers: Markers, file: MarkerFile, path: Path) -> float:
+    """At 0.5, it does not matter which allele of a site is called 0. So that is right where the names are arbitrary."""
     if file.coding == "dna":
         if given not in (None, 0.5):
             raise InputError(f"{path}: DNA does not say which allele is 0, so pi0={given} has no meaning. Set pi0=0.5.")
@@ -154,11 +157,24 @@ def _pi0(given: float | None, markers: Markers, file: MarkerFile, path: Path) ->
     if not 0 < pi0 < 1:
         raise InputError(f"{path}: every marker has the same allele, so there is no estimate of pi0. Check the file.")
     if file.coding == "vcf":
+        return 0.5
+    if reference := _reference_species(markers, rarer_allele=int(pi0 > 0.5)):
         log.warning(
-            "pi0 is the share of REF alleles. If REF is only what a reference genome happens to have, the two alleles "
-            "are alike: set pi0=0.5."
+            f"{reference} seldom has the rarer allele, so the alleles were named after a reference like it, and their "
+            "shares say nothing of mutation rates: pi0 is set to 0.5."
         )
+        return 0.5
     return pi0
+
+
+def _reference_species(markers: Markers, rarer_allele: int) -> str | None:
+    """The model gives every species the same share of each allele. A reference, and its close kin, have only one."""
+    sampled, ones = (counts.sum(axis=1, dtype=np.int64) for counts in (markers.sampled, markers.ones))
+    rare = ones if rarer_allele else sampled - ones
+    expected = sampled * (rare.sum() / sampled.sum())
+    copies = markers.sampled.max(axis=1)
+    is_lacking = (rare < REFERENCE_SHARE * expected) & (expected / copies.clip(1) >= REFERENCE_SITES)
+    return markers.species[is_lacking.argmax()] if is_lacking.any() else None
 
 
 def _conditioning(

@@ -7,7 +7,7 @@ from pathlib import Path
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers.phylonet import COMMANDS, PhyloNetOptions, parse_phylonet
 from phyloacc_gpu.formats.markers.rows import BASES, DIGITS, Rows
-from phyloacc_gpu.formats.rich_newick import quoted
+from phyloacc_gpu.formats.rich_newick import quoted, unquoted
 from phyloacc_gpu.networks.genotypes import MISSING, Genotypes
 
 _QUOTED = r"""'(?:[^'\n]|'')*'|"[^"]*\""""
@@ -95,7 +95,7 @@ def matrix_rows(matrix: str, path: Path, sites: int = 0, is_interleaved: bool = 
     for line in filter(None, map(str.strip, matrix.split("\n"))):
         first = _NAME.match(line)
         assert first
-        name = first[0][1:-1].replace("''", "'") if first[0][0] in "'\"" else first[0]
+        name = unquoted(first[0], "'\"")
         if row is not None and len(row) < sites and not is_interleaved:
             symbols = line.encode().translate(None, b" \t")
             # Where individuals are numbered, a name looks like states.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.formats.rich_newick import unquoted
 from phyloacc_gpu.formats.text import read_text
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,8 @@ def parse_taxon_map(text: str, source: str) -> Members:
         parts = _split(entry, ":")
         if len(parts) != 2 or not parts[1].strip(", "):
             raise InputError(f"{source}: expected a species and its individuals, as in A:a1,a2. Found '{entry[:80]}'.")
-        entries += [(_unquoted(name), _unquoted(parts[0]), source) for name in _split(parts[1], ",") if name.strip()]
+        species, names = unquoted(parts[0].strip()), filter(None, map(str.strip, _split(parts[1], ",")))
+        entries += [(unquoted(name), species, source) for name in names]
     return _members(entries)
 
 
@@ -65,19 +67,13 @@ def _split(text: str, mark: str) -> list[str]:
     return re.findall(rf"(?:(?<!\w)'(?:[^']|'')*'|[^{mark}])+", text)
 
 
-def _unquoted(name: str) -> str:
-    name = name.strip()
-    return name[1:-1].replace("''", "'") if len(name) > 1 and name[0] == name[-1] == "'" else name
-
-
 def _members(entries: Iterable[tuple[str, str, str]]) -> Members:
     members: Members = {}
     species_of: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for individual, species, place in entries:
-        if (earlier := spellings.setdefault(species.lower().replace(" ", "_"), species)) != species and len(
-            species
-        ) > 2:
+        earlier = spellings.setdefault(species.lower().replace(" ", "_"), species)
+        if earlier != species and len(species) > 2:
             raise InputError(f"{place}: '{species}' is also spelt '{earlier}'. Use one spelling, or distinct names.")
         if individual not in species_of:
             members.setdefault(species, []).append(individual)
