@@ -46,7 +46,8 @@ def draw_accuracy(axes: Axes, cells: Cells, label: str) -> None:
     places = np.arange(len(cells)) + _GAP * group
     first = np.array([share_first(cell) for cell in cells.values()])
     listed = np.array([share(each.is_listed for each in cell) for cell in cells.values()])
-    for (name, colour), bottom, top in zip(_COLOURS.items(), (0, first, listed), (first, listed, 1), strict=True):
+    levels = np.array([np.zeros(len(cells)), first, listed, np.ones(len(cells))])
+    for (name, colour), bottom, top in zip(_COLOURS.items(), levels, levels[1:], strict=False):
         axes.bar(places, top - bottom, bottom=bottom, color=colour, label=name)
     axes.set_xticks(places, [setting for _, setting in cells])
     below = axes.secondary_xaxis("bottom")
