@@ -172,7 +172,7 @@ def test_jobs_at_once_convert_an_alignment_once_and_notice_when_it_changes(sourc
     assert entries(source(save("a.fa", ">A\nGTA\n")))[0].locus.bases[0].tolist() == [4, 8, 1]
 
 
-def test_each_chromosome_takes_its_own_model(source, save):
+def test_each_chromosome_takes_its_own_model(source, save, caplog):
     slow = "(E:0.01,(D:0.02,(C:0.03,(B:0.04,A:0.05):0.001):0.002):0.003);"
     table = save("models.tsv", f"chrX\t{save('x.mod', mod_with(slow)).name}\n*\tfive.mod\n")
     alignment = save("a.fa", fasta_of(dict(zip("ABCDE", ["AA", "AC", "CC", "CA", "CC"], strict=True))))
@@ -184,6 +184,8 @@ def test_each_chromosome_takes_its_own_model(source, save):
     assert [one.thetas[one.species.names.index("B-A")] for one in problems[2:]] == [0.02, 0.001]
     assert len(settings(InputOptions(alignment=alignment, **options))["input.model"]) == 3
 
+    source(alignment, **options | {"model": save("misnamed.tsv", '"X";"x.mod"\n*,five.mod\n')})
+    assert "no locus lies on X" in caplog.text
     with pytest.raises(InputError, match="no model for chr1, chr2"):
         source(alignment, **options | {"model": save("few.tsv", "chrX x.mod\n")})
     save("x.mod", mod_with(slow.replace("C", "a").replace("A", "C").replace("a", "A")))
@@ -347,11 +349,12 @@ def test_a_simulation_is_the_same_in_any_size_of_buffer(example, tmp_path, monke
     assert (tmp_path / "parts" / "loci.fa").read_text() == (tmp_path / "whole" / "loci.fa").read_text()
 
 
+# The alignment, the model, some targets, and how many tips have a base.
 AS_FOUND = {
     "HAR1": ("HAR_001.fa", "HAR_001_neutral_SSREV.mod", "hg18", 9),
-    "mammal62_VCE138247": ("VCE138247.fna", "hg38.phyloP100way.mam-a.mod", "turTru2;orcOrc1;triMan1", 62),
+    "mammal62_VCE138247": ("VCE138247.fna", "hg38.phyloP100way.mam-a.mod", "turTru2;orcOrc1;triMan1", 57),
     "ratite_mCE967994": ("mCE967994.fasta", "neut_ver3_final.named.mod", "strCam;rhePen;rheAme", 41),
-    "subterranean_CNE031689": ("CNE031689.fa", "eyeStudy.tree.mod", "nanGal1;chrAsi1;conCri1;hetGla2", 24),
+    "subterranean_CNE031689": ("CNE031689.fa", "eyeStudy.tree.mod", "nanGal1;chrAsi1;conCri1;hetGla2", 21),
     "maf_ENr334": ("ENr334-100k.maf", "placentalMammals.mod", "mm9-rn4", 4),
 }
 

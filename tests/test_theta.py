@@ -17,7 +17,9 @@ from phyloacc_gpu.inputs.source import open_source
 from phyloacc_gpu.model.quartet_frequencies import discordance, thetas_from_discordance
 from phyloacc_gpu.model.simulation import draw_gene_tree
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from phyloacc_gpu.model.theta import INFORMED_LOG_ERROR
 from phyloacc_gpu.pipeline.theta_fit import ThetaFit
+from phyloacc_gpu.pipeline.theta_steps import ThetaSteps
 
 TREE = "(((((A:0.03,B:0.03)AB:0.01,C:0.04)ABC:0.0001,D:0.04)ABCD:0.02,E:0.06)in:0.02,F:0.08)root;"
 THETAS = {"AB": 0.008, "ABC": 0.02, "ABCD": 0.08, "in": 0.03, "root": 0.035}
@@ -134,3 +136,19 @@ def test_too_little_data_gives_no_estimate(here, keys, message):
     with pytest.raises(SystemExit, match=message):
         call("theta", "input.model=neutral.mod", "input.alignment=loci.fa", *keys)
     assert not (here / "theta").exists()
+
+
+@pytest.mark.parametrize(("information", "is_informed"), [(0.2, True), (0.0005, False)])
+def test_steps_find_the_maximum_through_noise_and_say_how_well(information, is_informed):
+    """Each locus has a normal likelihood about its own draw, so the maximum and its error are known."""
+    random, species, truth = np.random.default_rng(1), make_species(TREE), np.log([0.004, 0.006, 0.01, 0.005, 0.008])
+    centres = truth + random.normal(size=(2000, 1, 5)) / np.sqrt(information)
+    steps = ThetaSteps(species, np.full(5, np.log(0.05)))
+    while not steps.is_done():
+        steps.step(information * (centres - steps.position) + 0.3 * random.normal(size=(2000, 2, 5)))
+    found, errors = steps.estimate()
+    assert ((errors < INFORMED_LOG_ERROR) == is_informed).all()
+    assert (np.abs(found - truth) < 3.5 * errors).all()
+    if is_informed:
+        np.testing.assert_allclose(found, centres.mean(axis=(0, 1)), atol=0.04)
+        np.testing.assert_allclose(errors, (2000 * information) ** -0.5, rtol=0.15)

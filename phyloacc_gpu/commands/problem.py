@@ -63,7 +63,7 @@ def _priors(options: Options) -> Priors:
         for name in ("alpha", "beta", "beta2", "pi")
     )
     r1, r2 = (_cut_gamma(options, f"prior.{name}") for name in ("r1", "r2"))
-    deleted = options.number("prior.deleted_weight", 1e-9, 1) if "prior.deleted_weight" in options.values else 1.0
+    deleted = options.number("prior.deleted_weight", 1e-9, 1)
     return Priors(alpha, beta, beta2, r1, r2, pi, options.flag("prior.reversal"), deleted)
 
 

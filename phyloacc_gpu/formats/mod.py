@@ -26,11 +26,11 @@ _THETA = re.compile(r"#(\d[\d.eE+-]*)(?=\s*(?:[,);]|$))")
 def read_model_table(path: Path) -> dict[str, Path] | None:
     """The model of each chromosome, with paths that start from the table's folder. None if `path` is no table."""
     text = read_text(path)
-    if _KEY.search(text) or not re.search(r"\.mod(\.gz)?[ \t]*$", text, re.MULTILINE):
+    if _KEY.search(text) or ".mod" not in text:
         return None
     models: dict[str, Path] = {}
     for row, (number, line) in enumerate(read_lines(path)):
-        chromosome, *name = re.split(r"\s*[\s,]\s*", line, maxsplit=1)
+        chromosome, *name = re.split(r"\s*[\s,;]\s*", line.replace('"', ""), maxsplit=1)
         model = path.parent / Path(*name).expanduser()
         if not os.path.isfile(model):  # noqa: PTH113 (Path.is_file fails on a very long name)
             if row == 0 and ".mod" not in line:

@@ -31,7 +31,7 @@ def parse_newick(text: str, source: str) -> Tree:
         text = _MP_EST_ROUND.sub("", text)
     if max(text.count(",") // (1 + is_nexus), text.count("(") // 2) >= MAX_TIPS:
         raise InputError(f"{source}: expected one tree of at most {MAX_TIPS:,} tips. Prune it, or keep one tree.")
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 3 * MAX_TIPS))  # DendroPy recurses once per level
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), 500 + 2 * text.count("(")))  # DendroPy recurses once per level
     try:
         trees = dendropy.TreeList.get(
             data=text.removesuffix(";") + ";",

@@ -14,7 +14,7 @@ def progress(task: str, items: Iterable[Any] | None = None, unit: str = " loci")
     """A bar that shows only once the task has taken a while, and seldom in a log file."""
     interval = 0.2 if sys.stderr.isatty() else 30
     pace = {"delay": max(interval, 2), "mininterval": interval, "maxinterval": interval, "miniters": 1}
-    return tqdm(items, task, unit=unit, unit_scale=items is None, **pace)
+    return tqdm(items, task, unit=unit, unit_scale=unit == "B", **pace)
 
 
 def nearest_of_many(name: str, known: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """The neutral models and the groups of species, from their files."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree, species_tree
 from phyloacc_gpu.model.tree import bits_of
+
+log = logging.getLogger(__name__)
 
 ANY_CHROMOSOME = "*"
 
@@ -43,6 +46,10 @@ class Models:
                 f"has no model for {some(without)}" if all(without) else "needs each locus's chromosome in input.bed"
             )
             raise InputError(f"{self.source}: the table {fault}. Add that, or a line for all others, named '*'.")
+        if default is not None and (unused := sorted(self.of_chromosome.keys() - {ANY_CHROMOSOME, *chromosomes})):
+            log.warning(
+                "%s: no locus lies on %s. Check that the BED file has the same names.", self.source, some(unused)
+            )
         return np.array([self.of_chromosome.get(name, default) for name in chromosomes], np.int16)
 
 

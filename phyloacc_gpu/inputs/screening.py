@@ -15,7 +15,7 @@ from phyloacc_gpu.model.statistics import Counts, count_codes
 
 
 class Statistics(NamedTuple):
-    """docs/inputs.md defines these. What is undefined is NaN."""
+    """docs/screening.md defines these. What is undefined is NaN."""
 
     sites: int
     species: int

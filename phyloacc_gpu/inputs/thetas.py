@@ -167,7 +167,7 @@ def _from_gene_trees(options: ModelOptions, models: Models, paths: list[Path]) -
 
 
 def _from_alignments(options: ModelOptions, models: Models, loci: Alignments, threads: int) -> Sizes:
-    from phyloacc_gpu.pipeline.theta_fit import STEPS, ThetaFit  # brings in the sampler
+    from phyloacc_gpu.pipeline.theta_fit import ThetaFit  # brings in the sampler
 
     species, scales = models.species, models.scales()
     if not np.delete(species.lengths, species.tips).any():
@@ -181,5 +181,6 @@ def _from_alignments(options: ModelOptions, models: Models, loci: Alignments, th
     fit = ThetaFit(problems, itertools.islice(usable, options.theta_loci), options.seed, MIN_LOCI)
     _require_enough(fit.loci, "usable loci")
     log.info("Estimating thetas from %s loci.", f"{fit.loci:,}")
-    thetas = fit.fit(threads, progress("Estimating thetas", range(STEPS), " steps"))
+    with progress("Estimating thetas", unit=" steps") as bar:
+        thetas = fit.fit(threads, bar.update)
     return Sizes(f"{fit.loci:,} alignments", [replace(thetas, values=thetas.values * scale) for scale in scales])

@@ -61,8 +61,9 @@ def estimated_thetas(species: SpeciesTree, values: NDArray[np.float64], log_erro
     """
     is_own = (species.lengths > 0) & ~np.isnan(values)
     errors = np.where(is_own, log_errors, np.nan)
+    is_informed = (errors <= INFORMED_LOG_ERROR) & (values < 0.9 * PLAUSIBLE[1])  # a search ends at that bound
     mean = uniform_thetas(species, values[is_own].mean())
-    return Thetas(np.where(is_own, values, mean), errors <= INFORMED_LOG_ERROR, errors)
+    return Thetas(np.where(is_own, values, mean), is_informed, errors)
 
 
 def thetas_from_suffixes(species: SpeciesTree, suffixes: Tree, source: str) -> Thetas:

@@ -1,12 +1,10 @@
 """Thetas from alignments: the maximum of the likelihood with each locus's gene tree, states and rates summed out.
 
 Each locus keeps two chains at its posterior. Their coalescences give the gradient in log theta, as in Monte Carlo EM.
-EM itself crawls where a locus says little about its gene tree, so the step is Newton's. The information is the variance
-of the loci's gradients, and the covariance of the two chains measures that free of their own noise.
 """
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 
@@ -18,9 +16,10 @@ from phyloacc_gpu.likelihood.cpu import Workspace, new_workspace
 from phyloacc_gpu.likelihood.interface import NONE, blank_trees
 from phyloacc_gpu.model.locus import Locus, Patterns, site_patterns
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.model.theta import PLAUSIBLE, Thetas, estimated_thetas
+from phyloacc_gpu.model.theta import Thetas, estimated_thetas
+from phyloacc_gpu.pipeline.theta_steps import ThetaSteps
 from phyloacc_gpu.pipeline.threaded import run_round
-from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.chain import RECOALESCE, Chain
 from phyloacc_gpu.sampler.ladder import Ladder, build_ladder
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -31,16 +30,9 @@ MAX_SITES = 2000
 MAX_BYTES = 300_000_000
 """Loci are taken until their chains fill this."""
 
-STEPS, AVERAGED_STEPS = 12, 6
-FIRST_SWEEPS, SETTLING_SWEEPS, SWEEPS = 30, 6, 18
-GAIN, AVERAGED_GAIN, LONGEST_STEP = 0.8, 0.5, 1.0
-"""The gains are the part of Newton's step that is taken."""
-
-SPREAD = 1.0
-"""The prior standard deviation of the branches' log thetas about their mean."""
-
-LEAST_INFORMATION = 0.02
-"""As a share of what the gene trees would give if they were known. It keeps a step finite."""
+FIRST_SWEEPS, SETTLING_SWEEPS, SWEEPS = 24, 4, 16
+RECOALESCENCES = 2.5
+"""Times as many as in a run's sweep, since it is fresh coalescences that the gradient needs."""
 
 _LOG_PRIOR_OF_MODELS = np.array([np.log(0.9), -np.inf, np.log(0.1)])
 _CHAINS = 2
@@ -78,42 +70,23 @@ class ThetaFit:
     def loci(self) -> int:
         return len(self._samples)
 
-    def fit(self, threads: int, steps: Iterable[int] = range(STEPS)) -> Thetas:
-        """`steps` may be a progress bar around its default."""
-        log_thetas = np.log(self._guess[self._is_internal])
-        path, informations = [], []
+    def fit(self, threads: int, on_step: Callable[[], object] = lambda: None) -> Thetas:
+        newton, settling = ThetaSteps(self._species, np.log(self._guess[self._is_internal])), FIRST_SWEEPS
         with futures.ThreadPoolExecutor(threads) as pool:
-            for step in steps:
-                settling = FIRST_SWEEPS if step == 0 else SETTLING_SWEEPS
-                rates = np.nan_to_num(2 / self._per_branch(np.exp(log_thetas)))
+            while not newton.is_done():
+                rates = np.nan_to_num(2 / self._per_branch(np.exp(newton.position)))
                 tallies = np.array(list(pool.map(_advance, self._samples, *map(itertools.repeat, (rates, settling)))))
                 coalescences, hazards = np.moveaxis(tallies[..., self._is_internal], 2, 0)
-                gain = GAIN if step < STEPS - AVERAGED_STEPS else AVERAGED_GAIN
-                log_thetas, information = _newton_step(log_thetas, hazards - coalescences, hazards, gain)
-                path.append(log_thetas)
-                informations.append(information)
-        values = np.exp(np.mean(path[-AVERAGED_STEPS:], axis=0))
-        errors = self._per_branch((np.mean(informations[-AVERAGED_STEPS:], axis=0).clip(0) + SPREAD**-2) ** -0.5)
-        return estimated_thetas(self._species, self._per_branch(values), errors)
+                newton.step(hazards - coalescences)
+                settling = SETTLING_SWEEPS
+                on_step()
+        log_thetas, errors = map(self._per_branch, newton.estimate())
+        return estimated_thetas(self._species, np.exp(log_thetas), errors)
 
     def _per_branch(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         result = np.full(len(self._guess), np.nan)
         result[self._is_internal] = values
         return result
-
-
-def _newton_step(
-    log_thetas: NDArray[np.float64], gradients: NDArray[np.float64], hazards: NDArray[np.float64], gain: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The arrays run over loci, chains and branches. Returns the new log thetas, and the information about each."""
-    centred = gradients - gradients.mean(axis=(0, 1))
-    information, if_known = (centred[:, 0] * centred[:, 1]).sum(axis=0), hazards.mean(axis=1).sum(axis=0)
-    curvature = np.clip(information, LEAST_INFORMATION * if_known, if_known)
-    pull = curvature * log_thetas + gradients.mean(axis=1).sum(axis=0)
-    shrinkage = 1 / (1 + curvature * SPREAD**2)
-    mean = (shrinkage * pull).sum() / (shrinkage * curvature).sum()
-    step = gain * (shrinkage * (pull * SPREAD**2 + mean) - log_thetas)
-    return np.clip(log_thetas + np.clip(step, -LONGEST_STEP, LONGEST_STEP), *np.log(PLAUSIBLE)), information
 
 
 def _start(factory: ChainFactory, scale: float, locus: Locus) -> _Sample:
@@ -125,6 +98,7 @@ def _start(factory: ChainFactory, scale: float, locus: Locus) -> _Sample:
     factory.start(chains, locus, Ladder(ladder.positions[-1:], ladder.repeats[-1:], 0.0))
     chains = chains._replace(rungs=chains.rungs[:, :1].copy())
     chains.rungs["share"], chains.rungs["log_weight"] = 1, _LOG_PRIOR_OF_MODELS
+    chains.rungs["repeats"][..., RECOALESCE] = chains.rungs["repeats"][..., RECOALESCE] * RECOALESCENCES
     return _Sample(factory, scale, site_patterns(locus.bases), chains)
 
 
