@@ -122,6 +122,11 @@ def test_a_polytomy_is_resolved_alike_in_any_order_and_no_acceleration_begins_in
     assert [set(np.compress(flags, species.names)) for flags in free[1:]] == [{"A", "B"}, {"A", "B", "C", "D", "p"}]
 
 
+def test_resolving_a_polytomy_leaves_the_names_of_real_nodes_alone():
+    species = make_species("(((A:1,B:1,C:1):2,D:1):3,E:1);")
+    assert [species.lengths[species.names.index(name)] for name in ("A-B", "A-D", "A-B_")] == [2, 3, 0]
+
+
 def test_a_polytomy_in_the_model_agrees_with_any_resolution_in_the_coalescent_tree():
     species = make_species("(((A:1,B:1,C:1)p:0.01,D:1):1,E:1);")
     found = thetas_from_coalescent_tree(species, parse_newick("((((B,C):3,A):2,D),E);", "test"), "test")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -91,7 +91,7 @@ def species_tree(tree: Tree, outgroup: Sequence[str], source: str) -> SpeciesTre
     tree = _without_knuckles(tree)
     if len(tree.children()[-1]) > 2:
         tree = _rooted(tree, outgroup, source)
-    tree = _resolved(tree)
+    tree = _resolved(replace(tree, labels=list(_branch_names(tree))))  # so that no added node changes a real one's name
     lengths = [length or 0.0 for length in tree.lengths[:-1]]
     if not any(lengths):
         raise InputError(f"{source}: every branch of the tree has length 0. Give lengths in substitutions per site.")
@@ -151,7 +151,7 @@ def _branch_names(tree: Tree) -> list[str]:
         first_tips.append(first_tips[below[0]] if below else label or "")
         is_support = not (label or "").strip("0123456789./")
         if below and (is_support or uses[label] > 1):
-            label = "-".join(first_tips[child] for child in below)
+            label = "-".join(first_tips[child] for child in below[:2])
             while uses[label]:
                 label += "_"
             uses[label] += 1
