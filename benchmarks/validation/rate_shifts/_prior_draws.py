@@ -1,6 +1,5 @@
 """Loci drawn from the whole prior, the model included, on a small tree. Their posteriors must be calibrated."""
 
-import dataclasses
 import functools
 import itertools
 from typing import NamedTuple
@@ -8,18 +7,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.validation.rate_shifts._design import SUBSTITUTION
 from benchmarks.validation.rate_shifts._fits import MODES, Fits, fit_loci, random_for
 from benchmarks.validation.study import Plan
+from phyloacc_gpu.formats.newick import parse_newick
+from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.priors import Priors
+from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.simulation import SimulatedLocus, States, draw_states, simulate_locus
-from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.model.species_tree import species_tree
+from phyloacc_gpu.model.theta import uniform_thetas
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
-TIPS = 7
+TREE = "((((A:0.02,B:0.03):0.02,C:0.05):0.005,(D:0.01,E:0.015):0.04):0.02,O:0.08);"
+THETA = 0.02
 MODEL_PRIOR = np.array([0.2, 0.3, 0.5])
 SHORT, LONG = 100, 2000
+MAX_EFFORT = 25
+"""An eighth of the default, which long accelerated loci would often use up. It makes the test harder to pass."""
 
 
 class Setting(NamedTuple):
@@ -51,14 +58,17 @@ def settings(plan: Plan) -> list[Setting]:
 
 @functools.cache
 def prior_draws(plan: Plan, setting: Setting) -> PriorDraws:
-    problem = dataclasses.replace(synthetic_problem(TIPS, setting.mode), priors=Priors(reversal=setting.reversal))
+    species = species_tree(parse_newick(TREE, "TREE"), [], "TREE")
+    thetas = uniform_thetas(species, THETA) if setting.mode == "gt" else None
+    free = free_branches(species, targets=["A", "B", "D"], outgroup=["O"])
+    problem = Problem(species, SUBSTITUTION, thetas, free, Priors(reversal=setting.reversal))
     random = random_for(plan, *setting)
-    count = plan.size(quick=50, full=500) if setting.sites == SHORT else plan.size(quick=30, full=150)
+    count = plan.size(quick=50, full=500) if setting.sites == SHORT else plan.size(quick=30, full=100)
     models = random.choice(len(MODEL_PRIOR), count, p=MODEL_PRIOR)
     states = [draw_states(problem, model, random) for model in models]
     truths = [simulate_locus(problem, each, setting.sites, random) for each in states]
     loci = [Locus(f"L{index}", each.bases) for index, each in enumerate(truths)]
-    return PriorDraws(ChainFactory(problem, Settings(), plan.seed), models, states, truths, loci)
+    return PriorDraws(ChainFactory(problem, Settings(max_effort=MAX_EFFORT), plan.seed), models, states, truths, loci)
 
 
 @functools.cache

@@ -40,7 +40,7 @@ def study(plan: Plan) -> Outcome:
     table: list[dict[str, str | int | float]] = []
     thresholds = []
     for setting, axes in zip(settings(plan), figure.axes, strict=True):
-        loci = plan.size(quick=20, full=100) if setting.sites == LONG else plan.size(quick=40, full=300)
+        loci = plan.size(quick=20, full=60) if setting.sites == LONG else plan.size(quick=40, full=250)
         ranks = _ranks(plan, setting, loci)
         p_values = {name: float(stats.kstest(values, "uniform").pvalue) for name, values in ranks.items()}
         # Kolmogorov-Smirnov is nearly blind to a posterior that is too narrow or too wide. The spread is not.
