@@ -27,7 +27,8 @@ def log_bayes_factors(plan: Plan, sample: Sample, counts: tuple[int, int], targe
 
 def areas(scores: Scores, ratio: float) -> dict[str, float]:
     """Each method's area under the precision-recall curve, and its standard error."""
-    area, cells = functools.partial(auprc, ratio=ratio), {}
+    area = functools.partial(auprc, ratio=ratio)
+    cells: dict[str, float] = {}
     for method, pair in scores.items():
         cells |= {method: area(*pair), f"{method} error": standard_error(area, *pair)}
     return cells

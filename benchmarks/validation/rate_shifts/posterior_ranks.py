@@ -23,7 +23,8 @@ FALSE_ALARM = 0.001
 
 def _ranks(plan: Plan, setting: Setting, loci: int) -> dict[str, list[float]]:
     """From 0 to 1, under each locus's true model. A locus whose chains do not reach that posterior has none."""
-    draws, random, ranks = prior_draws(plan, setting), random_for(plan, "ranks"), defaultdict(list)
+    draws, random = prior_draws(plan, setting), random_for(plan, "ranks")
+    ranks: dict[str, list[float]] = defaultdict(list)
     for index in range(loci):
         try:
             trace = trace_locus(draws.factory, draws.loci[index], int(draws.models[index]), DRAWS)
@@ -31,7 +32,7 @@ def _ranks(plan: Plan, setting: Setting, loci: int) -> dict[str, list[float]]:
             continue
         for name, value in true_values(draws, index).items():
             if name in trace:
-                ranks[name].append((np.sum(trace[name] < value) + random.random()) / (trace[name].size + 1))
+                ranks[name].append(float(np.sum(trace[name] < value) + random.random()) / (trace[name].size + 1))
     return ranks
 
 
