@@ -52,8 +52,8 @@ def test_measures_on_scores_that_can_be_counted_by_hand():
 
 def test_reliability_passes_true_probabilities_and_fails_overconfident_ones():
     random = np.random.default_rng(0)
-    chances = np.repeat(random.random((500, 1)), 11, axis=1)
-    happened = random.random((500, 1)) < chances  # the branches of a locus agree
+    chances = np.repeat(random.random((2000, 1)), 11, axis=1)
+    happened = random.random((2000, 1)) < chances  # the branches of a locus agree
     assert np.abs(reliability(chances, happened)[:, 2]).max() < LARGEST_Z
     assert np.abs(reliability(chances**3 / (chances**3 + (1 - chances) ** 3), happened)[:, 2]).max() > LARGEST_Z
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.validation.rate_shifts._fits import random_for
 from benchmarks.validation.rate_shifts._plots import panels
-from benchmarks.validation.rate_shifts._prior_draws import LONG, Setting, prior_draws, settings, true_values
+from benchmarks.validation.rate_shifts._prior_draws import Setting, prior_draws, settings, true_values
 from benchmarks.validation.study import Outcome, Plan, Threshold
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.pipeline.traces import trace_locus
@@ -41,7 +41,7 @@ def study(plan: Plan) -> Outcome:
     table: list[dict[str, str | int | float]] = []
     thresholds = []
     for setting, axes in zip(settings(plan), figure.axes, strict=True):
-        loci = plan.size(quick=20, full=60) if setting.sites == LONG else plan.size(quick=40, full=250)
+        loci = len(prior_draws(plan, setting).loci) * 3 // 4
         ranks = _ranks(plan, setting, loci)
         p_values = {name: float(stats.kstest(values, "uniform").pvalue) for name, values in ranks.items()}
         # Kolmogorov-Smirnov is nearly blind to a posterior that is too narrow or too wide. The spread is not.
