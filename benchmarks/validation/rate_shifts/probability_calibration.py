@@ -27,15 +27,16 @@ LARGEST_Z = 4.0
 def reliability(chances: Array, happened: NDArray[np.bool_]) -> Array:
     """Rows of mean probability, frequency and the z-score of their difference, for each bin that is in use.
 
-    The first axis is the locus. Events of one locus are not independent, so they are added up first.
+    The first axis is the locus. Its events are not independent, so those in one bin count as one between them. The
+    variance is then an upper bound.
     """
     chances, happened = chances.reshape(len(chances), -1), happened.reshape(len(chances), -1)
     bins, rows = np.digitize(chances, EDGES), []
     for inside in (bins == each for each in np.unique(bins)):
-        surprises = ((happened - chances) * inside).sum(axis=1)
-        # The first is too low for rare events, and the second for joint ones. Counts are whole, so 1 at least.
-        variance = max(surprises @ surprises, (chances * (1 - chances))[inside].sum(), 1)
-        rows.append((chances[inside].mean(), happened[inside].mean(), surprises.sum() / math.sqrt(variance)))
+        weights = inside / np.maximum(inside.sum(axis=1, keepdims=True), 1)
+        expected, found = (float(np.sum(weights * each)) for each in (chances, happened))
+        variance = max(np.sum(weights * chances * (1 - chances)), 1)  # counts are whole, however rare the event
+        rows.append((expected / weights.sum(), found / weights.sum(), (found - expected) / math.sqrt(variance)))
     return np.array(rows)
 
 
