@@ -51,13 +51,18 @@ def fitted_pool(arguments: argparse.Namespace, mode: str) -> Pool:
         options: dict[str, Any] = {"bed": files.bed, "mode": mode, "out": folder / mode, "threads": arguments.threads}
         with phyloacc_gpu.run(files.alignment, **model, **options) as results:
             if mode != "gt" and states == "scenario":
-                results.calibrate(phyloacc_gpu.CalibrationDesign(power_loci=0), threads=arguments.threads)
+                results.calibrate(
+                    phyloacc_gpu.CalibrationDesign(arguments.null_loci, power_loci=0), threads=arguments.threads
+                )
         with StoredRun(folder / mode) as run:
             if calibration := read_calibration(run.out, run.digest):
                 null = calibration.fits[calibration.is_null]
             targets = set(np.array(run.species.names)[run.problems[0].free[M1]])
             kinds = [kind_of(text, targets) for text in pd.read_csv(files.truth, sep="\t")["accelerated"]]
-            parts.append((*vars(run.fits).values(), run.column("mode") == "st", np.array(kinds)))
+            is_used = (np.array(kinds) != NULL) | (states == "scenario")  # the twins stand for the first pool's nulls
+            parts.append(
+                (*vars(run.fits[is_used]).values(), run.column("mode")[is_used] == "st", np.array(kinds)[is_used])
+            )
     *fits, is_st, all_kinds = map(np.concatenate, zip(*parts, strict=True))
     return Pool(Fits(*fits), is_st, all_kinds, null)
 
@@ -99,6 +104,7 @@ def main() -> None:
     parser.add_argument("--loci", type=int, default=5000, help="in the first pool")
     parser.add_argument("--sites", type=int, nargs=2, default=[50, 300], help="the shortest and the longest locus")
     parser.add_argument("--modes", nargs="+", default=["gt", "st", "adaptive"])
+    parser.add_argument("--null-loci", type=int, help="for calibrate")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
 

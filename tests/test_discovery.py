@@ -27,6 +27,7 @@ def made_up(kinds, random, spread=1.0):
         np.log(np.column_stack([zero + 1, m1, m2])) - random.uniform(100, 5000, (len(kinds), 1)),
         np.column_stack([zero, 1 - 1 / 3 / m1, 1 - 1 / 3 / m2]),
         np.column_stack([zero, zero, elsewhere / 3 / m2]),
+        np.full(len(kinds), 100),
     )
 
 
@@ -48,7 +49,7 @@ def test_a_q_value_is_the_mean_chance_of_error_down_to_a_locus_and_its_ties():
 def test_calibrated_q_values_are_benjamini_hochbergs():
     random = np.random.default_rng(0)
     score, null = random.beta(0.3, 1, 300).round(2), random.random(999)
-    p_values = [(1 + (null <= value).sum()) / 1000 for value in score]
+    p_values = [min((3 + (null <= value).sum()) / 1000, 1) for value in score]
     assert calibrated_q_values(score, null, np.zeros(300)) == pytest.approx(stats.false_discovery_control(p_values))
 
 
@@ -62,6 +63,19 @@ def test_about_one_call_in_twenty_is_false(targets, elsewhere, mode):
     for q, is_true in ((found.q_target, kinds == 1), (found.q_any, kinds > 0)):
         assert 0.02 < 1 - is_true[q <= 0.05].mean() < 0.08
         assert (q[is_true] <= 0.05).mean() > 0.2
+
+
+def test_long_null_loci_do_not_hide_short_accelerated_ones():
+    random = np.random.default_rng(5)
+
+    def loci(count, accelerated):
+        sites = np.tile([50, 1800], count // 2)
+        log_bf = random.normal(5 * (np.arange(count) < accelerated)) * np.sqrt(sites / 10)
+        return Fits(np.outer(log_bf, [0, 1, 0.5]), np.tile([0.0, 1, 1], (count, 1)), np.zeros((count, 3)), sites)
+
+    found = discoveries(loci(2000, 200), np.ones(2000, bool), True, loci(10_000, 0))
+    assert (found.q_target[:200:2] <= 0.05).mean() > 0.9
+    assert np.count_nonzero(found.q_target[200:] <= 0.05) < 20
 
 
 def test_q_values_are_withheld_with_a_reason():
@@ -135,7 +149,7 @@ def test_st_loci_get_q_values_from_a_simulated_null(tmp_path):
     assert results.loci()["q_value"].isna().all()
     assert "calibrate" in results.notices()[0]
 
-    command = ["calibrate", f"out={out}", "null_loci=400", "power.loci=8", "power.rates=[0.3,4]", "backend=cpu"]
+    command = ["calibrate", f"out={out}", "null_loci=800", "power.loci=8", "power.rates=[0.3,4]", "backend=cpu"]
     with pytest.raises(SystemExit, match="no population sizes"):
         call(*command)
     command.append(f"input.coalescent_tree={files.coalescent_tree}")
@@ -147,7 +161,7 @@ def test_st_loci_get_q_values_from_a_simulated_null(tmp_path):
     power = pd.read_csv(out / "power.tsv", sep="\t").groupby("rate")["power"].mean()
     assert power[0.3] < 0.3
     assert power[4] > 0.9
-    assert len(read_table(out / "null.tsv")) == 400
+    assert len(read_table(out / "null.tsv")) == 800
     assert "Null distribution and power" in (out / "report.html").read_text(encoding="utf-8")
 
     written = (out / "calibration.h5").stat().st_mtime_ns

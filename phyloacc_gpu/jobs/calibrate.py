@@ -4,6 +4,7 @@ A twin has its locus's length, missing data, base composition and conserved rate
 """
 
 import dataclasses
+import functools
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
-from phyloacc_gpu.model.hypotheses import M1, M2
+from phyloacc_gpu.model.hypotheses import M1, M2, MODEL_NAMES
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED, Beta, CutGamma
 from phyloacc_gpu.model.problem import Problem
@@ -66,7 +67,8 @@ def calibrate(run: StoredRun, design: CalibrationDesign, backend: str, threads: 
     templates, rates, classes = _plan(run, design, random)
     log.info("Simulating %s loci, %s of them without acceleration", f"{len(rates):,}", f"{(rates == 0).sum():,}")
 
-    fits = Fits(*np.full((3, len(rates), 3), np.nan))
+    blank = functools.partial(np.full, (len(rates), len(MODEL_NAMES)), np.nan)
+    fits = Fits(blank(), blank(), blank(), run.sites[templates])
     results = fit_on(choose_engine(backend, threads or usable_cores()), _tasks(run, truths, templates, rates, random))
     interval = 0.2 if sys.stderr.isatty() else 30
     for key, result in tqdm(results, total=len(rates), unit=" loci", smoothing=0, mininterval=interval, maxinterval=30):
@@ -75,7 +77,7 @@ def calibrate(run: StoredRun, design: CalibrationDesign, backend: str, threads: 
             result.posterior.off_target_probability,
         )
         fits.accelerated[key] = result.posterior.origin_count_probability[:, 1:].sum(axis=1)
-    write_calibration(run.out, Calibration(settings, rates, classes, run.sites[templates], fits))
+    write_calibration(run.out, Calibration(settings, rates, classes, fits))
 
 
 def _counterpart(run: StoredRun, problem: Problem, mode: str) -> int | None:
@@ -112,7 +114,8 @@ def _plan(
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]:
     """Each twin's locus, its accelerated rate or 0, and its class of length. They come in the order of the file."""
     fitted = np.flatnonzero(run.fits.is_complete)
-    null_loci = min(20 * len(fitted), 10_000) if design.null_loci is None else design.null_loci
+    usual = max(min(20 * len(fitted), 10_000), len(fitted) // 5)
+    null_loci = usual if design.null_loci is None else design.null_loci
     if not len(fitted) or not null_loci + design.power_loci * len(design.rates):
         raise InputError(
             f"{run.out}: nothing to simulate. That needs a fitted locus, and null_loci or power.loci above 0."

@@ -17,7 +17,7 @@ from phyloacc_gpu.results.calls import Cutoffs, model_names
 from phyloacc_gpu.results.discovery import Fits
 
 CALIBRATION = "calibration.h5"
-_ARRAYS = ("rate", "length_class", "sites")
+_ARRAYS = ("rate", "length_class")
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,6 @@ class Calibration:
     settings: dict[str, Any]
     rate: NDArray[np.float64]
     length_class: NDArray[np.int64]
-    sites: NDArray[np.int64]
     fits: Fits
 
     @property
@@ -42,7 +41,7 @@ class Calibration:
     def null_table(self, cutoffs: Cutoffs) -> Columns:
         log_bf = self.log_bf[self.is_null]
         return {
-            "sites": self.sites[self.is_null],
+            "sites": self.fits.sites[self.is_null],
             **{f"log_bf{number}": values for number, values in enumerate(log_bf.T, 1)},
             "best_model": model_names(cutoffs.best_models(log_bf)),
         }
@@ -56,7 +55,7 @@ class Calibration:
             members = (self.length_class == length_class) & (self.rate > 0)
             for rate in np.unique(self.rate[members]):
                 found = is_found[members & (self.rate == rate)]
-                power, sites = found.mean(), self.sites[members]
+                power, sites = found.mean(), self.fits.sites[members]
                 rows.append((sites.min(), sites.max(), rate, len(found), power, found.std() / np.sqrt(len(found))))
         names = ("min_sites", "max_sites", "rate", "loci", "power", "power_se")
         return {name: np.array([row[index] for row in rows]) for index, name in enumerate(names)}

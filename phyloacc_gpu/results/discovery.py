@@ -22,19 +22,23 @@ _PSEUDO_LOCI = np.array([10.0, 1.0, 1.0])
 _STRONG_EVIDENCE = 5
 """A log Bayes factor that lineage sorting seldom gives an st locus."""
 
+UNSEEN_NULL_LOCI = 3
+"""Added to the count of null loci that beat a locus. A count of 0 allows a true mean of 3, at 95% confidence."""
+
 TOO_FEW, NEEDS_NULL, NO_DRAWS, ENRICHED = "too_few_loci", "needs_calibration", "no_draws", "enriched_list"
 
 
 @dataclass(frozen=True)
 class Fits:
-    """Per locus and model; NaN where either was not fitted. The last two are posterior probabilities."""
+    """Per locus and model, but for `sites`; NaN where either was not fitted. The middle two are probabilities."""
 
     log_evidence: Array
     accelerated: Array
     off_target: Array
+    sites: NDArray[np.int64]
 
     def __getitem__(self, loci: Any) -> "Fits":
-        return Fits(self.log_evidence[loci], self.accelerated[loci], self.off_target[loci])
+        return Fits(self.log_evidence[loci], self.accelerated[loci], self.off_target[loci], self.sites[loci])
 
     @property
     def has_numbers(self) -> NDArray[np.bool_]:
@@ -79,9 +83,12 @@ def discoveries(fits: Fits, is_st: NDArray[np.bool_], has_targets: bool, null: F
 
     q_target, q_any = np.full((2, len(usable)), np.nan)
     if usable.sum() >= MIN_LOCI and null is not None and st.any():
-        null_none, _, null_elsewhere = _probabilities(null[null.is_complete], weights)[1]
-        q_target[usable] = calibrated_q_values(p_not_target[usable], null_none + null_elsewhere, p_elsewhere[usable])
-        q_any[usable] = calibrated_q_values(p_none[usable], null_none, np.zeros(usable.sum()))
+        null = null[null.is_complete]
+        (target, anywhere), (null_target, null_anywhere) = (
+            _scores(part, null, weights) for part in (fits[usable], null)
+        )
+        q_target[usable] = calibrated_q_values(-target, -null_target, p_elsewhere[usable])
+        q_any[usable] = calibrated_q_values(-anywhere, -null_anywhere, np.zeros(usable.sum()))
     elif gt.sum() >= MIN_LOCI:
         q_target[gt], q_any[gt] = q_values(p_not_target[gt]), q_values(p_none[gt])
 
@@ -125,6 +132,18 @@ def _probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
     return np.where(np.isnan(fits.log_evidence), np.nan, p_model), (kinds * p_model).sum(axis=2)
 
 
+def _scores(fits: Fits, null: Fits, weights: Array) -> tuple[Array, Array]:
+    """How far each locus stands out from the null: in the targets alone, and anywhere.
+
+    The evidence that lineage sorting can feign grows about as the root of a locus's length. Without that scale, the
+    long null loci would hide all short accelerated ones. Any scale gives valid ranks, so it decides only the power.
+    """
+    log_bf, null_log_bf = (part.log_evidence[:, 1:] - part.log_evidence[:, [M0]] for part in (fits, null))
+    scores = np.nan_to_num((log_bf - np.median(null_log_bf, axis=0)) / np.sqrt(fits.sites)[:, None], nan=-np.inf)
+    _, p_target, p_elsewhere = _probabilities(fits, weights)[1]
+    return np.where(p_elsewhere > p_target, -np.inf, scores[:, 0]), scores.max(axis=1)
+
+
 def q_values(p_false: Array) -> Array:
     """The mean chance of being false among the loci that are at least as convincing as each."""
     ranked = np.sort(p_false)
@@ -140,7 +159,7 @@ def calibrated_q_values(score: Array, null_scores: Array, p_other_error: Array) 
     order = score.argsort(kind="stable")
     ranked = score[order]
     calls = np.searchsorted(ranked, ranked, side="right")
-    p_values = (1 + np.searchsorted(np.sort(null_scores), ranked, side="right")) / (1 + len(null_scores))
+    p_values = (UNSEEN_NULL_LOCI + np.searchsorted(np.sort(null_scores), ranked, side="right")) / (1 + len(null_scores))
     rates = (len(score) * p_values + p_other_error[order].cumsum()[calls - 1]) / calls
     q = np.empty(len(score))
     q[order] = np.minimum.accumulate(rates[::-1])[::-1].clip(0, 1)

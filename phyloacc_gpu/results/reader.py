@@ -89,7 +89,8 @@ class StoredRun:
     @cached_property
     def fits(self) -> Fits:
         accelerated = self.column("origin_count_probability")[:, :, 1:].sum(axis=2, dtype=float)
-        return Fits(self.column("log_evidence"), accelerated, self.column("off_target_probability").astype(float))
+        off_target = self.column("off_target_probability").astype(float)
+        return Fits(self.column("log_evidence"), accelerated, off_target, self.sites)
 
     def locus(self, index: int) -> Locus:
         return Locus(self.names[index], self.alignments[index], self.file["deleted"][index])

@@ -79,6 +79,7 @@ function chart({title, x: xAxis, y: yAxis, bars = [], cells = [], points = [], l
 const species = data.tree, ROW = Math.max(10, Math.min(19, 900 / species.tips.length)), TOP = 26;
 const FONT = Math.min(12, ROW - 1), rowY = (row) => TOP + (row + 0.5) * ROW, BOTTOM = rowY(species.tips.length - 0.5);
 const NAMES = Math.min(240, 14 + 0.68 * FONT * species.tips.reduce((most, tip) => Math.max(most, species.names[tip].length), 0));
+const tall = (...parts) => html("div", {class: "tall"}, picture(WIDTH, BOTTOM + 42, parts));
 
 function axis(left, width, low, high, text) {
   const x = scale({low, high}, left, left + width);
@@ -106,10 +107,10 @@ function showTotals() {
   const totals = data.totals[$("[name=total]:checked").value], most = Math.max(...totals, 1);
   const colour = (share) => `rgb(${[[185, 217], [192, 72], [201, 15]].map(([from, to]) => Math.round(from + (to - from) * share))})`;
   const style = (node) => [colour(Math.sqrt(totals[node] / most)), 1.3 + 3.5 * totals[node] / most, `${species.names[node]}: ${format(totals[node])}`];
-  const ranked = [...totals.keys()].sort((one, other) => totals[other] - totals[one]).slice(0, Math.min(15, species.tips.length));
+  const ranked = [...totals.keys()].filter((node) => totals[node] > 0).sort((one, other) => totals[other] - totals[one]).slice(0, Math.min(15, species.tips.length));
   const left = 640 + NAMES, bar = (node) => (WIDTH - left - 60) * totals[node] / most;
   $("#totals").replaceChildren(
-    picture(WIDTH, BOTTOM + 42, drawTree(species, 8, 420, "Neutral tree", style, () => INK),
+    tall(drawTree(species, 8, 420, "Neutral tree", style, () => INK),
       label(left, 14, "Branches with the most", {class: "title"}),
       ranked.map((node, row) => [label(left - 6, TOP + 13 + 19 * row, species.names[node].slice(0, 28), {"text-anchor": "end"}),
         svg("rect", {x: left, y: TOP + 3 + 19 * row, width: bar(node), height: 13, fill: style(node)[0]}),
@@ -152,7 +153,7 @@ async function showLocus(row) {
     html("h3", {}, data.rows[row][0]), html("p", {}, view.caption),
     legend([[BACKGROUND, "background"], [CONSERVED, "conserved"], [ACCELERATED, "accelerated"], ...(view.gene ? [[DISCORDANT, "not in the species tree"]] : []),
       ...["unchanged", "A", "C", "G", "T", "gap or unknown"].map((text, mark) => [data.colours.marks[mark], text])]),
-    picture(WIDTH, BOTTOM + 42, drawTree({...species, x: view.x}, 8, tree, "Species tree, scaled by rate", style, tipColour),
+    tall(drawTree({...species, x: view.x}, 8, tree, "Species tree, scaled by rate", style, tipColour),
       drawAlignment(view.marks, side, width),
       view.gene ? drawTree(view.gene, side + width + 24, tree, `Gene tree (probability ${format(view.gene.probability)})`, geneStyle, tipColour) : []));
 }
