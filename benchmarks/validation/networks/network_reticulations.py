@@ -1,4 +1,10 @@
-"""Figures 10 and 11: a search that may use more reticulations than the true one adds them to the true network."""
+"""Figures 10 and 11: searches that may use more reticulations than the true one.
+
+In the paper's example, the spare ones are added to the true network. Often another network scores higher, so the check
+is that the first network does no worse than every such addition.
+"""
+
+import itertools
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,6 +14,7 @@ from benchmarks.network_recovery import Recovery
 from benchmarks.network_search import FIGURE_6
 from benchmarks.validation.networks._accuracy import accuracy_table, draw_accuracy
 from benchmarks.validation.networks._trials import (
+    MODEL,
     NEARLY_ALWAYS,
     Cells,
     Design,
@@ -17,6 +24,11 @@ from benchmarks.validation.networks._trials import (
     share,
 )
 from benchmarks.validation.study import Outcome, Plan, Threshold
+from phyloacc_gpu.networks.markers import Markers
+from phyloacc_gpu.networks.search.landscape import Landscape
+from phyloacc_gpu.networks.search.moves import Add, Surroundings, apply
+from phyloacc_gpu.networks.search.result import TIE
+from phyloacc_gpu.networks.search.settings import SearchSettings
 
 MOST = 3
 PAPER = {(10_000, limit): "inside the first, in one example" for limit in ("2", "3")}
@@ -36,6 +48,15 @@ def _is_inside_first(recovery: Recovery) -> bool:
 
 def _is_best_of_its_size(recovery: Recovery) -> bool:
     return any(map(recovery.is_true, recovery.result.by_size))
+
+
+def _lead_over_additions(recovery: Recovery, markers: Markers) -> float:
+    """Of the first network, over the true one with a new reticulation between any two edges."""
+    truth, fitter = recovery.truth.dated, Landscape(markers, MODEL, SearchSettings(), None).exact
+    edges = Surroundings(truth).edges
+    pairs = itertools.product(edges, [*edges, (len(truth.parents) - 1, 0)])
+    starts = filter(None, (apply(Add(target, source, 0.5, 0.1), truth) for target, source in pairs if target != source))
+    return (recovery.result.best[0].loglik - max(fit.loglik for fit in fitter.fit(list(starts)))) / fitter.unit
 
 
 def _figure(cells: Cells) -> Figure:
@@ -65,11 +86,18 @@ def study(plan: Plan) -> Outcome:
 
     generous = pooled(cells, 10_000, "2") + pooled(cells, 10_000, str(MOST))
     second_over_first = max(gains[1] / gains[0] for gains in map(_gains, generous))
+    leads = [
+        _lead_over_additions(recovery, Design(FIGURE_6, sites).markers(plan, number))
+        for (sites, limit), cell in cells.items()
+        if sites >= 10_000 and limit != "1"
+        for number, recovery in enumerate(cell)
+    ]
     thresholds = [
+        Threshold(
+            "first networks that an addition to the true one beats", sum(lead < -TIE for lead in leads), highest=0
+        ),
         Threshold("true network the best of its size", share(map(_is_best_of_its_size, generous)), NEARLY_ALWAYS),
         Threshold("largest gain of a second reticulation, over the first's", second_over_first, highest=0.25),
     ]
-    if not plan.is_quick:
-        thresholds.append(Threshold("true network inside the first", share(map(_is_inside_first, generous)), 0.75))
     thresholds = [each._replace(subject=f"too many allowed, from 10,000 sites: {each.subject}") for each in thresholds]
     return Outcome(table, thresholds + search_thresholds(cells), _figure(cells))
