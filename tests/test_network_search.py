@@ -192,8 +192,16 @@ def test_the_true_network_comes_first(model, individuals, likelihood, knows_thet
     best = result.best[0].network
     assert dated_from(best, 0.01).key == dated(FIVE_TEXT).key
     assert best.gammas[best.reticulations].min() == pytest.approx(0.3, abs=0.07)
-    assert result.theta_is_known == result.coalescent_units_are_known == knows_theta
+    assert result.chosen.theta_is_known == result.coalescent_units_are_known == knows_theta
     assert not knows_theta or best.root_theta == pytest.approx(0.01, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spare_reticulations_score_higher_but_are_not_chosen(seed):
+    markers = simulate_markers(FIVE, MarkerModel(), 1, 10_000, seed)
+    result = search_networks(markers, MarkerModel(), SearchSettings(restarts=0))
+    assert result.best[0].reticulations > 1
+    assert dated_from(result.chosen.network, 0.01).key == dated(FIVE_TEXT).key
 
 
 def test_networks_that_the_data_cannot_tell_apart_tie():

@@ -109,3 +109,10 @@ def test_refusals_name_the_remedy_and_leave_no_work_behind(call, arguments, mess
     with pytest.raises(SystemExit, match=message):
         call(*SEARCH[:2], *arguments)
     assert not Path("results/unfinished").exists()
+
+
+def test_the_chosen_network_is_the_one_that_is_written(call):
+    call(*SEARCH, "min_gain=1000")
+    assert [row["chosen"] for row in read_table("results/best_by_reticulations.tsv")] == ["yes", "no"]
+    assert "#H1" in read_table("results/networks.tsv")[0]["network"]
+    assert "#H1" not in Path("results/network.phylonet.enewick").read_text()

@@ -39,6 +39,7 @@ def main(config: DictConfig) -> None:
         "steps": options.whole("search.steps", 0, MAX_RUNS),
         "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
         "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
+        "min_gain": options.number("min_gain"),
         "max_seconds": options.number("max_seconds"),
     }
     out, overwrite = options.path("out"), options.flag("overwrite")
@@ -98,10 +99,10 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
 def _report(result: SearchResult, out: Path) -> None:
     log.info("Reticulations  Best log-likelihood")
     for solution in result.by_size:
-        log.info("%13d  %.4f", solution.reticulations, solution.loglik)
+        log.info("%13d  %.4f%s", solution.reticulations, solution.loglik, "  chosen" * (solution is result.chosen))
     if (tied := result.ranks.count(1)) > 1:
         log.warning("The first %d networks tie: these data cannot tell them apart.", tied)
-    if not result.theta_is_known:
+    if not result.chosen.theta_is_known:
         log.warning(
             "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "
             "no estimate: it only lets a row be scored again. Set theta, or sample several individuals of a "
@@ -111,4 +112,8 @@ def _report(result: SearchResult, out: Path) -> None:
         log.warning(
             "With polymorphic sites alone and one gene copy per species, the scale of lengths is not determined."
         )
-    log.info("The best networks are in %s, and the first is drawn beside it.", out / "networks.tsv")
+    log.info(
+        "The best networks are in %s. The figures and trees beside it show the chosen one, whose reticulations each "
+        "raise the score by more than noise would (min_gain).",
+        out / "networks.tsv",
+    )

@@ -135,7 +135,7 @@ def _device(backend: str, species: int) -> Device | None:
 
 def _write_outputs(job: SearchJob, data: MarkerInput, result: SearchResult) -> None:
     write_search_tables(job.out, result)
-    best, scores = result.best[0], {solution.reticulations: solution.loglik for solution in result.by_size}
-    edges = support.edges if (support := result.support(best)) else None
+    chosen, scores = result.chosen, {solution.reticulations: solution.loglik for solution in result.by_size}
+    edges = support.edges if (support := result.support(chosen)) else None
     is_known = result.coalescent_units_are_known
-    write_network_outputs(job.out, best.network, scores, data.markers, data.model, is_known, edges, job.figure_format)
+    write_network_outputs(job.out, chosen.network, scores, data.markers, data.model, is_known, edges, job.figure_format)

@@ -20,7 +20,7 @@ from phyloacc_gpu.networks.search.support import Part
 
 FORMAT_VERSION = 1
 TABLES = ("networks.tsv", "best_by_reticulations.tsv", "support.tsv")
-_FACTS = ("unit", "theta_is_known", "coalescent_units_are_known")
+_FACTS = ("unit", "chosen_size", "coalescent_units_are_known")
 
 
 def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]) -> None:
@@ -36,6 +36,7 @@ def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]
             for column, dtype, values in (
                 ("network", h5py.string_dtype(), [rich_newick(solution.network) for solution in solutions]),
                 ("loglik", float, [solution.loglik for solution in solutions]),
+                ("theta_is_known", bool, [solution.theta_is_known for solution in solutions]),
                 ("reticulations", int, [solution.reticulations for solution in solutions]),
             ):
                 if values:
@@ -55,8 +56,9 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
             species = file["species"].asstr()[:]
 
             def solutions(group: str, row: Any = ...) -> list[Solution]:
-                pairs = zip(file[group]["network"].asstr()[row], file[group]["loglik"][row].tolist(), strict=True)
-                return [Solution(_network(text, species), loglik) for text, loglik in pairs]
+                networks = (_network(text, species) for text in file[group]["network"].asstr()[row])
+                others = (file[group][name][row].tolist() for name in Solution._fields[1:])
+                return list(map(Solution, networks, *others))
 
             rows = range(len(file["bootstrap/loglik"]) if "bootstrap" in file else 0)
             groups = solutions("best"), solutions("by_reticulations"), [solutions("bootstrap", row) for row in rows]
@@ -74,7 +76,10 @@ def _network(text: str, species: list[str]) -> Network:
 def write_search_tables(out: Path, result: SearchResult) -> None:
     best = ({**_row(solution, result), "rank": rank} for solution, rank in zip(result.best, result.ranks, strict=True))
     gains = [None, *((new.loglik - old.loglik) / result.unit for old, new in itertools.pairwise(result.by_size))]
-    by_size = ({**_row(solution, result), "gain": gain} for solution, gain in zip(result.by_size, gains, strict=True))
+    by_size = (
+        {**_row(solution, result), "gain": gain, "chosen": "yes" if solution is result.chosen else "no"}
+        for solution, gain in zip(result.by_size, gains, strict=True)
+    )
     for name, rows in zip(TABLES, (best, by_size, _support_rows(result)), strict=True):
         if table := list(rows):
             with replacing(out / name) as partial:
@@ -86,7 +91,7 @@ def _row(solution: Solution, result: SearchResult) -> dict[str, Cell]:
         "reticulations": solution.reticulations,
         "loglik": solution.loglik,
         "network": rich_newick(solution.network),
-        "theta": solution.network.root_theta if result.theta_is_known else None,
+        "theta": solution.network.root_theta if solution.theta_is_known else None,
     }
     if support := result.support(solution):
         row["network_with_support"] = extended_newick(solution.network, support.edges)

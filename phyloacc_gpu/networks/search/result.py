@@ -13,8 +13,11 @@ TIE = 1e-3
 
 
 class Solution(NamedTuple):
+    """Unless `theta_is_known`, the network's theta is only one of many that fit."""
+
     network: Network
     loglik: float
+    theta_is_known: bool = False
 
     @property
     def reticulations(self) -> int:
@@ -26,15 +29,19 @@ class SearchResult:
     """`best` is best first, and `by_size` has the best for each number of reticulations.
 
     Each of the `replicates` has its best for every size up to the limit, or a smaller one in its place. `unit` is how
-    often the likelihood counts one site. Unless `theta_is_known`, the networks' theta is only one of many that fit.
+    often the likelihood counts one site. `chosen_size` is the number of reticulations that the data support.
     """
 
     best: list[Solution]
     by_size: list[Solution]
     replicates: list[list[Solution]]
     unit: float
-    theta_is_known: bool
+    chosen_size: int
     coalescent_units_are_known: bool
+
+    @property
+    def chosen(self) -> Solution:
+        return next(solution for solution in self.by_size if solution.reticulations == self.chosen_size)
 
     @property
     def ranks(self) -> list[int]:

@@ -51,31 +51,39 @@ def search_networks(
         replicates = runner.run(
             "Bootstrap", [functools.partial(stages.replicate, final=final, number=n) for n in numbers]
         )
-        theta_is_known, units_are_known = _what_is_known(land, final.fits[0])
+        return _result(land, final, replicates)
+
+
+def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> SearchResult:
+    settings, unit = land.settings, land.exact.unit
+    best = ranked(final.fits, unit)[: settings.networks]
+    by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
+    # A spare reticulation fits noise, and can upset the major tree, so each must pay for itself.
+    chosen = max(by_size, key=lambda fit: fit.loglik / unit - settings.min_gain * fit.reticulations)
+    reported = {fit.dated.key: fit for fit in best + by_size}
+    solutions = {key: _solution(fit, _theta_is_known(land, fit)) for key, fit in reported.items()}
 
     if skipped := len({key for findings in (final, *replicates) for key in findings.skipped}):
         log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
-    by_size = {fit.dated.reticulations: fit for fit in reversed(final.fits)}
-    if deep := [size for size in sorted(by_size) if 2 * land.exact.rate * by_size[size].dated.heights[-1] > _SATURATED]:
+    if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
-            f"Warning: with {' or '.join(map(str, deep))} reticulations, the best network's root is so high that the "
-            "markers are saturated. Its deepest edges may only make up for a misfit, such as species of unequal "
-            "diversity or rate, or filtered sites."
+            "Warning: the chosen network's root is so high that the markers are saturated. Its deepest edges may only "
+            "make up for a misfit, such as species of unequal diversity or rate, or filtered sites."
         )
     return SearchResult(
-        ranked(list(map(_solution, final.fits)), land.exact.unit)[: settings.networks],
-        [_solution(by_size[size]) for size in sorted(by_size)],
+        [solutions[fit.dated.key] for fit in best],
+        [solutions[fit.dated.key] for fit in by_size],
         [list(map(_solution, findings.fits)) for findings in replicates],
-        land.exact.unit,
-        theta_is_known,
-        units_are_known,
+        unit,
+        chosen.reticulations,
+        _units_are_known(land, solutions[chosen.dated.key].theta_is_known),
     )
 
 
-def _solution(fit: Fit) -> Solution:
+def _solution(fit: Fit, theta_is_known: bool = False) -> Solution:
     network = fit.dated.network
     lengths = np.maximum(network.lengths, _SHORTEST * (network.parents != NONE))
-    return Solution(dataclasses.replace(network, lengths=lengths), fit.loglik)
+    return Solution(dataclasses.replace(network, lengths=lengths), fit.loglik, theta_is_known)
 
 
 def _find(land: Landscape, runner: Runner) -> Findings:
@@ -97,14 +105,19 @@ def _find(land: Landscape, runner: Runner) -> Findings:
     return runner.run("Final fits", [functools.partial(stages.conclusion, earlier=found)])[0]
 
 
-def _what_is_known(land: Landscape, best: Fit) -> tuple[bool, bool]:
-    """Whether theta is, and whether lengths in coalescent units are. Conditioning hides the scale of both alike."""
-    settings, conditioned = land.settings, land.model.polymorphic_only
-    sees_drift = land.has_several_copies or (settings.likelihood == "full" and len(land.markers.species) > 3)
-    if settings.theta is not None:
-        return True, sees_drift or not conditioned
-    if not sees_drift:
-        return False, False
-    (halved,) = dataclasses.replace(land.exact, fits_theta=False).fit([best.dated.with_theta(best.dated.theta / 2)])
-    is_known = best.loglik - halved.loglik > _NOISE * land.exact.unit
-    return is_known, is_known or (conditioned and land.has_several_copies)
+def _sees_drift(land: Landscape) -> bool:
+    return land.has_several_copies or (land.settings.likelihood == "full" and len(land.markers.species) > 3)
+
+
+def _theta_is_known(land: Landscape, fit: Fit) -> bool:
+    if land.settings.theta is not None or not _sees_drift(land):
+        return land.settings.theta is not None
+    (halved,) = dataclasses.replace(land.exact, fits_theta=False).fit([fit.dated.with_theta(fit.dated.theta / 2)])
+    return fit.loglik - halved.loglik > _NOISE * land.exact.unit
+
+
+def _units_are_known(land: Landscape, theta_is_known: bool) -> bool:
+    """Whether lengths in coalescent units are. Conditioning hides the scale of theta and of lengths alike."""
+    if not land.model.polymorphic_only:
+        return theta_is_known
+    return land.has_several_copies or (theta_is_known and _sees_drift(land))
