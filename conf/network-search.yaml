@@ -6,7 +6,7 @@ defaults:
 input:
   start: null            # a network to start from, besides the distance tree
 max_reticulations: null  # 3
-min_gain: 3              # what a reticulation must gain to be drawn; 0 draws the best-scoring network
+min_gain: null           # what a reticulation must gain to be drawn: 2.5, or 6 for the full likelihood
 theta: null              # one theta for all edges, held fixed; by default it is fitted
 search:
   networks: null         # 5: how many of the best to report

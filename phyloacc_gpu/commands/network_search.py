@@ -39,7 +39,7 @@ def main(config: DictConfig) -> None:
         "steps": options.whole("search.steps", 0, MAX_RUNS),
         "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
         "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
-        "min_gain": options.number("min_gain"),
+        "min_gain": optional(options, options.number, "min_gain"),
         "max_seconds": options.number("max_seconds"),
     }
     out, overwrite = options.path("out"), options.flag("overwrite")

@@ -20,6 +20,7 @@ from phyloacc_gpu.networks.search.stages import Findings
 
 log = logging.getLogger(__name__)
 
+MIN_GAINS = {"pseudo": 2.5, "full": 6.0}
 _SLOW_GRADIENT_SECONDS = 0.2
 _NOISE = 2
 """In the fitter's units. Theta is determined if halving it costs more."""
@@ -59,7 +60,8 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     best = ranked(final.fits, unit)[: settings.networks]
     by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
     # A spare reticulation fits noise, and can upset the major tree, so each must pay for itself.
-    chosen = max(by_size, key=lambda fit: fit.loglik / unit - settings.min_gain * fit.reticulations)
+    min_gain = MIN_GAINS[settings.likelihood] if settings.min_gain is None else settings.min_gain
+    chosen = max(by_size, key=lambda fit: fit.loglik / unit - min_gain * fit.reticulations)
     reported = {fit.dated.key: fit for fit in best + by_size}
     solutions = {key: _solution(fit, _theta_is_known(land, fit)) for key, fit in reported.items()}
 

@@ -21,4 +21,4 @@ class SearchSettings:
     max_seconds: float = 5.0
     replicates: int = 0
     block_sites: int = 1
-    min_gain: float = 3.0
+    min_gain: float | None = None
