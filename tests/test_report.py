@@ -13,6 +13,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait
 
 import phyloacc_gpu
+from benchmarks.large_results import tile
 from phyloacc_gpu.results import report
 
 FLAGS = (
@@ -72,6 +73,21 @@ def test_the_table_sorts_searches_and_shows_each_locus(browser, tmp_path):
     orange = texts(browser, "#locus path[stroke='#d9480f'] title")
     assert {text.split(":")[0] for text in orange} == set(rows[11]["accelerated_m1"].split(","))
     assert texts(browser, "#locus text").count("lizard") == 2
+
+
+def test_a_long_table_grows_as_it_is_scrolled_and_is_searched_whole(browser, tmp_path):
+    tile(copy_of_example(tmp_path) / "results.h5", tmp_path / "results.h5", 250)
+    phyloacc_gpu.open_results(tmp_path).report()
+    show(browser, tmp_path)
+    assert len(texts(browser, "#table tbody tr")) == 100
+    assert "q_value" in texts(browser, "#table th")
+    scroll = (
+        "document.querySelector('.scroll').scrollTop = 1e6; return document.querySelector('#table tbody').rows.length"
+    )
+    wait(browser, lambda: browser.execute_script(scroll) == 250)
+    last = texts(browser, "#table td:first-child")[-1]
+    browser.find_element(By.ID, "search").send_keys(last)
+    assert last in texts(browser, "#table td:first-child")
 
 
 def test_users_names_stay_text(browser, tmp_path):

@@ -149,6 +149,7 @@ def _texts(findings: Findings) -> dict[str, Any]:
     settings |= dict(dotted({"calls": vars(findings.cutoffs)}))
     is_main = ("input.alignment", "input.bed", "input.model", "input.coalescent_tree", "species.", "mode", "seed")
     inputs = {key: value for key, value in settings.items() if key.startswith(is_main) and value not in (None, [])}
+    notes = dict(dotted(run.attribute("notes")))
     checksums = {key: value for key, value in run.attribute("identity").items() if str(value).startswith("sha256:")}
     modes = ", ".join(f"{count:,} in {mode} mode" for mode, count in Counter(findings.loci["mode"]).most_common())
     statuses = (dict.fromkeys(_STATUSES, 0) | Counter(findings.loci["status"])).items()
@@ -160,7 +161,8 @@ def _texts(findings: Findings) -> dict[str, Any]:
         "cards": _cards(findings),
         "statuses": [(name, f"{count:,}", _STATUSES.get(name, "skipped")) for name, count in statuses],
         "calibration": _calibration_text(findings),
-        "inputs": _pairs(inputs | dict(dotted(run.attribute("notes")))),
+        "inputs": _pairs(inputs | {key: value for key, value in notes.items() if value and "." not in key}),
+        "notes": _pairs({key: value for key, value in notes.items() if "." in key}),
         "settings": _pairs(settings),
         "provenance": _pairs(checksums | run.attribute("versions") | {"device": run.attribute("device")}),
     }

@@ -165,18 +165,29 @@ function cellText(value, column) {
   const {decimals} = data.columns[column];
   return value === null || decimals === null ? format(value) : value.toFixed(decimals);
 }
-const tableRows = data.rows.map((row, index) => {
-  const element = html("tr", {tabindex: 0}, row.map((value, column) => html("td", {...cellClass(column), title: value ?? ""}, cellText(value, column))));
+const tableRows = [];  // made as they are scrolled to, since laying out all would take a second
+function makeRow(index) {
+  const row = data.rows[index], element = html("tr", {tabindex: 0}, row.map((value, column) => html("td", {...cellClass(column), title: value ?? ""}, cellText(value, column))));
   element.onclick = () => showLocus(index);
   element.onkeydown = (event) => event.key === "Enter" && showLocus(index);
+  element.classList.toggle("chosen", index === chosen);
   return element;
-});
+}
 const searchTexts = data.rows.map((row) => row.filter((value) => typeof value === "string").join("\n").toLowerCase());
 const order = [...data.rows.keys()];
 
+let shown = [];
+function showMoreRows() {
+  const body = $("#table tbody");
+  body.append(...shown.slice(body.rows.length, body.rows.length + 100).map((row) => tableRows[row] ??= makeRow(row)));
+}
+
 function showTable() {
-  const wanted = $("#search").value.trim().toLowerCase(), shown = order.filter((row) => searchTexts[row].includes(wanted));
-  $("#table tbody").replaceChildren(...shown.map((row) => tableRows[row]));
+  const wanted = $("#search").value.trim().toLowerCase();
+  shown = order.filter((row) => searchTexts[row].includes(wanted));
+  $("#table tbody").replaceChildren();
+  showMoreRows();
+  $(".scroll").scrollTop = 0;
   $("#shown").textContent = `${format(shown.length)} shown, of the top ${format(order.length)} of ${format(data.loci)} loci`;
 }
 
@@ -199,6 +210,7 @@ data.columns.forEach(({name, meaning}, column) => {
   $("#table thead tr").append(heading);
 });
 $("#search").oninput = showTable;
+$(".scroll").onscroll = ({target}) => target.scrollHeight - target.scrollTop < 3 * target.clientHeight && showMoreRows();
 for (const choice of document.querySelectorAll("[name=total]")) choice.onchange = showTotals;
 for (const [section, charts] of Object.entries(data.charts)) $(`#${section} .charts`)?.append(...charts.map(chart));
 showTable();
