@@ -11,7 +11,8 @@ from phyloacc_gpu.sampler.state_prior import is_present
 STEP = 2.0
 """The size of a step, in standard deviations of its target."""
 
-TRUSTED_CHANGES = 500.0
+TRUSTED_CHANGES = 30.0
+"""With many more, the guide's bias can exceed its spread, and a chain that draws from it sticks in the tail."""
 
 
 @inlined
@@ -25,7 +26,7 @@ def rate_log_prior(chain: Chain, state: int, rate: float) -> float:
 
 @compiled
 def scale_rate(chain: Chain, state: int) -> bool:
-    """Draw from the guide's gamma, or take a random step where there are so many changes that its bias would show."""
+    """Draw from the guide's gamma, or take a random step."""
     core = chain.core
     guide.deal_changes(chain)
     old_rate = core.old_rates[state] = core.rates[state]
