@@ -6,12 +6,14 @@ import io
 import pytest
 
 from benchmarks.network_recovery import Recovery
+from benchmarks.network_search import FIGURE_6
 from benchmarks.validation.__main__ import STUDIES, as_markdown
+from benchmarks.validation.networks._trials import Design, searches
 from benchmarks.validation.study import Plan
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import Fit
-from phyloacc_gpu.networks.search.result import SearchResult, Solution
+from phyloacc_gpu.networks.search.result import TIE, SearchResult, Solution
 
 TRUE = "(((A,(B)#H1),(#H1,C)),D);"
 TREE = "(((A,B),C),D);"
@@ -26,6 +28,11 @@ def test_quick_study_meets_its_thresholds(name):
     outcome.figure.savefig(io.BytesIO(), dpi=30)
 
 
+def test_the_full_likelihood_leaves_a_local_maximum_in_theta():
+    (judged,) = searches(Plan(is_quick=True, threads=1), Design(FIGURE_6, 1000), 1, "full")
+    assert judged.is_first and judged.lead > -TIE
+
+
 def solution(text, loglik=0.0):
     network = parse_network(text).with_theta(0.01).with_leaf_order("ABCD")
     return Solution(dated_from(network, 0.01).network, loglik)
@@ -33,7 +40,7 @@ def solution(text, loglik=0.0):
 
 def recovery(true_score, *listed):
     best = [solution(*each) for each in listed]
-    result = SearchResult(best, [solution(TREE, -10.0)], [], 2.0, False, False)
+    result = SearchResult(best, [solution(TREE, -10.0)], [], 2.0, 0, False)
     return Recovery(result, Fit(dated_from(solution(TRUE).network, 0.01), true_score, true_score), 0.0)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from phyloacc_gpu.networks.markers import Markers
 from phyloacc_gpu.networks.search.dated import Dated, dated_from
 from phyloacc_gpu.networks.search.explorer import Explorer
-from phyloacc_gpu.networks.search.fit import FINE, Fit
+from phyloacc_gpu.networks.search.fit import FINE, MIN_THETA, Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.result import ranked
 
@@ -126,8 +126,11 @@ def conclusion(land: Landscape, earlier: Findings) -> Findings:
     starts = {fit.dated.key: fit.dated for fit in finalists}
     fits = explorer.fitter.fit(list(starts.values()), tolerance=FINE)
     if explorer.fitter.fits_theta and not land.has_several_copies:  # theta then has maxima of nearly equal height
-        others = explorer.fitter.fit([start.with_theta(land.theta) for start in starts.values()], tolerance=FINE)
-        fits = [max(pair, key=lambda fit: fit.loglik) for pair in zip(fits, others, strict=True)]
+        again = [[start.with_theta(land.theta) for start in starts.values()]]
+        if settings.likelihood == "full":  # it can stall at a theta so large that some heights are 0
+            again.append([fit.dated.with_theta(max(fit.dated.theta / 2, MIN_THETA)) for fit in fits])
+        others = (explorer.fitter.fit(batch, tolerance=FINE) for batch in again)
+        fits = [max(same, key=lambda fit: fit.loglik) for same in zip(fits, *others, strict=True)]
     fits = sorted((fit for fit in fits if not fit.dated.has_unused_edge), key=lambda fit: -fit.loglik)
     return dataclasses.replace(found, fits=fits)
 
