@@ -7,20 +7,15 @@ data, in units of how often the likelihood counts one site. The exit status is 1
 import argparse
 import statistics
 import sys
-import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.network_recovery import Recovery, recover
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.dated import dated_from
-from phyloacc_gpu.networks.search.fit import FINE
-from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.result import TIE
-from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.synthetic import random_network
 from phyloacc_gpu.networks.simulation import simulate_markers
@@ -38,28 +33,15 @@ FIGURE_4 = parse_network(
 ).with_theta(0.01)
 
 
-class Outcome(NamedTuple):
-    is_first: bool
-    lead: float
-    seconds: float
-
-
 def trial(
     truth: Network, sites: int, seed: int, model: MarkerModel, individuals: int = 1, likelihood: str = "pseudo"
-) -> Outcome:
+) -> Recovery:
     markers = simulate_markers(truth, model, individuals, sites, seed)
-    settings = SearchSettings(likelihood, len(truth.reticulations), seed=seed)
-    began = time.process_time()
-    result = search_networks(markers, model, settings)
-    seconds = time.process_time() - began
-    (fitted,) = Landscape(markers, model, settings, None).exact.fit([dated_from(truth, 0.01)], tolerance=FINE)
-    best = result.best[0]
-    is_first = dated_from(best.network, 0.01).key == fitted.dated.key
-    return Outcome(is_first, (best.loglik - fitted.loglik) / result.unit, seconds)
+    return recover(truth, markers, model, SearchSettings(likelihood, len(truth.reticulations), seed=seed))
 
 
-def summary(title: str, outcomes: list[Outcome], most_seconds: float = np.inf, must_be_first: bool = False) -> bool:
-    firsts, leads, seconds = zip(*outcomes, strict=True)
+def summary(title: str, outcomes: list[Recovery], most_seconds: float = np.inf, must_be_first: bool = False) -> bool:
+    firsts, leads, seconds = zip(*((each.is_first, each.lead, each.seconds) for each in outcomes), strict=True)
     no_worse = [lead > -TIE for lead in leads]
     holds = all(firsts if must_be_first else no_worse) and max(seconds) <= most_seconds
     print(

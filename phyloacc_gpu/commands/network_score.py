@@ -6,14 +6,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from phyloacc_gpu.commands.markers import (
-    THETA_RANGE,
-    complete_network,
-    is_finished,
-    marker_settings,
-    optional,
-    require_species,
-)
+from phyloacc_gpu.commands.markers import marker_settings
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
 from phyloacc_gpu.errors import InputError
@@ -21,7 +14,9 @@ from phyloacc_gpu.files import write_text
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.inputs.network import complete_network, require_species
+from phyloacc_gpu.jobs.record import is_finished
+from phyloacc_gpu.networks.network import THETA_RANGE, Network
 from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS, optional_paths, output_paths, write_network_outputs
 
 log = logging.getLogger(__name__)
@@ -30,8 +25,8 @@ log = logging.getLogger(__name__)
 def main(config: DictConfig) -> None:
     options = Options(config)
     settings, path = marker_settings(options), options.optional_file("input.network")
-    theta, max_seconds = optional(options, options.number, "theta", *THETA_RANGE), options.number("max_seconds")
-    out, overwrite = optional(options, options.path, "out"), options.flag("overwrite")
+    theta, max_seconds = options.optional_number("theta", *THETA_RANGE), options.number("max_seconds")
+    out, overwrite = options.optional_path("out"), options.flag("overwrite")
     figure_format = options.choice("figure_format", FIGURE_FORMATS)
     options.refuse_unread()
 

@@ -7,15 +7,17 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from phyloacc_gpu.commands.markers import THETA_RANGE, marker_settings, optional, require_species
+from phyloacc_gpu.commands.markers import marker_settings
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
+from phyloacc_gpu.inputs.network import require_species
 from phyloacc_gpu.jobs.network_search import SearchJob, run_search
 from phyloacc_gpu.networks.genotypes import is_polymorphic
+from phyloacc_gpu.networks.network import THETA_RANGE
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS
@@ -30,23 +32,20 @@ def main(config: DictConfig) -> None:
     options = Options(config)
     markers, start = marker_settings(options), options.optional_file("input.start")
     given = {
-        "max_reticulations": optional(options, options.whole, "max_reticulations", 0, MAX_RETICULATIONS),
-        "theta": optional(options, options.number, "theta", *THETA_RANGE),
-        "seed": optional(options, options.whole, "seed", 0, 2**63 - 1),
-        "networks": optional(options, options.whole, "search.networks", 1, MAX_NETWORKS),
-        "restarts": optional(options, options.whole, "search.restarts", 0, MAX_RUNS),
-        "exact_restarts": optional(options, options.whole, "search.exact_restarts", 0, MAX_RUNS),
+        "max_reticulations": options.optional_whole("max_reticulations", 0, MAX_RETICULATIONS),
+        "theta": options.optional_number("theta", *THETA_RANGE),
+        "seed": options.optional_whole("seed", 0, 2**63 - 1),
+        "networks": options.optional_whole("search.networks", 1, MAX_NETWORKS),
+        "restarts": options.optional_whole("search.restarts", 0, MAX_RUNS),
+        "exact_restarts": options.optional_whole("search.exact_restarts", 0, MAX_RUNS),
         "steps": options.whole("search.steps", 0, MAX_RUNS),
         "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
         "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
-        "min_gain": optional(options, options.number, "min_gain"),
+        "min_gain": options.optional_number("min_gain"),
         "max_seconds": options.number("max_seconds"),
     }
     out, overwrite = options.path("out"), options.flag("overwrite")
-    backend, threads = (
-        options.choice("backend", ("auto", "cpu", "cuda")),
-        optional(options, options.whole, "threads", 1, 4096),
-    )
+    backend, threads = options.choice("backend", ("auto", "cpu", "cuda")), options.optional_whole("threads", 1, 4096)
     figure_format = options.choice("figure_format", FIGURE_FORMATS)
     options.refuse_unread()
 
@@ -73,11 +72,8 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         log.info("PhyloNet's -mec, -mf and -ptheta are not used: every topology is fitted, from the data's own theta.")
     values = {key: value for source in (from_file, given) for key, value in source.items() if value is not None}
     settings = SearchSettings(data.likelihood, **values)
-    if settings.max_reticulations > MAX_RETICULATIONS or not 1 <= settings.networks <= MAX_NETWORKS:
-        raise InputError(
-            f"{markers.markers}: -mr may be up to {MAX_RETICULATIONS}, and -mno from 1 to {MAX_NETWORKS:,}. "
-            "Set max_reticulations or search.networks."
-        )
+    if settings.max_reticulations > MAX_RETICULATIONS:
+        raise InputError(f"{markers.markers}: -mr may be up to {MAX_RETICULATIONS}. Set max_reticulations.")
     if len(species) < 3:
         raise InputError(f"{markers.markers}: a search needs at least three species, and there are {len(species)}.")
     if not is_polymorphic(data.markers).any():

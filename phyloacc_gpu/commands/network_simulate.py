@@ -5,14 +5,6 @@ import logging
 
 from omegaconf import DictConfig
 
-from phyloacc_gpu.commands.markers import (
-    PI0_RANGE,
-    THETA_RANGE,
-    complete_network,
-    is_finished,
-    optional,
-    require_species,
-)
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
 from phyloacc_gpu.errors import InputError
@@ -23,9 +15,11 @@ from phyloacc_gpu.formats.markers.rows import MAX_CELLS
 from phyloacc_gpu.formats.markers.species_map import Members, format_species_map, read_species_map
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
 from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.inputs.network import complete_network, require_species
+from phyloacc_gpu.jobs.record import is_finished
 from phyloacc_gpu.networks.genotypes import MAX_COPIES
-from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
+from phyloacc_gpu.networks.network import THETA_RANGE, Network
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes
 
 log = logging.getLogger(__name__)
@@ -35,7 +29,7 @@ MAX_INDIVIDUALS = 10_000
 
 def main(config: DictConfig) -> None:
     options = Options(config)
-    path, theta = options.file("input.network"), optional(options, options.number, "theta", *THETA_RANGE)
+    path, theta = options.file("input.network"), options.optional_number("theta", *THETA_RANGE)
     network = complete_network(parse_network(read_text(path), str(path)), theta, str(path))
     model = _model(options)
     members = _members(options, network, model)
@@ -65,8 +59,8 @@ def main(config: DictConfig) -> None:
 
 
 def _model(options: Options) -> MarkerModel:
-    dominant = optional(options, options.whole, "dominant", 0, 1)
-    ploidy = optional(options, options.whole, "ploidy", 1, 2) or (1 if dominant is None else 2)
+    dominant = options.optional_whole("dominant", 0, 1)
+    ploidy = options.optional_whole("ploidy", 1, 2) or (1 if dominant is None else 2)
     if dominant is not None and ploidy == 1:
         raise InputError(f"dominant={dominant} is for diploids. Set ploidy=2, or dominant=null.")
     return MarkerModel(options.number("pi0", *PI0_RANGE), ploidy, dominant, options.flag("polymorphic_only"))

@@ -13,8 +13,8 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.full.patterns import distinct_rows, scored_sites
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.moran import Floats, binomials
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.moran import binomials
+from phyloacc_gpu.networks.network import Floats, Network
 from phyloacc_gpu.networks.pseudo import correlations
 from phyloacc_gpu.networks.pseudo.counts import all_triples, count_triples
 from phyloacc_gpu.networks.pseudo.haploid import haploid_tables

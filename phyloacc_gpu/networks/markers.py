@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+PI0_RANGE = (1e-6, 1 - 1e-6)
+
 
 @dataclass(frozen=True, eq=False)
 class Markers:

@@ -9,12 +9,11 @@ import functools
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled
 from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.network import Floats
 
-Floats = NDArray[np.float64]
 RELATIVE_STEP = 1e-5
 """Of the central differences that give the matrices' slopes, which are then good to about 1e-9."""
 SERIES_TERMS = 17

@@ -1,7 +1,7 @@
 """A rooted binary species network as flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -9,6 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 NONE = -1
+THETA_RANGE = (1e-9, 10.0)
+_SHORTEST = 1e-12
+
+Floats = NDArray[np.float64]
+Parents = NDArray[np.int32]
+Place = tuple[int, int]
+"""An edge, as its child and its column. The root has one too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +28,10 @@ class Network:
     """
 
     names: tuple[str, ...]
-    parents: NDArray[np.int32]
-    lengths: NDArray[np.float64]
-    gammas: NDArray[np.float64]
-    thetas: NDArray[np.float64]
+    parents: Parents
+    lengths: Floats
+    gammas: Floats
+    thetas: Floats
 
     @property
     def reticulations(self) -> list[int]:
@@ -34,9 +41,9 @@ class Network:
     def root_theta(self) -> float:
         return float(self.thetas[-1, 0])
 
-    def edges_below(self) -> list[list[tuple[int, int]]]:
+    def edges_below(self) -> list[list[Place]]:
         """For each node, the child and the column of each edge that leaves it."""
-        below: list[list[tuple[int, int]]] = [[] for _ in self.parents]
+        below: list[list[Place]] = [[] for _ in self.parents]
         for child, pair in enumerate(self.parents.tolist()):
             for column, parent in enumerate(pair):
                 if parent != NONE:
@@ -45,6 +52,10 @@ class Network:
 
     def with_theta(self, theta: float) -> "Network":
         return Network(self.names, self.parents, self.lengths, self.gammas, np.full(self.parents.shape, float(theta)))
+
+    def without_zero_lengths(self) -> "Network":
+        """PhyloNet cannot score an edge of length 0."""
+        return replace(self, lengths=np.maximum(self.lengths, _SHORTEST * (self.parents != NONE)))
 
     def with_leaf_order(self, names: Sequence[str]) -> "Network":
         """The same network, with its leaves numbered as in `names`, which must hold the same names."""

@@ -1,6 +1,5 @@
 """The files that describe one network: its Newick forms, its major tree, its figures, and its fit to the markers."""
 
-import dataclasses
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,8 +22,6 @@ log = logging.getLogger(__name__)
 
 FIGURE_FORMATS = ("svg", "pdf", "png")
 MOST_TRIPLE_ROWS = 10_000
-_SHORTEST_FOR_PHYLONET = 1e-12
-"""It cannot score an edge of length 0."""
 _NEWICK_FORMS = ("phylonet", "phylonetworks", "dendroscope")
 
 
@@ -58,9 +55,8 @@ def write_network_outputs(
 
     for path in optional_paths(out, figure_format):
         path.unlink(missing_ok=True)  # an earlier network's would pass for this one's
-    without_zeros = dataclasses.replace(network, lengths=np.maximum(network.lengths, _SHORTEST_FOR_PHYLONET))
     forms = (
-        rich_newick(without_zeros, theta_known),
+        rich_newick(network.without_zero_lengths(), theta_known),
         extended_newick(network, support),
         extended_newick(network, None, False),
     )

@@ -9,8 +9,8 @@ from typing import Any
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.markers.species_map import Members, parse_taxon_map
 from phyloacc_gpu.formats.rich_newick import parse_network, quoted
-from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
+from phyloacc_gpu.networks.network import THETA_RANGE, Network
 
 COMMANDS = ("mle_bimarkers", "mcmc_bimarkers")
 
@@ -44,7 +44,7 @@ _SWITCHES: dict[str, tuple[str, Any]] = {
     "-op": ("polymorphic_only", True),
 }
 _NUMBERS: dict[str, tuple[str, Callable[[str], float], float, float]] = {
-    "-pi0": ("pi0", float, 1e-6, 1 - 1e-6),
+    "-pi0": ("pi0", float, *PI0_RANGE),
     "-polyploid": ("ploidy", int, 1, 2),
     "-dominant": ("dominant", int, 0, 1),
     "-mr": ("max_reticulations", int, 0, 100),
@@ -52,8 +52,8 @@ _NUMBERS: dict[str, tuple[str, Callable[[str], float], float, float]] = {
     "-mec": ("states_per_run", int, 1, 1e12),
     "-mf": ("max_rejections", int, 1, 1e12),
     "-mno": ("networks_reported", int, 1, 1000),
-    "-ptheta": ("starting_theta", float, 1e-9, 10),
-    "-fixtheta": ("fixed_theta", float, 1e-9, 10),
+    "-ptheta": ("starting_theta", float, *THETA_RANGE),
+    "-fixtheta": ("fixed_theta", float, *THETA_RANGE),
     "-sd": ("seed", int, -(2**63), 2**63),
     "-pl": ("threads", int, 1, 1e4),
 }

@@ -6,13 +6,14 @@ from collections import OrderedDict
 
 import numpy as np
 
-from phyloacc_gpu.networks.full.order import TooCostly, order_nodes
+from phyloacc_gpu.networks.errors import TooCostly
+from phyloacc_gpu.networks.full.order import order_nodes
 from phyloacc_gpu.networks.full.patterns import Codes, site_patterns
 from phyloacc_gpu.networks.full.plan import Plan, make_plan
 from phyloacc_gpu.networks.full.sweep import fill_weights, sweep_down, sweep_up
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.moran import RELATIVE_STEP, Floats, binomials
-from phyloacc_gpu.networks.network import NONE, Network
+from phyloacc_gpu.networks.moran import RELATIVE_STEP, binomials
+from phyloacc_gpu.networks.network import NONE, Floats, Network
 
 MAX_SECONDS = 600.0
 MAX_BYTES = 4e9

@@ -5,15 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.networks.network import Place
 
-Place = tuple[int, int]
-"""An edge, as its lower node and its column."""
 _MATRIX_PASSES = 15
-
-
-class TooCostly(InputError):
-    """The full likelihood of this network would take too much time or memory."""
 
 
 class Cost(NamedTuple):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from phyloacc_gpu.networks.full.sweep import Leaves
 from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.moran import Floats, sample_polynomial
+from phyloacc_gpu.networks.moran import sample_polynomial
+from phyloacc_gpu.networks.network import Floats
 
 Codes = NDArray[np.uint16]
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.networks.full.order import Place
+from phyloacc_gpu.networks.network import Place
 
 CLIMB, SPLIT, CLOSE, JOIN, ROOT, RESCALE = range(6)
 KIND, TARGET, SOURCE, OTHER, OUTER, INNER, FIRST, SECOND = range(8)

@@ -22,22 +22,23 @@ from phyloacc_gpu.networks.full.plan import (
     SPLIT,
     TARGET,
 )
-from phyloacc_gpu.networks.moran import Floats, fill_edge_matrix, fill_equilibrium
+from phyloacc_gpu.networks.moran import fill_edge_matrix, fill_equilibrium
+from phyloacc_gpu.networks.network import Floats
 
-Integers = NDArray[np.int64]
+Longs = NDArray[np.int64]
 
 
 class Leaves(NamedTuple):
     """Each species' distinct polynomials lie end to end in `coefficients`, from its entry in `starts`."""
 
-    copies: Integers
-    starts: Integers
+    copies: Longs
+    starts: Longs
     coefficients: Floats
 
 
 @entry_point
 def fill_weights(
-    matrices: Integers,
+    matrices: Longs,
     lengths: Floats,
     gammas: Floats,
     thetas: Floats,
@@ -60,7 +61,7 @@ def fill_weights(
 
 @entry_point
 def sweep_up(
-    steps: Integers,
+    steps: Longs,
     weights: Floats,
     choose: Floats,
     leaves: Leaves,
@@ -89,7 +90,7 @@ def sweep_up(
 
 
 @inlined
-def _term(step: Integers, outer: int, inner: int, i: int, j: int) -> tuple[int, int, int]:
+def _term(step: Longs, outer: int, inner: int, i: int, j: int) -> tuple[int, int, int]:
     """Where one product goes, the row that it comes from, and the row or weight that multiplies it."""
     first, second, both = step[FIRST], step[SECOND], step[FIRST] + step[SECOND] - 1
     if step[KIND] == CLIMB or step[KIND] == ROOT:
@@ -105,7 +106,7 @@ def _term(step: Integers, outer: int, inner: int, i: int, j: int) -> tuple[int, 
 
 
 @inlined
-def _weight(step: Integers, weights: Floats, choose: Floats, other: int, i: int, j: int) -> float:
+def _weight(step: Longs, weights: Floats, choose: Floats, other: int, i: int, j: int) -> float:
     if step[KIND] == SPLIT:
         left_zeros, right_zeros = step[FIRST] - 1 - i, step[SECOND] - 1 - j
         return choose[i + j, i] * choose[left_zeros + right_zeros, left_zeros]
@@ -125,7 +126,7 @@ def _add_product(target: Floats, source: Floats, other: Floats, lanes: int) -> N
 
 
 @compiled
-def _step_up(step: Integers, weights: Floats, choose: Floats, rows: Floats, lanes: int) -> None:
+def _step_up(step: Longs, weights: Floats, choose: Floats, rows: Floats, lanes: int) -> None:
     for outer in range(step[OUTER]):
         for inner in range(step[INNER]):
             for i in range(step[FIRST]):
@@ -138,7 +139,7 @@ def _step_up(step: Integers, weights: Floats, choose: Floats, rows: Floats, lane
 
 
 @compiled
-def _rescale(step: Integers, rows: Floats, lanes: int, logs: Floats) -> None:
+def _rescale(step: Longs, rows: Floats, lanes: int, logs: Floats) -> None:
     factors = rows[step[OTHER]]
     for row in range(step[TARGET], step[TARGET] + step[OUTER]):
         _add_multiple(factors, rows[row], 1.0, lanes)
@@ -150,7 +151,7 @@ def _rescale(step: Integers, rows: Floats, lanes: int, logs: Floats) -> None:
 
 
 @compiled
-def _multiply(step: Integers, rows: Floats, factors: Floats, lanes: int) -> None:
+def _multiply(step: Longs, rows: Floats, factors: Floats, lanes: int) -> None:
     for row in rows[step[TARGET] : step[TARGET] + step[OUTER]]:
         for lane in range(lanes):
             row[lane] *= factors[lane]
@@ -158,7 +159,7 @@ def _multiply(step: Integers, rows: Floats, factors: Floats, lanes: int) -> None
 
 @entry_point
 def sweep_down(
-    steps: Integers, weights: Floats, choose: Floats, rows: Floats, counts: Floats, slopes: Floats, totals: Floats
+    steps: Longs, weights: Floats, choose: Floats, rows: Floats, counts: Floats, slopes: Floats, totals: Floats
 ) -> None:
     """After `sweep_up` on one batch, add to `totals` the slope of the sum of counts x logs in each weight.
 

@@ -7,11 +7,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import entry_point, inlined
+from phyloacc_gpu.networks.network import Floats
 
-Floats = NDArray[np.float64]
 SMALLEST_PROBABILITY = 1e-300
 _MANTISSA_BITS = 52
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))

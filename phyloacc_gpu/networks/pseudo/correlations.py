@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.network import NONE
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, add_product
+from phyloacc_gpu.networks.network import NONE, Floats, Parents
+from phyloacc_gpu.networks.pseudo.arithmetic import add_product
 
-Parents = NDArray[np.int32]
 # An edge's terms: what a moment of one, two or three lineages at its foot takes from a moment of each order at its top.
 ONE_1, TWO_2, TWO_1, TWO_0, THREE_3, THREE_2, THREE_0 = range(7)
 _LINEAGES = (1, 2, 2, 2, 3, 3, 3)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, popcount
+from phyloacc_gpu.networks.network import Floats
+from phyloacc_gpu.networks.pseudo.arithmetic import popcount
 
 MAX_SPECIES = 500
 MAX_CELLS = 200_000_000

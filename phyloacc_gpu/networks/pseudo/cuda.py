@@ -7,8 +7,7 @@ import numpy as np
 from phyloacc_gpu.likelihood.device import Device, DeviceArray
 from phyloacc_gpu.likelihood.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.network import Floats, Network
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables
 
 KERNEL = "network_triples"

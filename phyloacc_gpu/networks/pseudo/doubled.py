@@ -8,7 +8,8 @@ import numpy as np
 
 from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.pseudo.arithmetic import SMALLEST_PROBABILITY, Floats
+from phyloacc_gpu.networks.network import Floats
+from phyloacc_gpu.networks.pseudo.arithmetic import SMALLEST_PROBABILITY
 
 _SITES_AT_ONCE = 10_000
 

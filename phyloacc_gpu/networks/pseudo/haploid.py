@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled, entry_point
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.network import Floats, Network
 from phyloacc_gpu.networks.pseudo import correlations
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, add_product, weighted_logs
+from phyloacc_gpu.networks.pseudo.arithmetic import Gradient, add_product, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts
 from phyloacc_gpu.networks.pseudo.doubled import doubled_triples
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks import moran
+from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient, add_product, weighted_logs
+from phyloacc_gpu.networks.network import NONE, Floats, Network
+from phyloacc_gpu.networks.pseudo.arithmetic import Gradient, add_product, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
 from phyloacc_gpu.networks.pseudo.plan import (
     AFTER,
@@ -39,10 +40,6 @@ MAX_ENTRIES = 1 << 26
 """Of one plan's tensors: a gigabyte, with their slopes."""
 _ROOM = 1 << 20
 _TILE = 256
-
-
-class TooManyLineagesError(InputError):
-    """A network sends large samples down too many paths."""
 
 
 class _Cells(NamedTuple):
@@ -81,7 +78,7 @@ class SampleLikelihood:
         topology = np.frombuffer(parents, np.int32).reshape(-1, 2), np.frombuffer(settled, np.bool_)
         plan = make_plan(*topology, self._copies, self._triples[first:], _ROOM, MAX_ENTRIES)
         if plan.size > MAX_ENTRIES:
-            raise TooManyLineagesError(
+            raise TooCostly(
                 f"With up to {self._copies.max()} gene copies per species, one triple of this network needs over "
                 f"{MAX_ENTRIES:,} probabilities. Use fewer individuals of the species below its reticulations."
             )

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, add_product
+from phyloacc_gpu.networks.network import Floats
+from phyloacc_gpu.networks.pseudo.arithmetic import add_product
 
 ZERO = -1
 """As an index in a constraint, the number 0."""

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.network import NONE, Floats, Network, Parents
 
-Parents = NDArray[np.int32]
 MIN_GAMMA = 1e-4
 
 

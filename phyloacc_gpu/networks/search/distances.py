@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.network import Floats
 from phyloacc_gpu.networks.search.dated import Dated, Draft
 
 _MOST_SITES = 200_000

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from phyloacc_gpu.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats, Gradient
+from phyloacc_gpu.networks.network import NONE, Floats, Network, Parents
+from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
 from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
 from phyloacc_gpu.networks.search.ascent import ZERO, Ascent, Constraints, ascend
-from phyloacc_gpu.networks.search.dated import MIN_GAMMA, Dated, Parents, edge_values, value_slopes
+from phyloacc_gpu.networks.search.dated import MIN_GAMMA, Dated, edge_values, value_slopes
 
 MAX_HEIGHT = 10.0
 MIN_THETA, MAX_THETA = 1e-6, 10.0

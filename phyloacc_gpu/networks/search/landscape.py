@@ -10,6 +10,7 @@ import numpy as np
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
@@ -120,7 +121,7 @@ def _affordable(
     def attempt(network: Network) -> Gradient:
         try:
             return gradient(network)
-        except InputError:
+        except TooCostly:
             return Gradient(-math.inf, np.zeros(network.parents.shape), np.zeros(network.parents.shape), 0.0)
 
     return lambda networks: list(map(attempt, networks))

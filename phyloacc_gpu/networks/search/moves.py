@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyloacc_gpu.networks.network import NONE
+from phyloacc_gpu.networks.network import NONE, Place
 from phyloacc_gpu.networks.search.dated import Dated, Draft
 
-Edge = tuple[int, int]
-"""A child, and the column of its parent. The root has one too."""
 RECENT = 0.25
 """In thetas."""
 
@@ -20,8 +18,8 @@ class Add(NamedTuple):
     It lies halfway up, or if `is_recent` so low that lineages from below have often not yet met.
     """
 
-    target: Edge
-    source: Edge
+    target: Place
+    source: Place
     fraction: float
     gamma: float
     is_recent: bool = False
@@ -35,7 +33,7 @@ class Add(NamedTuple):
 
 
 class Delete(NamedTuple):
-    edge: Edge
+    edge: Place
 
     def edit(self, draft: Draft) -> None:
         del draft.parents[self.edge[0]][self.edge[1]]
@@ -44,8 +42,8 @@ class Delete(NamedTuple):
 class MoveTop(NamedTuple):
     """Reattaches an edge's upper end. On a tree, this prunes and regrafts."""
 
-    edge: Edge
-    source: Edge
+    edge: Place
+    source: Place
     fraction: float
 
     def edit(self, draft: Draft) -> None:
@@ -55,8 +53,8 @@ class MoveTop(NamedTuple):
 class MoveFoot(NamedTuple):
     """Reattaches the lower end of a reticulation's edge."""
 
-    edge: Edge
-    target: Edge
+    edge: Place
+    target: Place
 
     def edit(self, draft: Draft) -> None:
         (old, side), hybrid = self.edge, draft.divide(self.target, 0.5)
@@ -67,7 +65,7 @@ class MoveFoot(NamedTuple):
 class Reverse(NamedTuple):
     """Genes flow the other way along a reticulation's edge."""
 
-    edge: Edge
+    edge: Place
 
     def edit(self, draft: Draft) -> None:
         old, side = self.edge
@@ -80,8 +78,8 @@ class Reverse(NamedTuple):
 class Swap(NamedTuple):
     """Two edges exchange their children."""
 
-    edge: Edge
-    other: Edge
+    edge: Place
+    other: Place
 
     def edit(self, draft: Draft) -> None:
         ours, theirs = draft.parents[self.edge[0]], draft.parents[self.other[0]]
@@ -111,10 +109,10 @@ class Surroundings:
         self.movable = [edge for edge in self.edges if len(self._below[self._top(edge)]) == 2]
         self.hybrid_edges = [edge for edge in self.movable if len(self._above[edge[0]]) == 2]
 
-    def _top(self, edge: Edge) -> int:
+    def _top(self, edge: Place) -> int:
         return self._parents[edge[0]][edge[1]]
 
-    def _beyond(self, node: int, crossed: Edge) -> Iterator[tuple[Edge, float]]:
+    def _beyond(self, node: int, crossed: Place) -> Iterator[tuple[Place, float]]:
         """The node's other edges, each with a place near the node."""
         yield from ((edge, 0.1) for edge in self._above[node] if edge != crossed)
         yield from ((edge, 0.9) for edge in self._below[node] if edge != crossed)

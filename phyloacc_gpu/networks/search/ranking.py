@@ -10,11 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from phyloacc_gpu.jit import entry_point
-from phyloacc_gpu.networks.network import NONE
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.network import NONE, Floats, Parents, Place
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
-from phyloacc_gpu.networks.search.dated import Dated, Parents
-from phyloacc_gpu.networks.search.moves import RECENT, Add, Edge, MoveTop
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.moves import RECENT, Add, MoveTop
 
 _FRACTIONS = np.array([0.05, 0.35, 0.7])
 
@@ -26,7 +25,7 @@ class Ranking:
         network, leaves, heights = dated.network, len(dated.names), dated.heights
         children, sides = np.nonzero(network.parents != NONE)
         children, sides = np.append(children, len(heights) - 1), np.append(sides, 0)
-        self._edges: list[Edge] = list(zip(children.tolist(), sides.tolist(), strict=True))
+        self._edges: list[Place] = list(zip(children.tolist(), sides.tolist(), strict=True))
         tops = network.parents[children, sides]  # the root's is NONE, which as an index is the root again
         shares = _shares_through(network.parents, network.gammas)
         through = shares[children, :leaves] * np.append(network.gammas[children, sides][:-1], 1)[:, None]
@@ -77,7 +76,7 @@ class Ranking:
             is_recent, place = divmod(choice, len(_FRACTIONS))
             yield Add(self._edges[edge], self._edges[source], float(_FRACTIONS[place]), gamma, bool(is_recent))
 
-    def regrafts(self, movable: list[Edge]) -> Iterator[MoveTop]:
+    def regrafts(self, movable: list[Place]) -> Iterator[MoveTop]:
         gains = self._slope - self._curvature / 2
         gains[[edge not in movable for edge in self._edges]] = -np.inf
         for edge, source, place in self._best_first(gains):

@@ -4,12 +4,10 @@ import dataclasses
 import functools
 import logging
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import NONE
 from phyloacc_gpu.networks.search import stages
 from phyloacc_gpu.networks.search.fit import Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
@@ -24,8 +22,6 @@ MIN_GAINS = {"pseudo": 2.5, "full": 6.0}
 _SLOW_GRADIENT_SECONDS = 0.2
 _NOISE = 2
 """In the fitter's units. Theta is determined if halving it costs more."""
-_SHORTEST = 1e-12
-"""PhyloNet cannot score an edge of length 0."""
 _SATURATED = 5
 """Across a root this high, in units of 1 / (2 (u + v)), alleles correlate by under 1%."""
 
@@ -70,7 +66,8 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
             "Warning: the chosen network's root is so high that the markers are saturated. Its deepest edges may only "
-            "make up for a misfit, such as species of unequal diversity or rate, or filtered sites."
+            "make up for a misfit, such as species of unequal diversity or rate, "
+            "filtered sites, or alleles named after a reference (set pi0=0.5)."
         )
     return SearchResult(
         [solutions[fit.dated.key] for fit in best],
@@ -83,9 +80,7 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
 
 
 def _solution(fit: Fit, theta_is_known: bool = False) -> Solution:
-    network = fit.dated.network
-    lengths = np.maximum(network.lengths, _SHORTEST * (network.parents != NONE))
-    return Solution(dataclasses.replace(network, lengths=lengths), fit.loglik, theta_is_known)
+    return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
 
 
 def _find(land: Landscape, runner: Runner) -> Findings:

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phyloacc_gpu.networks.major_tree import major_columns
-from phyloacc_gpu.networks.network import NONE, Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Floats
+from phyloacc_gpu.networks.network import NONE, Floats, Network
 
 Clade = frozenset[int]
 

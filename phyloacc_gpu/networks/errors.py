@@ -1,0 +1,7 @@
+"""The refusal that both likelihoods share."""
+
+from phyloacc_gpu.errors import InputError
+
+
+class TooCostly(InputError):
+    """This network's score would take too much time or memory. A search passes over it."""
