@@ -44,6 +44,8 @@ def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> 
         for chain, part in enumerate(_draws_under(model, replicates, factory.problem, random)):
             parts[chain].append(part)
             counts[chain] += len(part["r1"])
+            if not len(part["r1"]) and counts[chain] < draws:
+                _keep_to(model, replicates, chain)
         if counts.min() >= draws:
             return {
                 name: np.stack([np.concatenate([part[name] for part in chain])[:draws] for chain in parts])
@@ -53,6 +55,13 @@ def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> 
         f"{locus.name}: a chain reached the posterior of {MODEL_NAMES[model]} only {counts.min()} times, so it does "
         "not mix there. Trace another model, or run the locus with a higher sampler.max_effort."
     )
+
+
+def _keep_to(model: int, replicates: Chain, chain: int) -> None:
+    """Another model's mode can hold a chain for good. Close those models, if this one allows the chain's states."""
+    log_weights = replicates.rungs["log_weight"][chain]
+    if np.isfinite(replicates.core["state_log_prior"][chain, model] + log_weights[0, model]):
+        log_weights[:, np.arange(len(MODEL_NAMES)) != model] = -np.inf
 
 
 def _draws_under(model: int, replicates: Chain, problem: Problem, random: np.random.Generator) -> Iterator[Trace]:
