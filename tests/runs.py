@@ -2,7 +2,9 @@
 
 import csv
 import dataclasses
+import itertools
 import multiprocessing
+import signal
 import sys
 from pathlib import Path
 from unittest.mock import patch
@@ -44,20 +46,30 @@ def example_job(out, ids=None, **changes):
 
 
 def call(*arguments):
-    with patch.object(sys, "argv", ["phyloacc-gpu", *arguments]):
+    with patch.object(sys, "argv", ["phyloacc-gpu", *map(str, arguments)]):
         main()
 
 
 def in_child(function, *arguments):
     """A real process that signals can reach, with the compiled code already loaded."""
-    process = multiprocessing.get_context("fork").Process(target=function, args=arguments)
-    process.start()
+
+    def work():
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit it as ignored
+        ready.send(True)
+        function(*arguments)
+
+    context = multiprocessing.get_context("fork")
+    waiting, ready = context.Pipe(duplex=False)
+    with waiting, ready:
+        process = context.Process(target=work)
+        process.start()
+        waiting.recv()
     return process
 
 
 def read_table(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(itertools.dropwhile(lambda line: line.startswith("#"), file), delimiter="\t"))
 
 
 def datasets(path):

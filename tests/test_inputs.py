@@ -1,6 +1,5 @@
 """From the user's files to a stream of loci: the forms of alignment, statistics, filters, routing and `summarize`."""
 
-import csv
 import gzip
 import itertools
 import json
@@ -15,8 +14,8 @@ from conftest import CHECKOUT
 from helpers import make_species
 from hypothesis import given
 from hypothesis import strategies as st
+from runs import call, read_table
 
-from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.mod import read_mod
@@ -38,17 +37,6 @@ def mod_with(tree):
 
 def fasta_of(rows):
     return "".join(f">{name}\n{row}\n" for name, row in rows.items())
-
-
-def read_table(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
-def call(*arguments):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "argv", ["phyloacc-gpu", *map(str, arguments)])
-        main()
 
 
 @pytest.fixture

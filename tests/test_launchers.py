@@ -8,17 +8,25 @@ import sys
 import pytest
 from conftest import CHECKOUT, skip_outside_ci
 from omegaconf import OmegaConf
-from runs import COMMAND, assert_same_run, call, datasets, example_job, journals, read_table, recorded
+from runs import COMMAND, assert_same_run, call, datasets, example_job, read_table, recorded
 from slurm import loopback_slurm, wait_for, why_no_slurm
 
 from phyloacc_gpu.inputs import alignments
 from phyloacc_gpu.jobs.run import run
-from phyloacc_gpu.sampler.settings import Settings
 
 FEW = ["L0", "L1", "L6"]
 SMALL = [*COMMAND, "input.ids=[L0,L1,L6]"]
-SLOW = ["sampler.min_effort=8", "sampler.max_effort=8"]
-"""Time enough to be stopped halfway."""
+STALL = """
+import os, time
+from phyloacc_gpu.journal import JournalWriter
+
+def append_and_wait(self, key, payload, append=JournalWriter.append):
+    append(self, key, payload)
+    if key >= 0 and "SLURM_RESTART_COUNT" not in os.environ:
+        time.sleep(300)
+
+JournalWriter.append = append_and_wait
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +45,16 @@ def by_seed(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def slow_run(tmp_path_factory):
-    return run(example_job(tmp_path_factory.mktemp("slow"), sampler=Settings(min_effort=8.0, max_effort=8.0)))
+def whole_run(tmp_path_factory):
+    return run(example_job(tmp_path_factory.mktemp("whole")))
+
+
+@pytest.fixture
+def stalling(tmp_path_factory):
+    """Variables under which a job waits after its first locus, so that it is stopped halfway on any machine."""
+    folder = tmp_path_factory.mktemp("stalling")
+    (folder / "sitecustomize.py").write_text(STALL)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(CHECKOUT)])}
 
 
 @pytest.fixture(scope="module")
@@ -196,19 +212,19 @@ def test_a_failed_job_lets_the_others_finish_and_fails_the_command(tmp_path):
     assert (tmp_path / "results" / "1" / "loci.tsv").exists()
 
 
-def test_one_command_runs_and_merges_shards_on_this_machine(tmp_path, slow_run):
+def test_one_command_runs_and_merges_shards_on_this_machine(tmp_path, whole_run, stalling):
     """And carries on after a kill -9, which its workers do not outlive."""
-    out, command = tmp_path / "results", [*COMMAND, *SLOW, "launcher=local", "launcher.jobs=2", "shards=3"]
-    killed = start(os.environ, *command)
+    out, command = tmp_path / "results", [*COMMAND, "launcher=local", "launcher.jobs=2", "shards=3"]
+    killed = start(os.environ | stalling, *command)
     try:
         wait_for(lambda: recorded(out), "the first locus")
     finally:
         killed.kill()
     finish(killed)  # returns once every worker has closed its stderr
-    assert len(recorded(out)) < 20
+    assert len(recorded(out)) in (1, 2)
     status, message = finish(start(os.environ, *command))
     assert status == 0, message
-    assert_same_run(out, slow_run)
+    assert_same_run(out, whole_run)
 
 
 def test_a_sharded_sweep_runs_through_slurm(tmp_path, slurm, by_seed):
@@ -226,14 +242,14 @@ def test_a_sharded_sweep_runs_through_slurm(tmp_path, slurm, by_seed):
     assert (tmp_path / "granted").read_text().count("\n") == 4, "finished runs were submitted again"
 
 
-def test_a_job_that_runs_out_of_time_is_requeued_and_finishes_without_its_launcher(tmp_path, slurm, slow_run):
+def test_a_job_out_of_time_is_requeued_and_finishes_without_its_launcher(tmp_path, slurm, whole_run, stalling):
     """The test sends the signal that Slurm sends shortly before the time limit."""
 
     def ask(*command):
         return subprocess.run(command, env=slurm, capture_output=True, text=True, check=True).stdout.strip()
 
     out = tmp_path / "results"
-    launcher = start(slurm, *COMMAND, *SLOW, "launcher=slurm", "launcher.cpus=1", "launcher.minutes=10")
+    launcher = start(slurm | stalling, *COMMAND, "launcher=slurm", "launcher.cpus=1", "launcher.minutes=10")
     try:
         wait_for(lambda: recorded(out), "the first locus")
         job = ask("squeue", "--noheader", "--format=%i")
@@ -241,10 +257,9 @@ def test_a_job_that_runs_out_of_time_is_requeued_and_finishes_without_its_launch
     finally:
         launcher.kill()
         launcher.communicate()
-    wait_for(lambda: ask("squeue", "--noheader", "--format=%t") == "PD", "the requeue")
-    assert len(journals(out)) == 1
-    assert 0 < len(recorded(out)) < 20
-    ask("scontrol", "update", f"JobId={job}", "StartTime=now+6")
+    wait_for(lambda: ask("squeue", "--noheader", "--format=%t") in ("PD", ""), "the requeue")
+    # This only shortens the wait, and fails if the job has started already.
+    subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now+6"], env=slurm, capture_output=True)
     wait_for(lambda: not ask("squeue", "--noheader"), "the second attempt")
-    assert "Carrying on" in next(out.glob("slurm/*_0_log.err")).read_text()
-    assert_same_run(out, slow_run)
+    assert "Carrying on: 1 of 20" in next(out.glob("slurm/*_0_log.err")).read_text()
+    assert_same_run(out, whole_run)
