@@ -4,7 +4,7 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,17 +44,22 @@ def differences(stored: Identity, wanted: Identity) -> list[str]:
     return sorted(key for key in stored.keys() & wanted.keys() if stored[key] != wanted[key])
 
 
+def fingerprint(files: Iterable[Path], *settings: object) -> str:
+    """A key for a cache, which changes whenever a file is written or replaced. The settings count by their `repr`."""
+    digest = hashlib.sha256(repr((__version__, settings)).encode())
+    for path in files:
+        status = path.stat()
+        digest.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    return digest.hexdigest()[:20]
+
+
 def checksum(files: Path | Sequence[Path], cache: Path | None = None) -> str:
     """Of one file, or of the names and contents of several. Jobs that share a `cache` read large files only once."""
     paths = [files] if isinstance(files, Path) else files
-    size, state = 0, hashlib.sha256()
-    for path in paths:
-        status = path.stat()
-        size += status.st_size
-        state.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-    if cache is None or (size < REMEMBERED_BYTES and len(paths) < REMEMBERED_FILES):
+    is_quick = len(paths) < REMEMBERED_FILES and sum(path.stat().st_size for path in paths) < REMEMBERED_BYTES
+    if cache is None or is_quick:
         return _checksum(files)
-    note = cache / f"checksum-{state.hexdigest()[:16]}.txt"
+    note = cache / f"checksum-{fingerprint(paths)}.txt"
     with locked(note.with_suffix(".lock")):
         if note.exists():
             return note.read_text(encoding="utf-8")

@@ -79,9 +79,9 @@ def format_newick(tree: Tree) -> str:
     for node, below in enumerate(tree.children()):
         clade = f"({','.join(texts.pop(child) for child in below)})" if below else ""
         length = tree.lengths[node]
-        texts[node] = clade + _quoted(tree.labels[node] or "") + ("" if length is None else f":{length:.9g}")
+        texts[node] = clade + quoted(tree.labels[node] or "") + ("" if length is None else f":{length:.9g}")
     return texts[len(tree.parents) - 1] + ";"
 
 
-def _quoted(label: str) -> str:
+def quoted(label: str) -> str:
     return label if re.fullmatch(r"[\w.\-]*", label) else "'" + label.replace("'", "''") + "'"

@@ -1,22 +1,11 @@
 """Work that is done once, however many jobs ask for it at the same time."""
 
-import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
-from phyloacc_gpu import __version__
 from phyloacc_gpu.files import locked
-
-
-def fingerprint(files: Iterable[Path], *settings: object) -> str:
-    """Changes whenever one of the files is written or replaced. The settings count by their `repr`."""
-    digest = hashlib.sha256(repr((__version__, settings)).encode())
-    for path in files:
-        status = path.stat()
-        digest.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-    return digest.hexdigest()[:20]
 
 
 def cached(folder: Path, fill: Callable[[Path], None]) -> Path:

@@ -13,8 +13,8 @@ from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
-from phyloacc_gpu.inputs.messages import nearest_of_many, progress
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
+from phyloacc_gpu.messages import nearest_of_many, progress
 from phyloacc_gpu.model.locus import MISSING
 
 log = logging.getLogger(__name__)

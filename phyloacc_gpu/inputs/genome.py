@@ -12,8 +12,8 @@ from phyloacc_gpu.formats.bed import Regions, read_regions
 from phyloacc_gpu.formats.maf import STRANGER, Piece, read_maf
 from phyloacc_gpu.inputs.catalogue import Catalogue
 from phyloacc_gpu.inputs.fragments import FRAGMENT, cut_fragments, join_fragments
-from phyloacc_gpu.inputs.messages import progress, some
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
+from phyloacc_gpu.messages import progress, some
 from phyloacc_gpu.model.locus import MISSING
 
 MAX_SPAN = 1_000_000

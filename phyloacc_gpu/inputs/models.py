@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.mod import read_mod, read_model_table
-from phyloacc_gpu.inputs.messages import some
 from phyloacc_gpu.inputs.options import ModelOptions
+from phyloacc_gpu.messages import some
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree, species_tree

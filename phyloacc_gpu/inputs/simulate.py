@@ -16,12 +16,12 @@ from phyloacc_gpu.formats.bed import MAX_LOCI, Region, write_bed
 from phyloacc_gpu.formats.fasta import writing_columns
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.table import Cell, write_table
-from phyloacc_gpu.inputs.messages import progress
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.inputs.outputs import is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.thetas import find_thetas
+from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND
 from phyloacc_gpu.model.problem import Problem

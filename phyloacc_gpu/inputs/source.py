@@ -13,11 +13,11 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.alignments import open_alignments, report_coverage
 from phyloacc_gpu.inputs.catalogue import Catalogue
-from phyloacc_gpu.inputs.messages import nearest_of_many
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.screening import Screen, Screened
 from phyloacc_gpu.inputs.thetas import COALESCENT_TREE, Alignments, Sizes, find_thetas, has_thetas
+from phyloacc_gpu.messages import nearest_of_many
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
 

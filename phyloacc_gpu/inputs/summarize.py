@@ -10,7 +10,6 @@ import numpy as np
 
 from phyloacc_gpu.files import replacing, write_text
 from phyloacc_gpu.formats.table import Cell, write_table
-from phyloacc_gpu.inputs.messages import progress
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.outputs import cache_for, is_done, mark_done
@@ -18,6 +17,7 @@ from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Entry, Source, open_source
 from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
 from phyloacc_gpu.inputs.trial import Trial, run_trial
+from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.theta import first_guess

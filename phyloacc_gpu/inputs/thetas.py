@@ -13,10 +13,10 @@ from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.mod import read_mod_thetas
 from phyloacc_gpu.formats.newick import TREE_SUFFIXES, format_newick, parse_newick, read_tree, tree_texts
 from phyloacc_gpu.formats.text import files_in
-from phyloacc_gpu.inputs.cache import cached, fingerprint
-from phyloacc_gpu.inputs.messages import progress, some
+from phyloacc_gpu.inputs.cache import cached
 from phyloacc_gpu.inputs.models import Models
 from phyloacc_gpu.inputs.options import ModelOptions
+from phyloacc_gpu.messages import progress, some
 from phyloacc_gpu.model import theta
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import Locus
@@ -25,7 +25,7 @@ from phyloacc_gpu.model.quartet_frequencies import discordance, thetas_from_disc
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.theta import Thetas
 from phyloacc_gpu.model.tree import Tree
-from phyloacc_gpu.provenance import dotted
+from phyloacc_gpu.provenance import dotted, fingerprint
 
 log = logging.getLogger(__name__)
 

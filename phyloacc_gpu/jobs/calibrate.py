@@ -6,19 +6,18 @@ A twin has its locus's length, missing data, base composition and conserved rate
 import dataclasses
 import functools
 import logging
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
+from phyloacc_gpu.messages import sampling_progress
 from phyloacc_gpu.model.hypotheses import M1, M2, MODEL_NAMES
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED, Beta, CutGamma
@@ -70,8 +69,7 @@ def calibrate(run: StoredRun, design: CalibrationDesign, backend: str, threads: 
     blank = functools.partial(np.full, (len(rates), len(MODEL_NAMES)), np.nan)
     fits = Fits(blank(), blank(), blank(), run.sites[templates])
     results = fit_on(choose_engine(backend, threads or usable_cores()), _tasks(run, truths, templates, rates, random))
-    interval = 0.2 if sys.stderr.isatty() else 30
-    for key, result in tqdm(results, total=len(rates), unit=" loci", smoothing=0, mininterval=interval, maxinterval=30):
+    for key, result in sampling_progress(len(rates), results):
         fits.log_evidence[key], fits.off_target[key] = (
             result.evidence.log_evidence,
             result.posterior.off_target_probability,

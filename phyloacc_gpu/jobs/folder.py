@@ -21,6 +21,7 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
 from phyloacc_gpu.provenance import Identity, differences, require_same
 from phyloacc_gpu.results.outputs import OUTPUT_FILES
+from phyloacc_gpu.results.reader import RESULTS
 from phyloacc_gpu.results.store import open_results, read_attribute
 
 DIGEST_LENGTH = 16
@@ -82,7 +83,7 @@ class Work:
 
 class RunFolder:
     def __init__(self, out: Path) -> None:
-        self.out, self.results = out, out / "results.h5"
+        self.out, self.results = out, out / RESULTS
         self._unfinished = out / "unfinished"
         self._record, self.cache = self._unfinished / "run.json", self._unfinished / "cache"
 

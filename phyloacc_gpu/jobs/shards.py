@@ -38,4 +38,4 @@ def shard_of_each(sites: NDArray[np.int64], shards: int) -> NDArray[np.int32]:
 def as_ranges(numbers: NDArray[np.integer]) -> str:
     """Ascending numbers as schedulers take them for an array: 1,4-7."""
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
-    return ",".join("-".join(map(str, run)) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

@@ -1,23 +1,20 @@
 """Loci from the source, through the sampler and into a journal, a few at a time."""
 
 import contextlib
-import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from phyloacc_gpu.inputs.source import Entry, Source
 from phyloacc_gpu.journal import JournalWriter
+from phyloacc_gpu.messages import sampling_progress
 from phyloacc_gpu.pipeline.backends import Engine, fit_on
 from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.results.store import Recorder
 from phyloacc_gpu.sampler.fit import LocusResult, reason_to_skip, without_numbers
 from phyloacc_gpu.sampler.start import ChainFactory
-
-_PROGRESS = "{n_fmt}/{total_fmt} loci |{bar}| {elapsed} spent, {remaining} left"
 
 
 def fit_loci(
@@ -30,9 +27,6 @@ def fit_loci(
 ) -> None:
     """The engine draws a locus when it has room, so reading and writing go on while it samples the others."""
     in_flight: dict[int, Entry] = {}
-    # Loci differ a hundredfold in cost, so the time left rests on the whole run's pace (no smoothing).
-    interval = 0.2 if sys.stderr.isatty() else 30
-    pace = {"smoothing": 0, "mininterval": interval, "maxinterval": interval, "miniters": 1}
 
     def keep(entry: Entry, result: LocusResult) -> None:
         journal.append(entry.index, recorder(entry, result))
@@ -48,7 +42,7 @@ def fit_loci(
 
     with (
         logging_redirect_tqdm(),
-        tqdm(total=len(indices), bar_format=_PROGRESS, **pace) as progress,
+        sampling_progress(len(indices)) as progress,
         contextlib.closing(fit_on(engine, tasks())) as results,
     ):
         for index, result in results:

@@ -17,9 +17,6 @@ class Quartets:
     tips: NDArray[np.uint16]
     starts: NDArray[np.int64]
 
-    def counts(self) -> NDArray[np.int64]:
-        return np.diff(self.starts)
-
 
 def groups_around(species: SpeciesTree, branch: int) -> list[NDArray[np.int64]]:
     """The four sets of tips that meet at an internal branch: its children's, its sister's, and the rest.

@@ -1,4 +1,4 @@
-"""Parts of what is shown while inputs are read."""
+"""Progress bars, and lists of names in messages."""
 
 import bisect
 import sys
@@ -12,9 +12,19 @@ from phyloacc_gpu.errors import nearest
 
 def progress(task: str, items: Iterable[Any] | None = None, unit: str = " loci") -> Any:
     """A bar that shows only once the task has taken a while, and seldom in a log file."""
+    pace = _pace()
+    return tqdm(items, task, unit=unit, unit_scale=unit == "B", delay=max(pace["mininterval"], 2), **pace)
+
+
+def sampling_progress(loci: int, results: Iterable[Any] | None = None) -> Any:
+    """Loci differ a hundredfold in cost, so the time left rests on the whole run's pace (no smoothing)."""
+    layout = "{n_fmt}/{total_fmt} loci |{bar}| {elapsed} spent, {remaining} left"
+    return tqdm(results, total=loci, bar_format=layout, smoothing=0, **_pace())
+
+
+def _pace() -> dict[str, float]:
     interval = 0.2 if sys.stderr.isatty() else 30
-    pace = {"delay": max(interval, 2), "mininterval": interval, "maxinterval": interval, "miniters": 1}
-    return tqdm(items, task, unit=unit, unit_scale=unit == "B", **pace)
+    return {"mininterval": interval, "maxinterval": interval, "miniters": 1}
 
 
 def nearest_of_many(name: str, known: Iterable[str]) -> str:
