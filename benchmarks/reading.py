@@ -16,8 +16,8 @@ import numpy as np
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
 from phyloacc_gpu.inputs.settings import settings
-from phyloacc_gpu.inputs.simulate import Design, simulate
 from phyloacc_gpu.inputs.source import Source, open_source
+from phyloacc_gpu.jobs.simulate import Design, simulate
 from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.pipeline.backends import choose_engine, fit_on
 from phyloacc_gpu.pipeline.task import Task

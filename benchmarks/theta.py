@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from phyloacc_gpu.inputs.estimate import write_thetas
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.inputs.simulate import Design, simulate
+from phyloacc_gpu.jobs.simulate import Design, simulate
+from phyloacc_gpu.jobs.theta import write_thetas
 
 
 def main() -> None:

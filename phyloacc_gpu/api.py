@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import Columns
-from phyloacc_gpu.inputs import simulate as simulation
 from phyloacc_gpu.inputs.options import MODES, InputOptions, ModelOptions
 from phyloacc_gpu.jobs import run as running
+from phyloacc_gpu.jobs import simulate as simulation
 from phyloacc_gpu.jobs.calibrate import CalibrationDesign, calibrate
 from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES

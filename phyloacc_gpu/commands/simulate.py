@@ -5,7 +5,7 @@ from omegaconf import DictConfig
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import model_options
 from phyloacc_gpu.formats.bed import MAX_LOCI
-from phyloacc_gpu.inputs.simulate import STATES, Design, simulate
+from phyloacc_gpu.jobs.simulate import STATES, Design, simulate
 
 
 def main(config: DictConfig) -> None:

@@ -6,8 +6,8 @@ from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import input_options
 from phyloacc_gpu.commands.run import sampler_settings
 from phyloacc_gpu.formats.text import read_text
-from phyloacc_gpu.inputs.summarize import summarize
-from phyloacc_gpu.inputs.trial import Trial
+from phyloacc_gpu.jobs.summarize import summarize
+from phyloacc_gpu.jobs.trial import Trial
 from phyloacc_gpu.pipeline.backends import BACKENDS
 
 

@@ -4,7 +4,7 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import alignment_options, input_options, model_options
-from phyloacc_gpu.inputs.estimate import write_thetas
+from phyloacc_gpu.jobs.theta import write_thetas
 from phyloacc_gpu.pipeline.backends import usable_cores
 
 

@@ -1,1 +1,1 @@
-"""Whole runs: cut into shards, kept as they go, merged, and compared."""
+"""The work of each command, from its input files to its output folder, without Hydra."""

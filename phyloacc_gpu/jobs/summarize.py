@@ -16,7 +16,7 @@ from phyloacc_gpu.inputs.outputs import cache_for, is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Entry, Source, open_source
 from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
-from phyloacc_gpu.inputs.trial import Trial, run_trial
+from phyloacc_gpu.jobs.trial import Trial, run_trial
 from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
