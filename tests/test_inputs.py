@@ -286,6 +286,15 @@ def example(tmp_path, monkeypatch):
     return ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "backend=cpu", "threads=1"]
 
 
+def test_summarize_and_run_can_share_a_folder(example, tmp_path):
+    keys = *example, "input.ids=L0", f"out={tmp_path}"
+    call("summarize", *keys, "trial_seconds=0")
+    call("run", *keys, "backend=cpu", "sampler.max_effort=1")
+    of_the_run = (tmp_path / "summary.json").read_bytes()
+    call("summarize", *keys, "trial_seconds=0", "overwrite=true")
+    assert (tmp_path / "summary.json").read_bytes() == of_the_run
+
+
 def test_summarize_says_what_run_will_do(example, tmp_path, capsys):
     (tmp_path / "targets.txt").write_text("divers\r\nwalkers\r\n")
     keys = [*example, "species.targets=targets.txt", "mode=adaptive", "theta.value=0.02", "input=phyloacc"]

@@ -26,6 +26,9 @@ from phyloacc_gpu.sampler.fit import OK, reason_to_skip
 
 log = logging.getLogger(__name__)
 
+_RECORD = "summary-settings.json"
+"""A run, which may share the folder, has a summary.json of its own."""
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -43,7 +46,7 @@ def summarize(
     """Without a `trial`, the run's time is not estimated."""
     files = Summary(*(out / f"summary{name}" for name in (".tsv", "-species.tsv", "-branches.tsv", ".txt")))
     sampler = dict(dotted(vars(trial.sampler), "sampler.")) if trial else {}
-    record, wanted = out / "summary.json", identity_of(settings(options) | sampler, cache)
+    record, wanted = out / _RECORD, identity_of(settings(options) | sampler, cache)
     if not is_done(record, wanted, list(vars(files).values()), overwrite):
         with cache_for(out, cache) as folder:
             write_text(files.text, "".join(f"{line}\n" for line in _summarize(options, trial, folder, files)))
