@@ -287,7 +287,7 @@ def example(tmp_path, monkeypatch):
 
 
 def test_summarize_and_run_can_share_a_folder(example, tmp_path):
-    keys = *example, "input.ids=L0", f"out={tmp_path}"
+    keys = *example, "mode=st", "input.ids=L0", f"out={tmp_path}"
     call("summarize", *keys, "trial_seconds=0")
     call("run", *keys, "backend=cpu", "sampler.max_effort=1")
     of_the_run = (tmp_path / "summary.json").read_bytes()
