@@ -1,8 +1,10 @@
 """Work that is done once, however many jobs ask for it at the same time."""
 
+import contextlib
 import os
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from phyloacc_gpu.files import locked
@@ -26,3 +28,19 @@ def cached(folder: Path, fill: Callable[[Path], None]) -> Path:
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+@contextlib.contextmanager
+def cache_for(out: Path, kept: Path | None) -> Iterator[Path]:
+    """The user's cache folder, or a passing one beside the outputs, where there is likely to be room."""
+    if kept:
+        yield kept
+        return
+    is_new = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix="cache-", dir=out) as folder:
+            yield Path(folder)
+    finally:
+        if is_new and not any(out.iterdir()):
+            out.rmdir()

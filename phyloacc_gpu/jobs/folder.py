@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
+from phyloacc_gpu.files import locked, remove_partials, require_absent
+from phyloacc_gpu.jobs.record import write_record
 from phyloacc_gpu.provenance import Identity, differences, require_same
 from phyloacc_gpu.results.outputs import OUTPUT_FILES
 from phyloacc_gpu.results.reader import RESULTS
@@ -157,7 +158,7 @@ class RunFolder:
             digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
             record = {"identity": identity, "folder": digest, "shards": shards}
         if record != before:
-            write_text(self._record, json.dumps(record, indent=2) + "\n")
+            write_record(self._record, record)
         return Work(self._unfinished / record["folder"])
 
     def _discard(self, work: Path) -> None:

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from phyloacc_gpu.files import require_absent
+from phyloacc_gpu.files import require_absent, write_text
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.provenance import Identity, require_same
 
@@ -23,3 +24,7 @@ def is_finished(
         require_absent(*outputs, *extras)
     record.unlink(missing_ok=True)
     return False
+
+
+def write_record(record: Path, content: dict[str, Any]) -> None:
+    write_text(record, json.dumps(content, indent=2) + "\n")

@@ -18,9 +18,9 @@ from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
-from phyloacc_gpu.inputs.outputs import is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.thetas import find_thetas
+from phyloacc_gpu.jobs.record import is_finished, write_record
 from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND
@@ -71,12 +71,14 @@ def simulate(options: ModelOptions, design: Design, out: Path, overwrite: bool =
     pairs = ((files.model, options.model), (tree, options.coalescent_tree))
     copies = {copy: path for copy, path in pairs if copy and path and not (copy.exists() and copy.samefile(path))}
     record, wanted = out / "simulation.json", identity_of(settings(options) | vars(design))
-    if is_done(record, wanted, [files.alignment, files.bed, files.truth, *copies], overwrite):
+    if is_finished(record, wanted, [files.alignment, files.bed, files.truth, *copies], overwrite):
+        log.info("%s holds these results already.", out)
         return files
     _write_loci(problem, lengths, scenarios, random, files)
     for copy, path in copies.items():
-        shutil.copyfile(path, copy)
-    mark_done(record, wanted)
+        with replacing(copy) as partial:
+            shutil.copyfile(path, partial)
+    write_record(record, wanted)
     log.info("Wrote %s loci to %s", f"{len(lengths):,}", out)
     return files
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from phyloacc_gpu.files import replacing, write_text
 from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import InputOptions
-from phyloacc_gpu.inputs.outputs import cache_for, is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Entry, Source, open_source
 from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
+from phyloacc_gpu.jobs.record import is_finished, write_record
 from phyloacc_gpu.jobs.trial import Trial, run_trial
 from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.concordance import groups_around
@@ -47,10 +48,12 @@ def summarize(
     files = Summary(*(out / f"summary{name}" for name in (".tsv", "-species.tsv", "-branches.tsv", ".txt")))
     sampler = dict(dotted(vars(trial.sampler), "sampler.")) if trial else {}
     record, wanted = out / _RECORD, identity_of(settings(options) | sampler, cache)
-    if not is_done(record, wanted, list(vars(files).values()), overwrite):
+    if is_finished(record, wanted, list(vars(files).values()), overwrite):
+        log.info("%s holds these results already.", out)
+    else:
         with cache_for(out, cache) as folder:
             write_text(files.text, "".join(f"{line}\n" for line in _summarize(options, trial, folder, files)))
-        mark_done(record, wanted)
+        write_record(record, wanted)
         log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
     return files
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import write_table
 from phyloacc_gpu.jobs.folder import RunFolder
+from phyloacc_gpu.jobs.record import write_record
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Sweep:
                     runs.append(choice)
             numbers = [runs.index(choice) for choice in choices]
             if (record := {"runs": runs, "compared": sorted(set(numbers))}) != before:
-                write_text(self.record, json.dumps(record, indent=2) + "\n")
+                write_record(self.record, record)
         return [self.out / str(number) for number in numbers]
 
     def runs(self) -> dict[Path, Choice]:

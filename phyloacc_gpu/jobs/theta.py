@@ -9,12 +9,13 @@ import numpy as np
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import replacing, write_text
 from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.inputs.outputs import cache_for, is_done, mark_done
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import AllLoci
 from phyloacc_gpu.inputs.thetas import COALESCENT_TREE, Sizes, find_thetas, has_thetas
+from phyloacc_gpu.jobs.record import is_finished, write_record
 from phyloacc_gpu.provenance import identity_of
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,8 @@ def write_thetas(
     """Give `InputOptions` for an estimate from the alignments. Returns the table of thetas."""
     models = read_models(options)
     table, record, wanted = out / "thetas.tsv", out / "thetas.json", identity_of(settings(options), cache)
-    if is_done(record, wanted, [table, out / COALESCENT_TREE], overwrite):
+    if is_finished(record, wanted, [table, out / COALESCENT_TREE], overwrite):
+        log.info("%s holds these results already.", out)
         return table
     if has_thetas(options, models):
         sizes = find_thetas(options, models, cache)
@@ -38,7 +40,7 @@ def write_thetas(
     write_text(out / COALESCENT_TREE, sizes.coalescent_tree(models.species))
     with replacing(table) as partial:
         write_table(partial, _rows(sizes, models))
-    mark_done(record, wanted)
+    write_record(record, wanted)
     log.info("Wrote %s and %s", table, out / COALESCENT_TREE)
     return table
 
