@@ -295,6 +295,12 @@ def test_summarize_and_run_can_share_a_folder(example, tmp_path):
     assert (tmp_path / "summary.json").read_bytes() == of_the_run
 
 
+def test_a_summary_without_a_time_does_not_pass_for_one_with_it(example):
+    call("summarize", *example, "trial_seconds=0")
+    with pytest.raises(SystemExit, match=r"another trial_seconds\. trial_seconds was 0"):
+        call("summarize", *example)
+
+
 def test_summarize_says_what_run_will_do(example, tmp_path, capsys):
     (tmp_path / "targets.txt").write_text("divers\r\nwalkers\r\n")
     keys = [*example, "species.targets=targets.txt", "mode=adaptive", "theta.value=0.02", "input=phyloacc"]
@@ -306,7 +312,7 @@ def test_summarize_says_what_run_will_do(example, tmp_path, capsys):
     call("summarize", *keys, "trial_seconds=0.01")
     assert capsys.readouterr().out == text
     with pytest.raises(SystemExit, match="another seed"):
-        call("summarize", *keys, "seed=2")
+        call("summarize", *keys, "trial_seconds=0.01", "seed=2")
 
     call("run", *keys)
     rows = read_table(tmp_path / "summary" / "summary.tsv")

@@ -47,7 +47,8 @@ def summarize(
     """Without a `trial`, the run's time is not estimated."""
     files = Summary(*(out / f"summary{name}" for name in (".tsv", "-species.tsv", "-branches.tsv", ".txt")))
     sampler = dict(dotted(vars(trial.sampler), "sampler.")) if trial else {}
-    record, wanted = out / _RECORD, identity_of(settings(options) | sampler, cache)
+    timing = {"trial_seconds": trial.seconds if trial else 0, **sampler}
+    record, wanted = out / _RECORD, identity_of(settings(options) | timing, cache)
     if is_finished(record, wanted, list(vars(files).values()), overwrite):
         log.info("%s holds these results already.", out)
     else:
