@@ -275,3 +275,13 @@ def test_support_counts_clades_hybrids_and_their_sisters():
 
     assert [share("clade", "QA"), share("clade", "QALR"), share("hybrid", "Q")] == [0.75, 1, 0.75]
     assert [share("hybrid_edge", "Q", "A"), share("hybrid_edge", "Q", "R")] == [0.75, 0.5]
+
+
+def test_noise_buys_no_reticulation_where_species_have_several_copies():
+    truth = parse_network(
+        "[0.006](((A:0.012,(B:0.006)#H1:0.006::0.7):0.008,C:0.02):0.015,((#H1:0.004::0.3,D:0.01):0.012,E:0.022):0.013);"
+    )
+    markers = simulate_markers(truth, MarkerModel(), 2, 10_000, 4)
+    result = search_networks(markers, MarkerModel(), SearchSettings("pseudo", 2, restarts=2, exact_restarts=0))
+    assert result.by_size[2].loglik - result.by_size[1].loglik > 3 * result.unit
+    assert result.chosen.reticulations == 1

@@ -20,6 +20,7 @@ from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.network import THETA_RANGE
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def main(config: DictConfig) -> None:
         "max_seconds": options.number("max_seconds"),
     }
     out, overwrite = options.path("out"), options.flag("overwrite")
-    backend, threads = options.choice("backend", ("auto", "cpu", "cuda")), options.optional_whole("threads", 1, 4096)
+    backend, threads = options.choice("backend", BACKENDS), options.optional_whole("threads", 1, 4096)
     figure_format = options.choice("figure_format", FIGURE_FORMATS)
     options.refuse_unread()
 

@@ -43,7 +43,7 @@ def main(config: DictConfig) -> None:
             f"{MAX_INDIVIDUALS:,} individuals. Simulate it in parts, with different seeds."
         )
 
-    markers, record, wanted = out / "markers.nex", out / "simulation.json", identity(options)
+    markers, record, wanted = out / "markers.nex", out / "markers.json", identity(options)
     texts = {out / "species_map.tsv": format_species_map(members), out / "truth.enewick": rich_newick(network) + "\n"}
     given = {file.resolve() for key in ("input.network", "input.species_map") if (file := options.optional_file(key))}
     texts = {file: text for file, text in texts.items() if file.resolve() not in given}

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.newick import quoted
 from phyloacc_gpu.networks.network import NONE, Edge, Network, network_from_edges
 
 MAX_NODES = 20_000
@@ -235,10 +236,6 @@ def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: 
             first, *others = below[node]
             waiting += [")", *(entry for edge in others for entry in (edge, ",")), first, "("]
     return "".join(pieces)
-
-
-def quoted(name: str) -> str:
-    return name if re.fullmatch(r"[\w.\-]+", name) else "'" + name.replace("'", "''") + "'"
 
 
 def unquoted(name: str, marks: str = "'") -> str:

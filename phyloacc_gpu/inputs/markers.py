@@ -10,7 +10,8 @@ import numpy as np
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers.files import MarkerFile, read_marker_file
 from phyloacc_gpu.formats.markers.phylonet import PhyloNetOptions
-from phyloacc_gpu.formats.markers.species_map import Members, check_members, listing, read_species_map
+from phyloacc_gpu.formats.markers.species_map import Members, check_members, read_species_map
+from phyloacc_gpu.messages import some
 from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 
@@ -61,8 +62,8 @@ def load_markers(settings: MarkerSettings, allow_absent_species: bool = False) -
     markers = genotypes.as_markers(members, MarkerModel(ploidy=ploidy, dominant=dominant))
     if absent := [name for name, sampled in zip(members, markers.sampled, strict=True) if not sampled.any()]:
         if not allow_absent_species or len(absent) == len(members):
-            raise InputError(f"{path}: there are no data for {listing(absent)}. Leave them out of input.species_map.")
-        log.warning("%s: there are no data for %s.", path, listing(absent))
+            raise InputError(f"{path}: there are no data for {some(absent)}. Leave them out of input.species_map.")
+        log.warning("%s: there are no data for %s.", path, some(absent))
     model = MarkerModel(
         _pi0(first_set(settings.pi0, block.pi0), markers, file, path),
         ploidy,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.formats.markers.species_map import listing
+from phyloacc_gpu.messages import some
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ def require_species(network: Network, species: Sequence[str], source: str, other
     absent = [name for name in species if name not in network.names]
     if unknown:
         raise InputError(
-            f"{source}: {other} lack the species {listing(unknown)}. The names nearest to {unknown[0]} are "
+            f"{source}: {other} lack the species {some(unknown)}. The names nearest to {unknown[0]} are "
             f"{nearest(unknown[0], absent or species)}. Use the same names, or link them with input.species_map."
         )
     if absent:
-        raise InputError(f"{source}: the network lacks {listing(absent)}. Leave them out with input.species_map.")
+        raise InputError(f"{source}: the network lacks {some(absent)}. Leave them out with input.species_map.")

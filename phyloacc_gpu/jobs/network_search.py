@@ -15,7 +15,7 @@ from typing import Any
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, require_absent, write_text
+from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
 from phyloacc_gpu.inputs.markers import MarkerInput
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.likelihood.device import Device
@@ -117,8 +117,8 @@ def _begin(job: SearchJob, work: Path) -> dict[int, bytes]:
 def _remove_outputs(out: Path) -> None:
     """Those of a search that is overwritten, and what a killed job left half written."""
     for path in _all_outputs(out):
-        for leftover in (path, *out.glob(f"{path.name}.*.partial")):
-            leftover.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        remove_partials(path)
 
 
 def _remove(work: Path) -> None:

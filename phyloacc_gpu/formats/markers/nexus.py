@@ -7,7 +7,8 @@ from pathlib import Path
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers.phylonet import COMMANDS, PhyloNetOptions, parse_phylonet
 from phyloacc_gpu.formats.markers.rows import BASES, DIGITS, Rows
-from phyloacc_gpu.formats.rich_newick import quoted, unquoted
+from phyloacc_gpu.formats.newick import quoted
+from phyloacc_gpu.formats.rich_newick import unquoted
 from phyloacc_gpu.networks.genotypes import MISSING, Genotypes
 
 _QUOTED = r"""'(?:[^'\n]|'')*'|"[^"]*\""""

@@ -8,7 +8,8 @@ from typing import Any
 
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.markers.species_map import Members, parse_taxon_map
-from phyloacc_gpu.formats.rich_newick import parse_network, quoted
+from phyloacc_gpu.formats.newick import quoted
+from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.rich_newick import unquoted
 from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.messages import some
 
 log = logging.getLogger(__name__)
 
@@ -87,19 +88,15 @@ def check_members(members: Members, individuals: Sequence[str], source: str, mar
     listed, known = [name for own in members.values() for name in own], set(individuals)
     unlisted = sorted(known.difference(listed))
     if strangers := [name for name in listed if name not in known]:
-        others = f" Nor are {listing(strangers[1:])}." if strangers[1:] else ""
+        others = f" Nor are {some(strangers[1:])}." if strangers[1:] else ""
         raise InputError(
             f"{source}: the individual '{strangers[0]}' is not in {markers}, whose nearest names are "
             f"{nearest(strangers[0], unlisted or individuals)}.{others} Mend the name, or remove it."
         )
     if unlisted:
         log.warning(
-            "%s lacks %d individuals of %s, so they are left out: %s", source, len(unlisted), markers, listing(unlisted)
+            "%s lacks %d individuals of %s, so they are left out: %s", source, len(unlisted), markers, some(unlisted)
         )
-
-
-def listing(names: Sequence[str]) -> str:
-    return ", ".join(names[:10]) + ", ..." * (len(names) > 10)
 
 
 def format_species_map(members: Members) -> str:

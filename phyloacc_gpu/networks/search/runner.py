@@ -54,7 +54,7 @@ class Runner:
             payloads[number], now = payload, time.monotonic()
             if count == len(waiting):
                 log.info("%s: %sdone in %.1f s", title, f"{len(batch)} " * (len(batch) > 1), now - began)
-            elif now - reported > _REPORT_SECONDS:
+            elif now - reported > _REPORT_SECONDS and count >= self._processes:  # the first include start-up
                 reported, left = now, (now - began) / count * (len(waiting) - count)
                 log.info("%s: %d of %d, about %.0f s left", title, len(payloads), len(batch), left)
         return [Findings.from_bytes(payloads[number], self._land.markers.species) for number in numbered]

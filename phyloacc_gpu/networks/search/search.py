@@ -18,7 +18,8 @@ from phyloacc_gpu.networks.search.stages import Findings
 
 log = logging.getLogger(__name__)
 
-MIN_GAINS = {"pseudo": 2.5, "full": 6.0}
+MIN_GAIN, MIN_GAIN_OF_DISTANCES = 6.0, 2.5
+"""The pseudo-likelihood of one gene copy per species sees little but distances, so it has less noise to fit."""
 _SLOW_GRADIENT_SECONDS = 0.2
 _NOISE = 2
 """In the fitter's units. Theta is determined if halving it costs more."""
@@ -56,7 +57,8 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     best = ranked(final.fits, unit)[: settings.networks]
     by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
     # A spare reticulation fits noise, and can upset the major tree, so each must pay for itself.
-    min_gain = MIN_GAINS[settings.likelihood] if settings.min_gain is None else settings.min_gain
+    usual_gain = MIN_GAIN if settings.likelihood == "full" or land.has_several_copies else MIN_GAIN_OF_DISTANCES
+    min_gain = usual_gain if settings.min_gain is None else settings.min_gain
     chosen = max(by_size, key=lambda fit: fit.loglik / unit - min_gain * fit.reticulations)
     reported = {fit.dated.key: fit for fit in best + by_size}
     solutions = {key: _solution(fit, _theta_is_known(land, fit)) for key, fit in reported.items()}
@@ -66,8 +68,8 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
             "Warning: the chosen network's root is so high that the markers are saturated. Its deepest edges may only "
-            "make up for a misfit, such as species of unequal diversity or rate, "
-            "filtered sites, or alleles named after a reference (set pi0=0.5)."
+            "make up for a misfit, such as species of unequal diversity or rate, filtered sites, or "
+            "alleles named after a reference (set pi0=0.5)."
         )
     return SearchResult(
         [solutions[fit.dated.key] for fit in best],
