@@ -8,12 +8,15 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.hdf5 import Check, write_hdf5
+
 
 def write_trace(path: Path, trace: Mapping[str, NDArray[Any]], branches: Sequence[str], **attributes: str) -> None:
     """Each variable is per chain and draw, and perhaps per branch."""
     chains, draws = next(iter(trace.values())).shape[:2]
     axes = {"chain": np.arange(chains), "draw": np.arange(draws), "branch": np.array(branches, h5py.string_dtype())}
-    with h5py.File(path, "w", track_order=True) as file:
+
+    def write(file: h5py.File, _: Check) -> None:
         group = file.create_group("posterior", track_order=True)
         group.attrs.update(attributes)
         for axis, labels in axes.items():
@@ -21,3 +24,5 @@ def write_trace(path: Path, trace: Mapping[str, NDArray[Any]], branches: Sequenc
         for name, values in trace.items():
             for dimension, axis in zip(group.create_dataset(name, data=values).dims, axes, strict=False):
                 dimension.attach_scale(group[axis])
+
+    write_hdf5(path, "w", write, track_order=True)
