@@ -6,6 +6,7 @@ import json
 import shutil
 import sys
 from concurrent import futures
+from unittest import mock
 
 import h5py
 import numpy as np
@@ -299,6 +300,14 @@ def test_a_summary_without_a_time_does_not_pass_for_one_with_it(example):
     call("summarize", *example, "trial_seconds=0")
     with pytest.raises(SystemExit, match=r"another trial_seconds\. trial_seconds was 0"):
         call("summarize", *example)
+
+
+def test_a_summary_that_is_stopped_in_its_trial_can_be_repeated(example, tmp_path):
+    with mock.patch("phyloacc_gpu.jobs.summarize.run_trial", side_effect=KeyboardInterrupt), pytest.raises(SystemExit):
+        call("summarize", *example)
+    assert not (tmp_path / "summary").exists()
+    call("summarize", *example, "trial_seconds=0")
+    assert len(read_table(tmp_path / "summary" / "summary.tsv")) == 20
 
 
 def test_summarize_says_what_run_will_do(example, tmp_path, capsys):

@@ -1,5 +1,6 @@
 """A look at the inputs before a run: what each locus, species and branch holds, and what the run will cost."""
 
+import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import read_models
@@ -52,8 +53,11 @@ def summarize(
     if is_finished(record, wanted, list(vars(files).values()), overwrite):
         log.info("%s holds these results already.", out)
     else:
-        with cache_for(out, cache) as folder:
-            write_text(files.text, "".join(f"{line}\n" for line in _summarize(options, trial, folder, files)))
+        # The files appear together, or a stop during the trial would leave some that block the next attempt.
+        with cache_for(out, cache) as folder, contextlib.ExitStack() as stack:
+            drafts = Summary(*(stack.enter_context(replacing(path)) for path in vars(files).values()))
+            text = "".join(f"{line}\n" for line in _summarize(options, trial, folder, drafts))
+            drafts.text.write_text(text, encoding="utf-8")
         write_record(record, wanted)
         log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
     return files
@@ -64,11 +68,9 @@ def _summarize(options: InputOptions, trial: Trial | None, cache: Path, files: S
     needs_thetas = options.mode != "st" and not has_thetas(options, models)
     source = open_source(replace(options, theta_value=first_guess(models.species)) if needs_thetas else options, cache)
     totals = _Totals(source, options.routing.scf_cutoff)
-    with replacing(files.loci) as partial:
-        write_table(partial, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
-    for path, rows in ((files.species, totals.species_rows()), (files.branches, totals.branch_rows())):
-        with replacing(path) as partial:
-            write_table(partial, rows)
+    write_table(files.loci, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
+    write_table(files.species, totals.species_rows())
+    write_table(files.branches, totals.branch_rows())
 
     lengths = source.catalogue.lengths
     yield f"{len(lengths):,} loci of {len(models.species.tips):,} species"
