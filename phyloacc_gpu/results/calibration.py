@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import Columns
+from phyloacc_gpu.hdf5 import Check, write_hdf5
 from phyloacc_gpu.model.hypotheses import BAYES_FACTORS, M0, M1
 from phyloacc_gpu.results.calls import Cutoffs, model_names
 from phyloacc_gpu.results.discovery import Fits
@@ -62,9 +63,12 @@ class Calibration:
 
 
 def write_calibration(out: Path, calibration: Calibration) -> None:
-    with replacing(out / CALIBRATION) as partial, h5py.File(partial, "w", locking=False) as file:
+    def write(file: h5py.File, _: Check) -> None:
         file.attrs["settings"] = json.dumps(calibration.settings)
         file.update({name: getattr(calibration, name) for name in _ARRAYS} | vars(calibration.fits))
+
+    with replacing(out / CALIBRATION) as partial:
+        write_hdf5(partial, "w", write)
 
 
 def read_calibration(out: Path, run_digest: str) -> Calibration | None:
