@@ -12,17 +12,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.core.utils import env_override
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, open_dict
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from phyloacc_gpu.commands.arguments import compose
 from phyloacc_gpu.commands.messages import failure, show_log
 from phyloacc_gpu.commands.run import read_job
 from phyloacc_gpu.errors import InputError
@@ -30,7 +28,6 @@ from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.pipeline.backends import usable_cores
-from phyloacc_gpu.resources import resource_folder
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +42,15 @@ def launch_many(arguments: list[str], is_multirun: bool, start: Start) -> bool:
     show_log()
     try:
         given = OverridesParser.create().parse_overrides(arguments)
-        config = _compose([override.input_line or "" for override in given if not override.is_sweep_override()])
+        config = compose([override.input_line or "" for override in given if not override.is_sweep_override()])
         presets = config.hydra.sweeper.get("params") or {}
         if not (is_multirun or presets or "launcher" in config or config.hydra.mode == RunMode.MULTIRUN):
             return False
         overrides = OverridesParser.create().parse_overrides([f"{key}={value}" for key, value in presets.items()])
         _launch({override.get_key_element(): override for override in (*overrides, *given)}, config, start)
-    except (HydraException, FailedJobError, UncompletedJobError) as error:
+    except (FailedJobError, UncompletedJobError) as error:
         raise InputError(str(error).strip()) from error
     return True
-
-
-def _compose(overrides: list[str]) -> DictConfig:
-    with hydra.initialize_config_dir(str(resource_folder("conf")), version_base="1.3"):
-        return hydra.compose("primary", overrides, return_hydra_config=True)
 
 
 def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) -> None:
@@ -100,15 +92,14 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
                 _end_with(parent)
             _work(config, folders, cache, sweep)
 
-        with env_override({"HYDRA_FULL_ERROR": "1"}):  # or Hydra prints a job's error as a traceback
-            start(["--multirun", *arguments, "hydra.sweep.subdir=."], task)
+        start(["--multirun", *arguments, "hydra.sweep.subdir=."], task)
         log.info("All jobs are done. See %s", first.out)
     if sweep:
         sweep.compare()
 
 
 def _job_of(overrides: list[str]) -> Job:
-    config = _compose([*overrides, "hydra.mode=MULTIRUN"])
+    config = compose([*overrides, "hydra.mode=MULTIRUN"])
     HydraConfig.instance().set_config(config)
     with open_dict(task := config.copy()):
         del task["hydra"]

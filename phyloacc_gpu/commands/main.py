@@ -51,7 +51,8 @@ def main() -> None:
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=__version__)
-    command = parser.parse_args(sys.argv[1:2]).command
+    first = ["--help"] if sys.argv[1:] in ([], ["help"]) else sys.argv[1:2]
+    command = parser.parse_args(["--version"] if "--version" in sys.argv[1:] else first).command
     try:
         with _unwinding_on_sigterm():
             _launch(command, sys.argv[2:])
@@ -75,7 +76,11 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _launch(command: str, arguments: list[str]) -> None:
     import hydra
     from hydra.core.config_store import ConfigStore
+    from hydra.core.utils import env_override
+    from hydra.errors import HydraException
     from omegaconf import OmegaConf
+
+    from phyloacc_gpu.commands.arguments import explained, for_hydra
 
     OmegaConf.register_new_resolver("out_or", _out_or, replace=True)
     # Hydra reads --config-path from the package's folder, and lets a user's file replace all our defaults.
@@ -101,18 +106,23 @@ def _launch(command: str, arguments: list[str]) -> None:
 
     def start(arguments: list[str], task: Callable[[Any], None]) -> None:
         sys.argv = [f"phyloacc-gpu {command}", *arguments]
-        hydra.main(str(resource_folder("conf")), "primary", version_base="1.3")(task)()
+        with env_override({"HYDRA_FULL_ERROR": "1"}):  # or Hydra prints errors itself, most as tracebacks
+            hydra.main(str(resource_folder("conf")), "primary", version_base="1.3")(task)()
 
     flags = [argument for argument in arguments if argument in ("--multirun", "-m")]
-    arguments = [argument for argument in arguments if argument not in flags]
+    sweeps = bool(flags) or "hydra.mode=MULTIRUN" in arguments or users.get("hydra", {}).get("mode") == "MULTIRUN"
+    arguments = for_hydra(command, [argument for argument in arguments if argument not in flags], sweeps)
     chooses_preset = any(argument.lstrip("+").startswith(_PRESETS) for argument in arguments)
     only_asks = any(argument.startswith("-") for argument in arguments)
-    if command == "run" and (flags or users or extra_defaults or chooses_preset) and not only_asks:
-        from phyloacc_gpu.commands.launch import launch_many
+    try:
+        if command == "run" and (flags or users or extra_defaults or chooses_preset) and not only_asks:
+            from phyloacc_gpu.commands.launch import launch_many
 
-        if launch_many(arguments, bool(flags), start):
-            return
-    start([*flags, *arguments], lambda config: _call(command, config))
+            if launch_many(arguments, bool(flags), start):
+                return
+        start([*flags, *arguments], lambda config: _call(command, config))
+    except HydraException as error:
+        raise explained(error, command, arguments) from error
 
 
 def _out_or(other: str, *, _root_: Any) -> str:
@@ -153,4 +163,4 @@ def _call(command: str, config: Any) -> None:
     try:
         importlib.import_module(f"phyloacc_gpu.commands.{command.replace('-', '_')}").main(config)
     except (InputError, OSError) as error:
-        sys.exit(failure(error))  # Hydra would add a traceback to any other exception
+        sys.exit(failure(error))  # after any other exception, Hydra goes on with a sweep
