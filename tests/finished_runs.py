@@ -1,17 +1,12 @@
-"""Runs of the example that the tests of results share, and a way to call the program."""
+"""Runs of the example that the tests of results share."""
 
-import csv
 import functools
 import shutil
-import sys
-from unittest import mock
 
-from conftest import CHECKOUT
+from runs import EXAMPLE
 
 import phyloacc_gpu
-from phyloacc_gpu.commands.main import main
 
-EXAMPLE = CHECKOUT / "example"
 MODEL = {
     "model": EXAMPLE / "neutral.mod",
     "coalescent_tree": EXAMPLE / "coalescent.tre",
@@ -35,13 +30,3 @@ def _finished(folder, mode):
 def copy_of_example(tmp_path, mode="gt"):
     """Each mode is sampled once for all tests."""
     return shutil.copytree(_finished(tmp_path.parent, mode), tmp_path / mode)
-
-
-def call(*arguments):
-    with mock.patch.object(sys, "argv", ["phyloacc-gpu", *arguments]):
-        main()
-
-
-def read_table(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader((line for line in file if not line.startswith("#")), delimiter="\t"))

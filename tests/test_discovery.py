@@ -4,7 +4,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from finished_runs import MODEL, call, copy_of_example, read_table
+from finished_runs import MODEL, copy_of_example
+from runs import call, read_table
 from scipy import stats
 
 import phyloacc_gpu

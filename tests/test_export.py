@@ -10,10 +10,11 @@ import dendropy
 import numpy as np
 import pandas as pd
 import pytest
-from finished_runs import ACCELERATED, EXAMPLE, call, copy_of_example, read_table, run_example
+from finished_runs import ACCELERATED, copy_of_example, run_example
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from runs import EXAMPLE, call, read_table
 
 import phyloacc_gpu
 from phyloacc_gpu.formats.table import write_columns

@@ -6,7 +6,7 @@ import shutil
 
 import h5py
 import pytest
-from finished_runs import EXAMPLE, call, read_table
+from runs import EXAMPLE, call, read_table
 
 from phyloacc_gpu import Beta, InputError, Priors, prior_preset
 from phyloacc_gpu.commands.from_phyloacc import translate

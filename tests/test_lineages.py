@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from finished_runs import ACCELERATED, EXAMPLE, copy_of_example, run_example
+from finished_runs import ACCELERATED, copy_of_example, run_example
 from helpers import make_locus, make_problem
+from runs import EXAMPLE
 from scipy import stats
 
 import phyloacc_gpu

@@ -1,18 +1,17 @@
 """network-score and network-simulate, as users call them."""
 
-import csv
 import math
 import shutil
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import runs
 from conftest import CHECKOUT
 from network_helpers import HYBRID, HYBRID_TEXT, random_network
+from runs import read_table
 
-from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.rich_newick import parse_network
@@ -33,8 +32,7 @@ def call(tmp_path, monkeypatch, capsys):
     Path("net.enewick").write_text(HYBRID_TEXT)
 
     def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
-        main()
+        runs.call(*arguments)
         return capsys.readouterr().out
 
     return call
@@ -42,11 +40,6 @@ def call(tmp_path, monkeypatch, capsys):
 
 def texts_of(path):
     return {element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")}
-
-
-def read_table(path):
-    with Path(path).open() as file:
-        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def test_two_species_have_a_score_in_closed_form(call):

@@ -1,15 +1,14 @@
 """network-search, as users call it."""
 
-import csv
 import json
-import sys
 from pathlib import Path
 
 import h5py
 import pytest
+import runs
+from runs import read_table
 from test_network_search import FIVE_TEXT, dated
 
-from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.networks.search import stages
 
 SEARCH = [
@@ -24,19 +23,13 @@ SEARCH = [
 @pytest.fixture
 def call(tmp_path, monkeypatch, capsys):
     def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
-        main()
+        runs.call(*arguments)
         return capsys.readouterr().out
 
     monkeypatch.chdir(tmp_path)
     Path("net.enewick").write_text(FIVE_TEXT)
     call("network-simulate", "input.network=net.enewick", "sites=10000")
     return call
-
-
-def read_table(path):
-    with Path(path).open() as file:
-        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(call, monkeypatch, caplog):

@@ -7,7 +7,8 @@ import shutil
 
 import pytest
 from conftest import skip_outside_ci
-from finished_runs import ACCELERATED, EXAMPLE, copy_of_example, read_table, run_example
+from finished_runs import ACCELERATED, copy_of_example, run_example
+from runs import EXAMPLE, read_table
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.ui import WebDriverWait

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.formats.newick import format_newick
+from phyloacc_gpu.formats.newick import quoted
 from phyloacc_gpu.jit import entry_point
-from phyloacc_gpu.model.tree import Tree
 
 Bytes = NDArray[np.uint8]
 
@@ -25,7 +24,7 @@ def probability_cells(values: NDArray[np.float32]) -> NDArray[np.bytes_]:
 
 def newick_texts(parents: NDArray[Any], lengths: NDArray[Any], names: Sequence[str]) -> list[bytes]:
     """A tree per row, with its nodes in any order. The first nodes take `names`, and the root's parent is -1."""
-    labels = [format_newick(Tree([-1], [name], [None]))[:-1].encode() for name in names]
+    labels = [quoted(name).encode() for name in names]
     label_ends = np.cumsum([0, *map(len, labels), *[0] * (parents.shape[1] - len(labels))])
     text = np.empty(len(parents) * (label_ends[-1] + parents.shape[1] * _LENGTH_BYTES), np.uint8)
     ends = _write_trees(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
-from phyloacc_gpu.model.tree import Tree
+from phyloacc_gpu.model.tree import Tree, bits_of
 
 STATE_COLOURS = ("#9aa0a8", "#35639e", "#d9480f")
 MARK_COLOURS = ("#eef0f3", "#009e73", "#0072b2", "#e69f00", "#cc5fa0", "#ffffff")
@@ -79,6 +79,6 @@ def tree_layout(tree: Tree, tip_order: list[str]) -> tuple[NDArray[np.float64], 
 
 def discordant_nodes(species: SpeciesTree, gene_tree: Tree) -> list[bool]:
     """Those whose clade the species tree lacks."""
-    bits = {name: 1 << index for index, name in enumerate(species.tip_names)}
+    bits = bits_of(species.tip_names)
     clades = set(species.as_tree().clades(bits))
     return [clade not in clades for clade in gene_tree.clades(bits)]

@@ -10,7 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.messages import nearest_of_many
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.results.discovery import Fits
@@ -19,8 +20,6 @@ from phyloacc_gpu.results.store import STATISTICS, Alignments, open_results, rea
 RESULTS = "results.h5"
 BLOCK_CELLS = 2**17
 """A block holds about this many loci times branches."""
-
-_MOST_NAMES_TO_COMPARE = 20_000
 
 
 class StoredRun:
@@ -106,11 +105,8 @@ class StoredRun:
         for name in names:
             index = index_of.get(name, index_of.get(name.removeprefix("'")))
             if index is None:
-                alike = [known for known in index_of if known[:2].lower() == name[:2].lower()] or list(index_of)
-                raise InputError(
-                    f"{self.out}: has no locus '{name}'. "
-                    f"The nearest are {nearest(name, alike[:_MOST_NAMES_TO_COMPARE])}."
-                )
+                near = nearest_of_many(name, index_of)
+                raise InputError(f"{self.out}: has no locus '{name}'. The nearest are {near}.")
             if not self.fits.has_numbers[index]:
                 status = self.file["status"][index].decode()
                 raise InputError(f"The locus {name} has no results: its status is {status}. Choose another.")
