@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from runs import call
+from runs import COMMAND, call
 
 from phyloacc_gpu import __version__
 
@@ -73,3 +73,13 @@ def test_the_program_introduces_itself(arguments, text, capsys):
     with pytest.raises(SystemExit, match=r"^0$"):
         call(*arguments.split())
     assert text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [("species.targets=targts.txt", r"targts\.txt is not a file"), ("out=loci.tsv", r"out=loci\.tsv is a file")],
+)
+def test_a_missing_list_and_a_file_for_a_folder_are_named(tmp_path, argument, message):
+    (tmp_path / "loci.tsv").touch()
+    with pytest.raises(SystemExit, match=message):
+        call(*COMMAND, argument)

@@ -13,7 +13,7 @@ def main(config: DictConfig) -> None:
     options = Options(config)
     rates = options.get("power.rates")
     design = CalibrationDesign(
-        null_loci=None if options.get("null_loci") is None else options.whole("null_loci", 0, MAX_LOCI),
+        null_loci=options.optional_whole("null_loci", 0, MAX_LOCI),
         power_loci=options.whole("power.loci", 0, MAX_LOCI),
         rates=rates if isinstance(rates, list) else [rates],
         coalescent_tree=options.optional_file("input.coalescent_tree"),
@@ -21,7 +21,7 @@ def main(config: DictConfig) -> None:
         seed=options.whole("seed", 0, MAX_SEED),
     )
     out, backend, overwrite = options.path("out"), options.choice("backend", BACKENDS), options.flag("overwrite")
-    threads = None if options.get("threads") is None else options.whole("threads", 1, 4096)
+    threads = options.threads()
     options.refuse_unread()
     with open_results(out) as results:
         results.calibrate(design, backend=backend, threads=threads, overwrite=overwrite)

@@ -10,7 +10,7 @@ from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 def main(config: DictConfig) -> None:
     options = Options(config)
     out, formats, prefix = options.path("out"), options.names("formats"), str(options.get("prefix"))
-    folder = None if options.get("folder") is None else options.path("folder")
+    folder = options.optional_path("folder")
     loci = None if options.get("loci") is None else options.names("loci")
     model = None if options.get("model") is None else options.choice("model", MODEL_NAMES)
     draws, overwrite = options.whole("draws", 10, 100_000), options.flag("overwrite")

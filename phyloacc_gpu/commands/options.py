@@ -56,6 +56,9 @@ class Options:
     def optional_whole(self, key: str, lowest: int, highest: int) -> int | None:
         return None if self.get(key) is None else self.whole(key, lowest, highest)
 
+    def threads(self) -> int | None:
+        return self.optional_whole("threads", 1, 4096)
+
     def number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float:
         if type(self.get(key)) not in (int, float) or not lowest <= self.get(key) <= highest:
             raise self._refusal(key, f"a number from {lowest:g} to {highest:g}")
@@ -67,7 +70,10 @@ class Options:
     def path(self, key: str) -> Path:
         if not isinstance(self.get(key), str | int):
             raise self._refusal(key, "a path")
-        return Path(str(self.get(key))).expanduser()
+        path = Path(str(self.get(key))).expanduser()
+        if key in ("out", "cache", "folder") and path.is_file() and path.suffix != ".h5":  # results.h5 names its run
+            raise InputError(f"{key}={path} is a file. Give a folder.")
+        return path
 
     def optional_path(self, key: str) -> Path | None:
         return None if self.get(key) is None else self.path(key)
@@ -89,6 +95,8 @@ class Options:
         # Unlike Path.is_file, this takes a text that is too long to be a path.
         if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
             return read_names(self.path(key))
+        if isinstance(value, str) and value.lower().endswith((".txt", ".tsv", ".csv", ".list")):
+            return read_names(self.file(key))  # which says that it is missing
         if isinstance(value, list):
             return [text for name in value if (text := str(name).strip())]
         return [] if value is None else split_names(str(value))

@@ -12,7 +12,7 @@ def main(config: DictConfig) -> None:
     options = Options(config)
     out, locus, kind = options.path("out"), str(options.get("locus")), options.choice("format", FIGURE_FORMATS)
     model = None if options.get("model") is None else options.choice("model", MODEL_NAMES)
-    file, overwrite = None if options.get("file") is None else options.path("file"), options.flag("overwrite")
+    file, overwrite = options.optional_path("file"), options.flag("overwrite")
     options.refuse_unread()
     with open_results(out) as results:
         name = file_stem(locus) + (f".{model}" if model else "")

@@ -34,7 +34,7 @@ def read_job(config: DictConfig) -> tuple[Job, dict[str, Any]]:
         cutoffs=read_cutoffs(options),
         backend=options.choice("backend", BACKENDS),
         gpu_sampler=options.choice("gpu_sampler", GPU_SAMPLERS),
-        threads=options.optional_whole("threads", 1, 4096),
+        threads=options.threads(),
         shard=options.optional_whole("shard", 0, MAX_SHARDS),
         shards=options.whole("shards", 1, MAX_SHARDS),
         cache=options.optional_path("cache"),

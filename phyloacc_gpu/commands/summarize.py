@@ -15,7 +15,7 @@ def main(config: DictConfig) -> None:
     options = Options(config)
     inputs = input_options(options)
     seconds, backend = options.number("trial_seconds", 0, 86400), options.choice("backend", BACKENDS)
-    trial = Trial(seconds, sampler_settings(options), backend, options.optional_whole("threads", 1, 4096))
+    trial = Trial(seconds, sampler_settings(options), backend, options.threads())
     out, cache, overwrite = options.path("out"), options.optional_path("cache"), options.flag("overwrite")
     options.refuse_unread()
     print(read_text(summarize(inputs, out, trial if seconds else None, cache, overwrite).text), end="")
