@@ -75,6 +75,10 @@ def main() -> None:
         sys.exit(not passed)
 
     deadline, verdicts = time.monotonic(), {}
+    # Idle cores compile the later stages' code meanwhile.
+    for backend in ("cpu", "device"):
+        tiny = "--tips", "4", "--sites", "10", "--loci", "2", "--limit", "120", "--backends", backend
+        subprocess.Popen((*_SPEED, *tiny), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     for name, (seconds, command) in STAGES.items():
         print(f"\n## {name}", flush=True)
         deadline += seconds
