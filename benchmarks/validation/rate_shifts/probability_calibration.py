@@ -22,10 +22,12 @@ from phyloacc_gpu.sampler.posterior import PARAMETERS, STATES
 
 EDGES = (0.05, 0.25, 0.5, 0.75, 0.95)
 LARGEST_Z = 4.0
+LEAST_PLOTTED = 10
+"""Loci in a bin. All bins are tested."""
 
 
 def reliability(chances: Array, happened: NDArray[np.bool_]) -> Array:
-    """Rows of mean probability, frequency and the z-score of their difference, for each bin that is in use.
+    """For each bin in use: the mean probability, the frequency, the z-score of their difference, and the loci.
 
     The first axis is the locus. Its events are not independent, so those in one bin count as one between them. The
     variance is then an upper bound.
@@ -36,7 +38,8 @@ def reliability(chances: Array, happened: NDArray[np.bool_]) -> Array:
         weights = inside / np.maximum(inside.sum(axis=1, keepdims=True), 1)
         expected, found = (float(np.sum(weights * each)) for each in (chances, happened))
         variance = max(np.sum(weights * chances * (1 - chances)), 1)  # counts are whole, however rare the event
-        rows.append((expected / weights.sum(), found / weights.sum(), (found - expected) / math.sqrt(variance)))
+        loci = weights.sum()
+        rows.append((expected / loci, found / loci, (found - expected) / math.sqrt(variance), loci))
     return np.array(rows)
 
 
@@ -77,7 +80,7 @@ def study(plan: Plan) -> Outcome:
             Threshold(f"least p of coverage times the number of tests, {setting}", p_value * len(covered), 0.001),
         ]
         for (name, curve), axes in zip(curves.items(), row, strict=True):
-            axes.plot(curve[:, 0], curve[:, 1], ".-", linewidth=0.8, label=str(setting))
+            axes.plot(*curve[curve[:, 3] >= LEAST_PLOTTED, :2].T, ".-", linewidth=0.8, label=str(setting))
             axes.set(title=name, xlabel="Posterior probability")
     for axes in row:
         axes.plot((0, 1), (0, 1), "--", color="0.3", linewidth=0.8)
