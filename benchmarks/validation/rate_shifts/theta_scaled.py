@@ -16,7 +16,7 @@ RATIOS = (1, 2, 5, 10)
 def study(plan: Plan) -> Outcome:
     scales, ratio = ((3,), 1) if plan.is_quick else ((3, 6, 10), RATIOS[-1])
     counts = plan.size(quick=8, full=30), plan.size(quick=10, full=70)
-    figure, grid = panels(len(scales), len(scenarios(plan)))
+    figure, grid = panels(len(scales), len(scenarios(plan)), width=3.3)
     table: list[dict[str, str | int | float]] = []
     thresholds = []
     for scale, row in zip(scales, grid, strict=True):
