@@ -174,8 +174,8 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
         (">human\nMEEPQSDPSVEPPLSQ\n", "human is not DNA, from column 2"),
         ("", "found no sequences"),
         ("2 3\nhuman ACG\nmouse ACG\n", "found no sequences"),
-        (gzip.compress(b">human\n" + b"ACGT" * 1000)[:-12], "cannot be read"),
-        (gzip.compress(b"")[:10] + b"\xff" * 30, "cannot be read"),
+        (gzip.compress(b">human\n" + b"ACGT" * 1000, mtime=0)[:-12], "cannot be read"),
+        (gzip.compress(b"", mtime=0)[:10] + b"\xff" * 30, "cannot be read"),
         (">human\nACG\n".encode("utf-16"), "UTF-8"),
     ],
 )

@@ -163,7 +163,7 @@ def test_the_reference_may_be_any_row(cut):
         ("a\ns ref.chr1 0 2 + 9 AC", "1 0 2", None, "such as '1', is one of ref .* which has chr1"),
         ("a\ns ref.c 0 2 + 9 AC", "c 5 7", None, "no element overlaps"),
         ("a\ns ref.c 0 2 + 9 AC", "c 0 2", "Ref", "has no 'Ref'. The nearest are ref"),
-        (gzip.compress(b"a\ns ref.c 0 2 + 9 AC\n" * 99)[:-12], "c 0 2", None, "cannot be read"),
+        (gzip.compress(b"a\ns ref.c 0 2 + 9 AC\n" * 99, mtime=0)[:-12], "c 0 2", None, "cannot be read"),
     ],
 )
 def test_a_bad_maf_is_refused(cut, text, bed, reference, message):

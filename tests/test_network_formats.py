@@ -183,7 +183,7 @@ SAME_MARKERS = {
     "nexus": nexus(),
     "windows": "\ufeff" + nexus().replace("\n", "\r\n"),
     "old mac": nexus().replace("\n", "\r"),
-    "gzip": gzip.compress(nexus().encode()),
+    "gzip": gzip.compress(nexus().encode(), mtime=0),
     "upper case": nexus().replace("Begin data", "BEGIN DATA").replace("nchar=", "NCHAR = "),
     "comments": nexus().replace("Matrix", "[it's [nested]; too]Matrix[1 2\n3]").replace("b 0201", "'b' 02[x] 01 "),
     "interleaved": nexus("\n\n".join(HALVES), "interleave"),
@@ -199,7 +199,7 @@ SAME_MARKERS = {
     "dna in nexus": nexus("\n".join(f"{n} {row.translate(str.maketrans('012', 'AWT'))}" for n, row in ROWS.items())),
     "vcf": as_vcf(),
     "vcf on windows": "\ufeff" + as_vcf().replace("\n", "\r\n") + "\r\n",
-    "vcf gzip": gzip.compress(as_vcf().encode()),
+    "vcf gzip": gzip.compress(as_vcf().encode(), mtime=0),
     "vcf with fields": as_vcf({"0": "0|0:3", "1": "1|0:2,1", "2": "1|1:.", "?": "./1"}).replace("GT", "GT:AD"),
     "vcf with other records": as_vcf(
         extra=record("AT", "A", "0/1 0/0 0/0 1/1")
@@ -258,7 +258,7 @@ def test_the_same_map_in_every_form(load, members):
         (as_vcf(extra=record("A", "<NON_REF>", "0/0 0/0 0/0 0/0", notes="END=9")), None, "gVCF"),
         (as_vcf().replace("PASS", "q10"), None, "no SNPs.*8 fail a FILTER"),
         (as_vcf().replace("\t", " "), None, "parted by tabs"),
-        (gzip.compress(as_vcf().encode())[:-20], None, "cannot be read"),
+        (gzip.compress(as_vcf().encode(), mtime=0)[:-20], None, "cannot be read"),
         ("name,locus\n", None, "expected markers in NEXUS"),
         ("", None, "expected markers in NEXUS"),
     ],

@@ -10,11 +10,14 @@ import pytest
 from benchmarks.validation.__main__ import STUDIES, as_markdown
 from benchmarks.validation.rate_shifts import _design, _metrics, _phylop, precision_recall
 from benchmarks.validation.rate_shifts._fits import NULL, Sample, simulated
+from benchmarks.validation.rate_shifts._prior_draws import Setting, prior_draws
 from benchmarks.validation.rate_shifts.probability_calibration import LARGEST_Z, reliability
 from benchmarks.validation.study import Plan
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.model.theta import thetas_from_suffixes
+from phyloacc_gpu.pipeline.traces import trace_locus
+from phyloacc_gpu.sampler.fit import Fit
 
 PLAN = Plan(is_quick=True, threads=1)
 
@@ -72,3 +75,17 @@ def test_the_design_is_the_papers(shared_data):
     np.testing.assert_allclose(ours.species.lengths, species.lengths, rtol=0.005)
     np.testing.assert_allclose(ours.thetas, thetas_from_suffixes(species, read_mod_thetas(path), "").values, rtol=0.005)
     np.testing.assert_allclose(ours.substitution.exchangeabilities, substitution.exchangeabilities, rtol=0.005)
+
+
+def test_a_chain_whose_weights_keep_it_from_the_posterior_is_freed(monkeypatch):
+    draws = prior_draws(Plan(True, 1), Setting("st", False, 100))
+    factory, locus, next_round = draws.factory, draws.loci[0], Fit.next_round
+    expected = trace_locus(factory, locus, 2, 500)["r1"]
+
+    def spoil_at_the_end(fit, chains):
+        if not (goes_on := next_round(fit, chains)):
+            chains.rungs["log_weight"][:, chains.core["rungs"][0] - 1] -= 60
+        return goes_on
+
+    monkeypatch.setattr(Fit, "next_round", spoil_at_the_end)
+    assert trace_locus(factory, locus, 2, 500)["r1"].mean() == pytest.approx(expected.mean(), abs=0.3 * expected.std())

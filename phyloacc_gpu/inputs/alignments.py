@@ -51,6 +51,9 @@ def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) ->
     folder = cached(cache / f"alignments-{key}", lambda into: pack(into).save(into))
     index = load_index(folder)
     _require_species(index, options, species)
+    if bed is None and not options.alignment.is_dir():
+        columns = f"{index.catalogue.lengths[0]:,}"
+        log.warning("There is no input.bed, so all %s columns of %s are one locus.", columns, options.alignment)
     return PackedAlignments(folder, index, len(tips))
 
 

@@ -16,6 +16,7 @@ from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.pipeline.threaded import run_round
 from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, Chain
 from phyloacc_gpu.sampler.fit import Fit
+from phyloacc_gpu.sampler.schedule import GAIN
 from phyloacc_gpu.sampler.start import ChainFactory
 
 Trace = dict[str, NDArray[Any]]
@@ -25,7 +26,7 @@ _MOST_SWEEPS_PER_DRAW = 2000
 
 
 def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> Trace:
-    """Fit the locus again, and then let its chains run on, with their weights fixed."""
+    """Fit the locus again, and then let its chains run on. Their weights stay fixed while they reach the posterior."""
     settings, locus = factory.settings, locus.without_empty_columns()
     tips, sites = locus.bases.shape
     work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
@@ -42,9 +43,12 @@ def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> 
         replicates.core["draws_seen"], replicates.core["sweeps_left"] = 0, np.where(counts < draws, slots, 0)
         run_round(replicates, work, np.zeros(settings.site_blocks))
         for chain, part in enumerate(_draws_under(model, replicates, factory.problem, random)):
-            parts[chain].append(part)
-            counts[chain] += len(part["r1"])
-            if not len(part["r1"]) and counts[chain] < draws:
+            if not replicates.core["gain"][chain]:  # a round that frees a chain is its burn-in
+                parts[chain].append(part)
+                counts[chain] += len(part["r1"])
+            is_stalled = not len(part["r1"]) and counts[chain] < draws
+            replicates.core["gain"][chain] = is_stalled * GAIN / slots  # Wang-Landau, until it moves again
+            if is_stalled:
                 _keep_to(model, replicates, chain)
         if counts.min() >= draws:
             return {
