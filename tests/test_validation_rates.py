@@ -80,7 +80,7 @@ def test_the_design_is_the_papers(shared_data):
 def test_a_chain_whose_weights_keep_it_from_the_posterior_is_freed(monkeypatch):
     draws = prior_draws(Plan(True, 1), Setting("st", False, 100))
     factory, locus, next_round = draws.factory, draws.loci[0], Fit.next_round
-    expected = trace_locus(factory, locus, 2, 500)["r1"]
+    expected = trace_locus(factory, locus, 2, 500)["r1"].astype(float)
 
     def spoil_at_the_end(fit, chains):
         if not (goes_on := next_round(fit, chains)):
