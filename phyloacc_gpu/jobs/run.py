@@ -113,7 +113,7 @@ def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]
         log.info("%s loci of %d species, in %s mode", f"{len(indices):,}", tips, job.inputs.mode)
         journal.append(DEVICE, engine.name.encode())
         factories = [ChainFactory(problem, job.sampler, job.inputs.seed) for problem in problems]
-        fit_loci(source, indices, factories, engine, recorder, journal)
+        fit_loci(source, indices, factories, engine, recorder, journal, work.folder)
     with folder.locked():
         if not folder.work():  # jobs with another number of shards were quicker
             return True

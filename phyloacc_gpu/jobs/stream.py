@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ def fit_loci(
     engine: Engine,
     recorder: Recorder,
     journal: JournalWriter,
+    checkpoints: Path,
 ) -> None:
     """The engine draws a locus when it has room, so reading and writing go on while it samples the others."""
     in_flight: dict[int, Entry] = {}
@@ -38,7 +40,7 @@ def fit_loci(
                 keep(entry, without_numbers(reason, source.problems[entry.problem]))
             else:
                 in_flight[entry.index] = entry
-                yield Task(entry.index, factories[entry.problem], entry.locus)
+                yield Task(entry.index, factories[entry.problem], entry.locus, checkpoints / f"locus-{entry.index}.npz")
 
     with (
         logging_redirect_tqdm(),

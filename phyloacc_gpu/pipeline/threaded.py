@@ -13,10 +13,14 @@ from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.likelihood.cpu import Workspace, new_workspace, rescore, revert
 from phyloacc_gpu.likelihood.interface import blank_trees
 from phyloacc_gpu.model.locus import site_patterns
+from phyloacc_gpu.pipeline.checkpoint import Checkpoint
 from phyloacc_gpu.pipeline.task import Results, Task
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.fit import Fit, LocusResult
 from phyloacc_gpu.sampler.step import decide, propose
+
+STRETCH = 256
+"""The most sweeps between two chances of a checkpoint."""
 
 
 @entry_point
@@ -71,12 +75,18 @@ class Workers:
         else:
             replicates = factory.allocate(blank_trees(settings.replicates, len(locus.bases)), locus.bases.shape[1])
             fit = Fit(factory, replicates, locus)
+        checkpoint = Checkpoint(None if begun else task.checkpoint, fit, replicates)
         self._cores[id(fit)] = replicates.core
         try:
-            has_round = bool(begun) or fit.next_round(replicates)
-            while has_round and not self._is_closed:
+            left = int(replicates.core["sweeps_left"][0]) if begun else checkpoint.first_round()
+            while not self._is_closed:
+                checkpoint.save_if_due(left)
+                if not (left := left or checkpoint.next_round()):
+                    break
+                # A climb counts its rungs by the sweeps left, so it is not cut up.
+                sweeps = replicates.core["sweeps_left"] = left if replicates.core["dwell"][0] else min(left, STRETCH)
                 run_round(replicates, work, np.zeros(settings.site_blocks))
-                has_round = not self._is_closed and fit.next_round(replicates)
+                left -= sweeps
         finally:
             del self._cores[id(fit)]
         return task.key, fit.result(replicates)
