@@ -61,7 +61,7 @@ def on_the_cpu(problem: Problem, loci: Sequence[Locus], seconds: float) -> float
     """From the first rounds of some loci, in about this many seconds."""
     cycles, spent = np.zeros(2, np.int64), [0.0]
 
-    def counted(replicates: Chain, work: Workspace, loglik: NDArray[np.float64]) -> None:
+    def counted(replicates: Chain, work: Workspace, loglik: NDArray[np.float64], _most: int) -> None:
         if not cycles[1]:
             _counted_round(replicates, work, loglik, cycles)  # this call may compile
             return
@@ -72,7 +72,7 @@ def on_the_cpu(problem: Problem, loci: Sequence[Locus], seconds: float) -> float
             raise TimeoutError
 
     factory = ChainFactory(problem, Settings(), 1)
-    with mock.patch.object(threaded, "run_round", counted), contextlib.suppress(TimeoutError):
+    with mock.patch.object(threaded, "run_steps", counted), contextlib.suppress(TimeoutError):
         list(threaded.fit_on_threads((Task(key, factory, locus) for key, locus in enumerate(loci)), 1))
     return float(cycles[0] / cycles[1])
 

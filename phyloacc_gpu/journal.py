@@ -29,26 +29,37 @@ class Entry(NamedTuple):
 class JournalWriter:
     def __init__(self, folder: Path, name: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._file = (folder / f"{name}.{uuid.uuid4().hex[:12]}.journal").open("xb")
+        self.path = folder / f"{name}.{time.time_ns():016x}{uuid.uuid4().hex[:8]}.journal"
+        self._file = self.path.open("xb")
         self._synced = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._file:
             self._sync()
 
-    def append(self, key: int, payload: bytes) -> None:
-        record = _HEAD.pack(key, len(payload)) + payload
+    def append(self, key: int, payload: bytes) -> int:
+        """Returns the record's offset."""
+        offset, record = self._file.tell(), _HEAD.pack(key, len(payload)) + payload
         self._file.write(record + _CHECKSUM.pack(zlib.crc32(record)))
         self._file.flush()
         if time.monotonic() - self._synced > SYNC_SECONDS:
             self._sync()
+        return offset
 
     def _sync(self) -> None:
         os.fsync(self._file.fileno())
         self._synced = time.monotonic()
+
+
+def journals_in(folder: Path, name: str = "*") -> list[Path]:
+    """By name, and then the oldest first."""
+    return sorted(folder.glob(f"{name}.*.journal"))
 
 
 def entries(path: Path) -> Iterator[Entry]:

@@ -4,6 +4,7 @@
     unfinished/run.json     says which run is under way; it goes once results.h5 is safe
     unfinished/cache/       what all shards need of the inputs
     unfinished/DIGEST/      that run's outline, and its journals, locks and marks, each named K-of-N after its shard
+    unfinished/DIGEST/checkpoints/  journals of the loci that are taking long
 
 Every change but an append to a journal happens under the folder's lock. A locus is recorded under its index in the
 whole run, so the work of any shard counts, however many shards the next attempt has.
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked, remove_partials, require_absent
 from phyloacc_gpu.jobs.record import write_record
+from phyloacc_gpu.journal import journals_in
 from phyloacc_gpu.provenance import Identity, differences, require_same
 from phyloacc_gpu.results.outputs import OUTPUT_FILES
 from phyloacc_gpu.results.reader import RESULTS
@@ -61,6 +63,7 @@ class Work:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.outline, self.lengths = folder / "outline.h5", folder / "lengths.npy"
+        self.checkpoints = folder / "checkpoints"
 
     def has_outline(self) -> bool:
         """It is written last, and again if it is found damaged."""
@@ -69,7 +72,7 @@ class Work:
         return False
 
     def journals(self) -> list[Path]:
-        return sorted(self.folder.glob("*.journal"))
+        return journals_in(self.folder)
 
     def lock(self, shard: Shard) -> Path:
         return self.folder / f"{shard}.lock"

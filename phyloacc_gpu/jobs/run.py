@@ -20,9 +20,10 @@ from phyloacc_gpu.jobs.folder import RunFolder, Shard, Stamp, Work, shard_of
 from phyloacc_gpu.jobs.merge import DEVICE, finish
 from phyloacc_gpu.jobs.shards import shard_of_each
 from phyloacc_gpu.jobs.stream import fit_loci
-from phyloacc_gpu.journal import JournalWriter, read_journals
+from phyloacc_gpu.journal import JournalWriter, journals_in, read_journals
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
+from phyloacc_gpu.pipeline.checkpoints import Checkpoints
 from phyloacc_gpu.provenance import dotted, identity_of, nested, versions
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
 from phyloacc_gpu.results.store import Recorder, open_results, read_problems, write_outline
@@ -109,11 +110,15 @@ def _run_shard(job: Job, folder: RunFolder, stamp: Stamp, config: dict[str, Any]
                 _write_outline(work, source, job.inputs.mode, {"identity": stamp.identity, "config": config})
             recorder, problems = Recorder(work.outline, source.problems), _with_stored_thetas(source.problems, work)
             journal = stack.enter_context(JournalWriter(work.folder, str(shard)))
-        indices, tips = _loci_left(work, shard, source), len(problems[0].species.tips)
+        is_left, earlier = _loci_left(work, shard, source), _may_overlap(journals_in(work.checkpoints), shard)
+        checkpoints = stack.enter_context(
+            contextlib.closing(Checkpoints(work.checkpoints, str(shard), earlier, is_left.item))
+        )
+        indices, tips = np.flatnonzero(is_left), len(problems[0].species.tips)
         log.info("%s loci of %d species, in %s mode", f"{len(indices):,}", tips, job.inputs.mode)
         journal.append(DEVICE, engine.name.encode())
         factories = [ChainFactory(problem, job.sampler, job.inputs.seed) for problem in problems]
-        fit_loci(source, indices, factories, engine, recorder, journal, work.folder)
+        fit_loci(source, indices, factories, engine, recorder, journal, checkpoints)
     with folder.locked():
         if not folder.work():  # jobs with another number of shards were quicker
             return True
@@ -142,13 +147,16 @@ def _with_stored_thetas(problems: list[Problem], work: Work) -> list[Problem]:
     return [dataclasses.replace(problem, thetas=stored.thetas) for problem, stored in pairs]
 
 
-def _loci_left(work: Work, shard: Shard, source: Source) -> NDArray[np.int64]:
+def _loci_left(work: Work, shard: Shard, source: Source) -> NDArray[np.bool_]:
     is_left = shard_of_each(source.catalogue.lengths, shard.of) == shard.number
     mine = np.count_nonzero(is_left)
-    may_overlap = [path for path in work.journals() if shard_of(path) == shard or shard_of(path).of != shard.of]
-    for key, _ in read_journals(may_overlap):
+    for key, _ in read_journals(_may_overlap(work.journals(), shard)):
         if key != DEVICE:
             is_left[key] = False
     if done := mine - np.count_nonzero(is_left):
         log.info("Carrying on: %s of %s loci are done already.", f"{done:,}", f"{mine:,}")
-    return np.flatnonzero(is_left)
+    return is_left
+
+
+def _may_overlap(journals: list[Path], shard: Shard) -> list[Path]:
+    return [path for path in journals if shard_of(path) == shard or shard_of(path).of != shard.of]

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from phyloacc_gpu.inputs.source import Entry, Source
 from phyloacc_gpu.journal import JournalWriter
 from phyloacc_gpu.messages import sampling_progress
 from phyloacc_gpu.pipeline.backends import Engine, fit_on
+from phyloacc_gpu.pipeline.checkpoints import Checkpoints
 from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.results.store import Recorder
 from phyloacc_gpu.sampler.fit import LocusResult, reason_to_skip, without_numbers
@@ -25,13 +25,14 @@ def fit_loci(
     engine: Engine,
     recorder: Recorder,
     journal: JournalWriter,
-    checkpoints: Path,
+    checkpoints: Checkpoints,
 ) -> None:
     """The engine draws a locus when it has room, so reading and writing go on while it samples the others."""
     in_flight: dict[int, Entry] = {}
 
     def keep(entry: Entry, result: LocusResult) -> None:
         journal.append(entry.index, recorder(entry, result))
+        checkpoints.forget(entry.index)
         progress.update()
 
     def tasks() -> Iterator[Task]:
@@ -40,7 +41,7 @@ def fit_loci(
                 keep(entry, without_numbers(reason, source.problems[entry.problem]))
             else:
                 in_flight[entry.index] = entry
-                yield Task(entry.index, factories[entry.problem], entry.locus, checkpoints / f"locus-{entry.index}.npz")
+                yield Task(entry.index, factories[entry.problem], entry.locus, checkpoints)
 
     with (
         logging_redirect_tqdm(),

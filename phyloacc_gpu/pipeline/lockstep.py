@@ -6,6 +6,7 @@ The batches take turns, so that the devices work on the others while the host te
 import contextlib
 import logging
 import math
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 import numba
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.pipeline import checkpoints
 from phyloacc_gpu.pipeline.batch import Batch
 from phyloacc_gpu.pipeline.pools import Kind, Pool
 from phyloacc_gpu.pipeline.task import Results, Task
@@ -61,18 +63,24 @@ class _Queue:
 
 def fit_in_lockstep(stations: Sequence[Station], tasks: Iterable[Task], threads: int) -> Results:
     queue = _Queue(tasks, MAX_SLOTS * BATCHES_A_DEVICE * len(stations))
+    due = time.monotonic() + checkpoints.INTERVAL
     with contextlib.closing(Workers(threads)) as workers:
         try:
-            while _open_batches(stations, queue):
+            while _open_batches(stations, queue, workers):
                 # Threads in lockstep would all wait for one that shares its core with a worker.
                 numba.set_num_threads(min(max(threads - workers.pending, 1), numba.config.NUMBA_NUM_THREADS))
+                is_due = time.monotonic() >= due
                 for station, batch in list(_batches(stations)):
-                    yield from batch.tend(workers)
+                    yield from batch.tend()
+                    if is_due:
+                        batch.save_old_loci()
                     batch.refill(queue.waiting[batch.kind])
                     if batch:
                         batch.pool.launch()
                     else:
                         station.batches.remove(batch)
+                if is_due:  # counted from now, so that a slow disk still leaves time for sampling
+                    due = time.monotonic() + checkpoints.INTERVAL
                 yield from workers.take_finished()
                 while workers.pending > 16 * threads:
                     yield workers.take()
@@ -87,7 +95,7 @@ def _batches(stations: Sequence[Station]) -> Iterator[tuple[Station, Batch]]:
     return ((station, batch) for station in stations for batch in station.batches)
 
 
-def _open_batches(stations: Sequence[Station], queue: _Queue) -> bool:
+def _open_batches(stations: Sequence[Station], queue: _Queue, workers: Workers) -> bool:
     """Give the waiting tasks as many new batches as there is room for. False once nothing is left to do."""
     while True:
         queue.top_up()
@@ -98,16 +106,16 @@ def _open_batches(stations: Sequence[Station], queue: _Queue) -> bool:
         # A short run is spread over all the batches, so that they hide each other's waits.
         even_share = max(math.ceil(sum(map(len, queue.waiting.values())) / room), 32)
         slots = min(station.slots(kind), MAX_SLOTS, len(queue.waiting[kind]), even_share)
-        batch = _allocate(station, kind, max(slots, 1))
+        batch = _allocate(station, kind, max(slots, 1), workers)
         batch.refill(queue.waiting[kind])
         batch.pool.launch()
         station.batches.append(batch)
 
 
-def _allocate(station: Station, kind: Kind, slots: int) -> Batch:
+def _allocate(station: Station, kind: Kind, slots: int, workers: Workers) -> Batch:
     while slots:
         try:
-            return Batch(kind, station.open_pool(kind, slots), slots)
+            return Batch(kind, station.open_pool(kind, slots), slots, workers)
         except MemoryError:
             log.info("No memory for a batch of %d loci; trying half as many.", slots)
         slots //= 2

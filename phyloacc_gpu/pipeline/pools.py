@@ -49,6 +49,9 @@ class Pool(Protocol):
 
     def load(self, slot: int, patterns: Patterns) -> None: ...
 
+    def scores(self, slot: int) -> NDArray[np.float64]:
+        """The log-likelihoods of the requests that a slot's chains made last."""
+
     def launch(self) -> None:
         """Set the device to work."""
 
@@ -82,6 +85,9 @@ class HostPool:
 
     def load(self, slot: int, patterns: Patterns) -> None:
         self._scorer.load(slot, patterns)
+
+    def scores(self, slot: int) -> NDArray[np.float64]:
+        return self._scorer.collect()[slot * self._replicates : (slot + 1) * self._replicates]
 
     def launch(self) -> None:
         _step_all(tuple(self._chains), self._scorer.collect(), self._replicates)

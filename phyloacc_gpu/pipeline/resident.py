@@ -26,6 +26,7 @@ class DevicePool:
         self.scorer = scorer = CudaScorer(device, problem.substitution, problem.compositions, capacity)
         self._kernel, self._stream = PythonKernel(device, step_kernel, PARAMETERS), scorer.stream
         self._staged = staged = Chain._make(map(device.pinned, kind.one_slot()))
+        self._scores = device.pinned(np.zeros((self._replicates, capacity.blocks)))
         self._arrays = {"request": scorer.device_requests, "edges": scorer.device_edges}
         for name, field in staged._asdict().items():
             if name not in self._arrays:
@@ -64,6 +65,11 @@ class DevicePool:
 
     def load(self, slot: int, patterns: Patterns) -> None:
         self.scorer.load(slot, patterns)
+
+    def scores(self, slot: int) -> NDArray[np.float64]:
+        self.scorer.device_loglik.download(self._scores, self._stream, start=slot * self._scores.size)
+        self._stream.synchronize()
+        return self._scores
 
     def wait(self) -> NDArray[np.bool_]:
         self._stream.synchronize()

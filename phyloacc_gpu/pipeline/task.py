@@ -1,10 +1,10 @@
 """What a driver is given, and what it gives back."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.pipeline.checkpoints import Checkpoints
 from phyloacc_gpu.sampler.fit import LocusResult
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -12,13 +12,20 @@ from phyloacc_gpu.sampler.start import ChainFactory
 class Task(NamedTuple):
     """A locus that `reason_to_skip` has passed. Tasks of one run may have different factories.
 
-    On the CPU, a long fit is kept in `checkpoint` now and then, and taken up from there.
+    A long fit is kept in `checkpoints` now and then, and taken up from there.
     """
 
     key: int
     factory: ChainFactory
     locus: Locus
-    checkpoint: Path | None = None
+    checkpoints: Checkpoints | None = None
+
+    def saved(self) -> bytes | None:
+        return self.checkpoints.read(self.key) if self.checkpoints else None
+
+    def save(self, snapshot: bytes) -> None:
+        if self.checkpoints:
+            self.checkpoints.write(self.key, snapshot)
 
 
 Results = Iterator[tuple[int, LocusResult]]

@@ -7,15 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.likelihood.cpu import new_workspace
-from phyloacc_gpu.likelihood.interface import blank_trees
 from phyloacc_gpu.model.hypotheses import M0, MODEL_NAMES
-from phyloacc_gpu.model.locus import Locus, site_patterns
+from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.pipeline.threaded import run_round
+from phyloacc_gpu.pipeline.threaded import run_round, start_on_cpu
 from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, Chain
-from phyloacc_gpu.sampler.fit import Fit
 from phyloacc_gpu.sampler.schedule import GAIN
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -27,11 +24,7 @@ _MOST_SWEEPS_PER_DRAW = 2000
 
 def trace_locus(factory: ChainFactory, locus: Locus, model: int, draws: int) -> Trace:
     """Fit the locus again, and then let its chains run on. Their weights stay fixed while they reach the posterior."""
-    settings, locus = factory.settings, locus.without_empty_columns()
-    tips, sites = locus.bases.shape
-    work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
-    replicates = factory.allocate(blank_trees(settings.replicates, tips), sites)
-    fit = Fit(factory, replicates, locus)
+    settings, (fit, replicates, work) = factory.settings, start_on_cpu(factory, locus)
     while fit.next_round(replicates):
         run_round(replicates, work, np.zeros(settings.site_blocks))
 

@@ -1,6 +1,6 @@
 """A chain's state as flat records, which compiled code can use on the host or on a device."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -179,3 +179,8 @@ def chain_in(pool: Chain, index: int) -> Chain:
 def part_of(pool: Chain, chains: slice) -> Chain:
     """A smaller pool that shares its memory with `pool`."""
     return Chain._make([*(field[chains] for field in pool[:-2]), *pool[-2:]])
+
+
+def as_bytes(records: NDArray[Any]) -> NDArray[np.uint8]:
+    """A view. NumPy copies records field by field, which is slow."""
+    return records[..., None].view(np.uint8)

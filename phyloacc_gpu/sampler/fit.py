@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
 from phyloacc_gpu.model.problem import Problem
@@ -68,6 +69,16 @@ class Fit:
         except (ArithmeticError, ValueError) as error:
             log.warning("Locus %s failed: %s", self._name, error)
         return False
+
+    def history(self) -> NDArray[np.float64]:
+        """All that the rounds so far have shown."""
+        return np.concatenate([np.empty(0), *self._schedule.observed], axis=None)
+
+    def replay(self, replicates: Chain, history: NDArray[np.float64]) -> None:
+        """Take a new fit to the round that another with this history had prepared, without running the chains."""
+        self._schedule.to_replay = history
+        while self.next_round(replicates) and self._schedule.to_replay.size:
+            pass
 
     def result(self, replicates: Chain) -> LocusResult:
         """Reads the chains' cores and draws."""

@@ -3,8 +3,10 @@
 import functools
 import math
 from collections.abc import Generator, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.sampler.chain import MODELS, Chain
@@ -35,7 +37,8 @@ POSTERIOR_SHARE = {Need.EVIDENCE: 0.25, Need.BAYES_FACTORS: 0.35, Need.DRAWS: 0.
 class Schedule:
     """Each `yield` asks the driver to run all the chains until they have no sweeps left.
 
-    Between rounds, a driver may move the chains to other memory, and `follow` them there.
+    Between rounds, a driver may move the chains to other memory, and `follow` them there. A schedule depends on nothing
+    but what it has `observed` of the chains. Given that `to_replay`, a new one takes the same course.
     """
 
     def __init__(self, replicates: Chain, ladder: Ladder, judge: Judge) -> None:
@@ -45,6 +48,8 @@ class Schedule:
         self._unit = NULL_ROUNDS * self._round
         self._cap = math.ceil(self._settings.max_effort * self._unit)
         self._sweeps = 0
+        self.observed: list[NDArray[Any]] = []
+        self.to_replay: Array = np.empty(0)
         self.follow(replicates)
 
     def follow(self, replicates: Chain) -> None:
@@ -70,7 +75,7 @@ class Schedule:
     def _is_m0_a_trap(self) -> bool:
         """Whether the effort is nearly spent, with chains still caught in rival explanations under M0."""
         is_late = self._sweeps >= max((1 - RESERVE) * self._cap, PATIENCE * self._unit)
-        return len(self._models) == MODELS and is_late and self._core["ascents"][:, M0].sum() < MIN_ASCENTS
+        return len(self._models) == MODELS and is_late and self._ascents()[M0] < MIN_ASCENTS
 
     def _run(self, sweeps: int) -> Iterator[None]:
         self._rungs["occupancy"] = 0
@@ -78,9 +83,19 @@ class Schedule:
         self._sweeps += sweeps
         yield
 
+    def _observe(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.to_replay.size:
+            past, self.to_replay = np.split(self.to_replay, [values.size])
+            values = past.reshape(values.shape).astype(values.dtype)
+        self.observed.append(values)
+        return values
+
+    def _ascents(self) -> NDArray[np.int64]:
+        return self._observe(self._core["ascents"].sum(axis=0))
+
     def _read(self, field: str) -> Array:
         """Per replicate, rung and fitted model."""
-        return np.ascontiguousarray(self._rungs[field][:, :, self._models])
+        return self._observe(np.ascontiguousarray(self._rungs[field][:, :, self._models]))
 
     def _aim(self, shares: Array, log_evidence: Array) -> Array:
         """Set the weights that give each cell its share, if the guess at the evidence is right."""
@@ -98,11 +113,12 @@ class Schedule:
         yield from self._run(dwell * rungs)
         self._core["dwell"] = 0
         climbs = np.zeros((chains, rungs))
-        climbs[:, 1:] = (self._rungs["rise_above"][:, :-1] + self._rungs["rise_below"][:, 1:]).cumsum(axis=1) / 2
+        rises = self._observe(self._rungs["rise_above"][:, :-1] + self._rungs["rise_below"][:, 1:])
+        climbs[:, 1:] = rises.cumsum(axis=1) / 2
         took_turn = turn[:, None] == np.arange(len(self._models))
         own = (climbs[:, :, None] * (took_turn / took_turn.sum(axis=0))[:, None]).sum(axis=0)
         # On a large tree, a quick climb can miss the accelerated states that a narrower model's climb found.
-        log_priors = self._core["state_log_prior"][:, self._models]
+        log_priors = self._observe(self._core["state_log_prior"][:, self._models])
         borrowed = climbs[:, :, None] + (log_priors - log_priors[took_turn][:, None])[:, None]
         return np.maximum(own, borrowed.max(axis=0) - BORROWING_MARGIN)
 
@@ -133,7 +149,7 @@ class Schedule:
             yield from self._run(sweeps or self._next_sweeps(start))
             occupancies.append(self._read("occupancy"))
             result = estimate(np.array(occupancies), np.array(log_weights), guess, self._judge.contrasts)
-            guess, ascents = result.log_evidence, self._core["ascents"].sum(axis=0)[self._models].tolist()
+            guess, ascents = result.log_evidence, self._ascents()[self._models].tolist()
             evidence, need = self._judge.judge(result, min(ascents), self.effort)
             is_done = need == Need.NOTHING and self.effort >= self._settings.min_effort
             if len(occupancies) >= MIN_ROUNDS and (is_done or self._sweeps >= self._cap or self._is_m0_a_trap()):

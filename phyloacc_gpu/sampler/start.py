@@ -13,7 +13,7 @@ from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.sampler.chain import BRANCH, COMPOSITION, CORE, DRAW, DRAWN_NODE, GENE, RUNG, Chain
+from phyloacc_gpu.sampler.chain import BRANCH, COMPOSITION, CORE, DRAW, DRAWN_NODE, GENE, RUNG, Chain, as_bytes
 from phyloacc_gpu.sampler.ladder import MAX_RUNGS, Ladder, build_ladder, typical_wait
 from phyloacc_gpu.sampler.parsimony import BELOW
 from phyloacc_gpu.sampler.precision import Judge
@@ -69,7 +69,7 @@ class ChainFactory:
             (replicates.genes, self._genes),
             (replicates.branches, self._branches),
         ):
-            _as_bytes(records)[:] = _as_bytes(first)
+            as_bytes(records)[:] = as_bytes(first)
         keys = hashlib.shake_128(f"{self._seed}:{locus.name}".encode()).digest(16 * len(core))
         core["random_key"], core["random_counter"] = np.frombuffer(keys, "<u8").reshape(-1, 2).T
         core["sites"], core["rungs"] = locus.bases.shape[1], len(ladder.positions)
@@ -78,7 +78,7 @@ class ChainFactory:
             replicates.branches["deletion"] = deletions = self._deletions(locus.deleted)
             core["deletion_loglik"] = deletions.sum()  # every branch starts conserved
         rungs = replicates.rungs[:, : len(ladder.positions)]
-        _as_bytes(rungs)[:] = 0
+        as_bytes(rungs)[:] = 0
         rungs["position"], rungs["repeats"] = ladder.positions, ladder.repeats
 
     def _deletions(self, deleted: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -103,11 +103,6 @@ class ChainFactory:
             if below:
                 edges["left"][node], edges["right"][node] = node_in[below]
         self._request["root"], self._request["first_changed"] = node_in[-1], NONE
-
-
-def _as_bytes(records: NDArray[np.void]) -> NDArray[np.uint8]:
-    """NumPy copies records field by field, which is slow."""
-    return records[..., None].view(np.uint8)
 
 
 def _first_core(problem: Problem, settings: Settings) -> NDArray[np.void]:

@@ -33,7 +33,7 @@ class Progress:
     """`done` holds the stages of an earlier attempt, by number, and `keep` is given each new one."""
 
     done: Mapping[int, bytes] = dataclasses.field(default_factory=dict)
-    keep: Callable[[int, bytes], None] = lambda _number, _payload: None
+    keep: Callable[[int, bytes], object] = lambda _number, _payload: None
 
 
 class Runner:
