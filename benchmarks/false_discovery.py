@@ -87,7 +87,7 @@ def measure(pool: Pool, loci: int, shares: dict[int, float], random: np.random.G
     outcomes = []
     for _ in range(GENOMES):
         genome = np.concatenate([random.choice(np.flatnonzero(pool.kinds == kind), n) for kind, n in counts.items()])
-        found, kinds = discoveries(pool.fits[genome], pool.is_st[genome], True, pool.null), pool.kinds[genome]
+        found, kinds = discoveries([pool.fits[genome]].copy, pool.is_st[genome], True, pool.null), pool.kinds[genome]
         truths = np.isin(kinds, [ALL_TARGETS, SOME_TARGETS]), kinds != NULL
         for q_values, is_true in zip((found.q_target, found.q_any), truths, strict=True):
             is_called = q_values <= LEVEL

@@ -22,10 +22,10 @@ from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.pipeline.traces import Trace
 from phyloacc_gpu.results import export, outputs
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
-from phyloacc_gpu.results.findings import Findings
+from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import LocusView
 from phyloacc_gpu.results.phyloacc_tables import write_tables
-from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.results.reader import ALL, StoredRun
 from phyloacc_gpu.sampler.settings import Settings
 
 if TYPE_CHECKING:
@@ -114,11 +114,17 @@ class Results:
 
     def loci(self) -> "pd.DataFrame":
         """The columns of loci.tsv, unrounded, indexed by locus."""
-        return _frame(self._findings.loci).set_index("locus")
+        blocks = [rows.columns for rows in self._findings.blocks()]
+        return _frame({name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}).set_index(
+            "locus"
+        )
 
     def branches(self) -> "pd.DataFrame":
         """The columns of branches.tsv, indexed by branch."""
-        return _frame(self._findings.branches).set_index("branch")
+        totals = Totals(self._run)
+        for rows in self._findings.blocks():
+            totals.add(rows)
+        return _frame(totals.branches()).set_index("branch")
 
     def notices(self) -> list[str]:
         """Why q-values are missing, or are to be doubted."""
@@ -139,7 +145,7 @@ class Results:
 
     def locus(self, locus: str, model: str | None = None) -> LocusView:
         """Its states, rates, alignment and trees. By default, under its call, or the model with the most evidence."""
-        return next(self._findings.views(np.array([self._index(locus)]), self._model(model)))
+        return next(self._findings.rows(np.array([self._index(locus)])).views(self._model(model)))
 
     def plot(
         self, locus: str, file: AnyPath | None = None, *, model: str | None = None, overwrite: bool = False
@@ -207,7 +213,7 @@ class Results:
             raise InputError(f"prefix={prefix}: expected letters, digits, '.', '-' and '_'. For a path, set folder.")
         if loci is None and "traces" in formats:
             raise InputError("Traces need new sampling, so they are for chosen loci. Name some, with loci=[...].")
-        called = np.flatnonzero(findings.is_called & self._run.fits.is_complete)
+        called = np.flatnonzero(findings.rows(ALL).is_called & self._run.fits.is_complete)
         indices = called if loci is None else self._run.fitted_indices(_names(loci))
         number, chosen = self._model(model), {"loci": None if loci is None else indices.tolist(), "model": model}
         own: dict[str, Any] = {"phyloacc": {"prefix": prefix}, "newick": chosen, "traces": chosen | {"draws": draws}}

@@ -4,9 +4,9 @@ import functools
 import hashlib
 import importlib.metadata
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
@@ -19,11 +19,16 @@ REMEMBERED_BYTES, REMEMBERED_FILES = 2**26, 1000
 """Checksums of less than this are quick to work out again."""
 
 
+class Paths(Protocol):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Path]: ...
+
+
 def identity_of(settings: Mapping[str, Any], cache: Path | None = None) -> Identity:
-    """`settings` holds what JSON can, and files as a Path or a list of them."""
+    """`settings` holds what JSON can, and files as a Path or a collection of them."""
 
     def is_files(value: Any) -> bool:
-        return isinstance(value, Path) or (isinstance(value, list | tuple) and any(isinstance(v, Path) for v in value))
+        return isinstance(value, Path) or (isinstance(value, Iterable) and any(isinstance(v, Path) for v in value))
 
     values = {key: checksum(value, cache) if is_files(value) else value for key, value in settings.items()}
     return dict(json.loads(json.dumps(values)))
@@ -53,9 +58,9 @@ def fingerprint(files: Iterable[Path], *settings: object) -> str:
     return digest.hexdigest()[:20]
 
 
-def checksum(files: Path | Sequence[Path], cache: Path | None = None) -> str:
+def checksum(files: Path | Paths, cache: Path | None = None) -> str:
     """Of one file, or of the names and contents of several. Jobs that share a `cache` read large files only once."""
-    paths = [files] if isinstance(files, Path) else files
+    paths: Paths = [files] if isinstance(files, Path) else files
     is_quick = len(paths) < REMEMBERED_FILES and sum(path.stat().st_size for path in paths) < REMEMBERED_BYTES
     if cache is None or is_quick:
         return _checksum(files)
@@ -67,7 +72,7 @@ def checksum(files: Path | Sequence[Path], cache: Path | None = None) -> str:
         return found
 
 
-def _checksum(files: Path | Sequence[Path]) -> str:
+def _checksum(files: Path | Paths) -> str:
     if isinstance(files, Path):
         with files.open("rb") as file:
             return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

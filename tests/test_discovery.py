@@ -32,6 +32,10 @@ def made_up(kinds, random, spread=1.0):
     )
 
 
+def in_blocks(fits, *more):
+    return discoveries(lambda: (fits[start : start + 333] for start in range(0, len(fits.sites), 333)), *more)
+
+
 def kinds_of(loci, targets, elsewhere=0.0):
     counts = [round(loci * targets), round(loci * elsewhere)]
     return np.repeat([1, 2, 0], [*counts, loci - sum(counts)])
@@ -60,7 +64,7 @@ def test_about_one_call_in_twenty_is_false(targets, elsewhere, mode):
     """The wider spread stands for lineage sorting, of which the evidence in st mode knows nothing."""
     random, spread = np.random.default_rng(1), 1.0 if mode == "gt" else 1.3
     kinds, null = kinds_of(50_000, targets, elsewhere), made_up(np.zeros(200_000), random, spread)
-    found = discoveries(made_up(kinds, random, spread), np.full(len(kinds), mode == "st"), True, null)
+    found = in_blocks(made_up(kinds, random, spread), np.full(len(kinds), mode == "st"), True, null)
     for q, is_true in ((found.q_target, kinds == 1), (found.q_any, kinds > 0)):
         assert 0.02 < 1 - is_true[q <= 0.05].mean() < 0.08
         assert (q[is_true] <= 0.05).mean() > 0.2
@@ -74,27 +78,27 @@ def test_long_null_loci_do_not_hide_short_accelerated_ones():
         log_bf = random.normal(5 * (np.arange(count) < accelerated)) * np.sqrt(sites / 10)
         return Fits(np.outer(log_bf, [0, 1, 0.5]), np.tile([0.0, 1, 1], (count, 1)), np.zeros((count, 3)), sites)
 
-    found = discoveries(loci(2000, 200), np.ones(2000, bool), True, loci(10_000, 0))
+    found = in_blocks(loci(2000, 200), np.ones(2000, bool), True, loci(10_000, 0))
     assert (found.q_target[:200:2] <= 0.05).mean() > 0.9
     assert np.count_nonzero(found.q_target[200:] <= 0.05) < 20
 
 
 def test_q_values_are_withheld_with_a_reason():
     random = np.random.default_rng(2)
-    few = discoveries(made_up(kinds_of(199, 0.1), random), np.zeros(199, bool), True)
+    few = in_blocks(made_up(kinds_of(199, 0.1), random), np.zeros(199, bool), True)
     assert np.isnan([few.q_target, few.q_any]).all()
     assert set(few.notes) == {"too_few_loci"}
 
     fits, is_st = made_up(kinds_of(600, 0.1), random), np.arange(600) % 2 == 0
     fits.log_evidence[1] = np.nan
-    mixed = discoveries(fits, is_st, True)
+    mixed = in_blocks(fits, is_st, True)
     assert np.isnan(mixed.q_target).tolist() == (is_st | (np.arange(600) == 1)).tolist()
     assert (set(mixed.notes[is_st]), set(mixed.notes[~is_st])) == ({"needs_calibration"}, {None})
 
 
 def test_a_list_of_accelerated_loci_is_noticed_and_does_not_carry_its_null_loci_along():
     kinds = kinds_of(1000, 0.9)
-    found = discoveries(made_up(kinds, np.random.default_rng(3)), np.zeros(1000, bool), True)
+    found = in_blocks(made_up(kinds, np.random.default_rng(3)), np.zeros(1000, bool), True)
     assert set(found.notes) == {"enriched_list"}
     assert found.accelerated_share == pytest.approx(
         0.9 * stats.norm.cdf(SHIFT - 2.2), abs=0.02
@@ -105,8 +109,8 @@ def test_a_list_of_accelerated_loci_is_noticed_and_does_not_carry_its_null_loci_
 def test_without_targets_there_is_one_q_value():
     fits = made_up(kinds_of(500, 0, 0.1), np.random.default_rng(4))
     fits.log_evidence[:, 1] = fits.accelerated[:, 1] = fits.off_target[:, 1] = np.nan
-    found = discoveries(fits, np.zeros(500, bool), False)
-    assert np.isnan([found.q_target, found.p_target]).all()
+    found = in_blocks(fits, np.zeros(500, bool), False)
+    assert np.isnan(found.q_target).all()
     assert found.weights[1] == 0
     assert (found.q_any[:50] <= 0.05).mean() > 0.8
 

@@ -2,14 +2,17 @@
 
 import gzip
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from Bio.SeqIO.FastaIO import SimpleFastaParser
 from conftest import CHECKOUT
 from hypothesis import given
 from hypothesis import strategies as st
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import read_sequences, write_alignment
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas, read_model_table
@@ -150,20 +153,30 @@ def test_fasta_gives_sets_of_bases_and_marks_gaps_and_case(save, way):
     path = save(gzip.compress(text.encode()) if way == "gzip" else RESAVED[way](text))
     lower = [code | LOWER_CASE for code in (1, 2, 4, 8)]
     expected = {"stranger": [], "B": [*lower, 5, 10, 15, 15], "A": [1, 2, GAP, 15, 15, 14, 7, 15]}
-    assert {name: list(codes) for name, codes in read_sequences(path, ["A", "B", "absent"])} == expected
+    assert {name: list(codes) for name, codes in read_sequences(path, ["A", "B", "absent"]).items()} == expected
+
+
+@given(st.lists(st.text("ACgtN- \n", max_size=40), min_size=1, max_size=4), st.integers(1, 30), st.integers(8, 20))
+def test_fasta_reads_as_in_biopython_wherever_its_pieces_end(tmp_path_factory, sequences, piece, longest_header):
+    path = tmp_path_factory.getbasetemp() / "pieces.fa"
+    path.write_text("".join(f">s{number} >x\n{text}\n" for number, text in enumerate(sequences)))
+    with patch.multiple(fasta, PIECE=piece, _LONGEST_HEADER=longest_header), path.open() as file:
+        for header, text in SimpleFastaParser(file):
+            name = header.split()[0]
+            assert read_sequences(path, [name])[name] == text.encode().translate(fasta.ENCODING)
 
 
 def test_a_header_is_a_tip_whole_with_underscores_or_by_its_first_word(save):
     path = save(">Mus musculus\nA\n>  Mus  spretus \nA\n>Mus caroli\nA\n")
     tips = ["Mus musculus", "Mus_spretus", "Mus"]
-    assert [name for name, _ in read_sequences(path, tips)] == tips
+    assert list(read_sequences(path, tips)) == tips
 
 
 def test_every_set_of_bases_survives_fasta(tmp_path):
     alignment = np.arange(1, 16, dtype=np.uint8)[None]
     write_alignment(tmp_path / "all.fa", ["a name"], alignment)
     assert (tmp_path / "all.fa").read_text() == ">a name\nACMGRSVTWYHKDB-\n"
-    assert list(read_sequences(tmp_path / "all.fa", ["a name"])) == [("a name", bytes([*range(1, 15), GAP]))]
+    assert read_sequences(tmp_path / "all.fa", ["a name"]) == {"a name": bytes([*range(1, 15), GAP])}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +194,7 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
 )
 def test_a_bad_fasta_is_refused(save, content, message):
     with pytest.raises(InputError, match=message):
-        list(read_sequences(save(content), ["human", "mouse"]))
+        read_sequences(save(content), ["human", "mouse"])
 
 
 @pytest.mark.parametrize("way", RESAVED)
@@ -199,7 +212,7 @@ def test_a_bad_fasta_is_refused(save, content, message):
 )
 def test_bed_starts_order_and_names_are_honoured(save, way, text, names):
     regions = read_regions(save(RESAVED[way](text)))
-    assert (regions.names, regions.starts.tolist(), regions.ends.tolist()) == (names, [5, 0], [9, 7])
+    assert (regions.names.tolist(), regions.starts.tolist(), regions.ends.tolist()) == (names, [5, 0], [9, 7])
 
 
 @pytest.mark.parametrize(
@@ -211,7 +224,7 @@ def test_bed_starts_order_and_names_are_honoured(save, way, text, names):
     ],
 )
 def test_in_genome_coordinates_a_chromosome_is_never_a_locus_name(save, text, names):
-    assert read_regions(save(text), is_genomic=True).names == names
+    assert read_regions(save(text), is_genomic=True).names.tolist() == names
 
 
 WORDS = st.text("abXY_.:-é7", min_size=1, max_size=6).map("n{}".format)

@@ -89,7 +89,7 @@ def test_every_form_of_the_same_data_gives_the_same_loci(source, save, tmp_path)
     first = entries(source(forms[0], bed=bed))
     for form in forms:
         opened = source(form, bed=bed)
-        assert opened.catalogue.names == list(ranges)
+        assert list(opened.catalogue.names) == list(ranges)
         assert opened.catalogue.lengths.tolist() == [50, 35, 15]
         assert opened.catalogue.starts.tolist() == ([-1] * 3 if form == forms[0] else [40, 0, 30])
         assert (opened.notes["species_not_in_tree"], opened.notes["species_without_sequence"]) == (["X"], ["C"])

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from test_formats import RESAVED
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats import maf
 from phyloacc_gpu.formats.fasta import ENCODING
+from phyloacc_gpu.inputs import heap
 from phyloacc_gpu.inputs.genome import MAX_SPAN, pack_genome
 from phyloacc_gpu.inputs.packed import PackedAlignments
 
@@ -29,7 +31,8 @@ def cut(tmp_path_factory):
     def cut(content, bed, tips=TIPS, reference=None):
         (folder / "in.maf").write_bytes(content if isinstance(content, bytes) else content.encode())
         (folder / "in.bed").write_text(bed)
-        cut.index = index = pack_genome([folder / "in.maf"], folder / "in.bed", reference, tips, folder)
+        with patch.object(heap, "LOCI_A_BIN", 2):
+            cut.index = index = pack_genome([folder / "in.maf"], folder / "in.bed", reference, tips, folder)
         with PackedAlignments(folder, index, len(tips)).reader() as read:
             return [["".join(map(LETTERS.get, row)) for row in read(locus)] for locus in range(len(index.catalogue))]
 
@@ -141,7 +144,7 @@ def test_only_a_contiguous_empty_row_is_a_deletion(cut):
 
 def test_elements_that_cannot_be_cut_out_have_a_reason(cut):
     cut("a\ns ref.c 0 2 + 9 AC\ns dog.x 0 2 + 9 AC\n", f"c 0 2 a\nc 5 8 b\nd 0 2 c\nc 0 {MAX_SPAN + 1} d\n")
-    assert cut.index.faults == {"b": "not_aligned", "c": "not_aligned", "d": "too_long"}
+    assert cut.index.faults.tolist() == ["", "not_aligned", "not_aligned", "too_long"]
     assert cut.index.sequences == {"ref": 1, "dog": 0}
 
 

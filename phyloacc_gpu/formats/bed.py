@@ -1,7 +1,6 @@
 """Loci as ranges in BED format: counted from 0, and without the end."""
 
 import re
-import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.text import read_lines
+from phyloacc_gpu.formats.text import Texts, compact, read_lines
 
 MAX_LOCI = 10_000_000
 MAX_DIGITS = 15
@@ -27,8 +26,8 @@ class Region(NamedTuple):
 class Regions(NamedTuple):
     """The columns of a BED file. `chromosomes` is column 1, whatever it holds."""
 
-    names: list[str]
-    chromosomes: list[str]
+    names: Texts
+    chromosomes: Texts
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
     lines: NDArray[np.int64]
@@ -58,18 +57,18 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
             raise InputError(f"{path}, line {number}: the range {start}-{end} runs backwards. Put the start first.")
         if len(firsts) == MAX_LOCI:
             raise InputError(f"{path}: has over {MAX_LOCI:,} loci. Run it in parts.")
-        firsts.append(sys.intern(fields[0]))
+        firsts.append(firsts[-1] if firsts and firsts[-1] == fields[0] else fields[0])  # one string for a chromosome
         fourths.append(fields[3] if len(fields) > 3 and fields[3] != "." else "")
         numbers.extend((start, end, number))
     if not firsts:
         raise InputError(f"{path}: found no loci. Give a line for each: a name, a start and an end.")
 
-    starts, ends, lines = np.array(numbers).reshape(-1, 3).T
+    starts, ends, lines = np.frombuffer(numbers, np.int64).reshape(-1, 3).T
     names = _names(firsts, fourths, starts, ends, is_genomic)
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: the locus {name} is listed {count} times. Keep one line, or give each its own name.")
-    return Regions(names, firsts, starts, ends, lines)
+    return Regions(compact(names), compact(firsts), starts, ends, lines)
 
 
 def _names(

@@ -1,18 +1,21 @@
 """Alignments in FASTA format, plain or gzipped."""
 
 import contextlib
+import itertools
 import os
+import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from Bio.SeqIO.FastaIO import SimpleFastaParser
 from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.model.locus import GAP, INVALID, LOWER_CASE, MISSING
 
+PIECE, _LONGEST_HEADER = 2**20, 2**16
+_HEADER = re.compile(r"\n[^\S\n]*>(.*)")
 _BUFFERED_BASES = 2**24
 _SYMBOLS = b"?ACMGRSVTWYHKDB-"
 """IUPAC codes, in the order of their bit sets."""
@@ -36,38 +39,50 @@ class AlignmentError(InputError):
         self.status = status
 
 
-def read_sequences(path: Path, tips: Container[str]) -> Iterator[tuple[str, bytes]]:
-    """The name and the codes of each sequence. Those of the `tips` are checked, and the others come empty."""
+def read_sequences(path: Path, tips: Container[str]) -> dict[str, bytes]:
+    """The codes of each sequence, by name. Those of the `tips` are checked, and the others come empty."""
+    pieces: dict[str, list[bytes]] = {}
+    for name, codes in read_pieces(path, tips):
+        pieces.setdefault(name, []).append(codes)
+    return {name: b"".join(codes) for name, codes in pieces.items()}
+
+
+def read_pieces(path: Path, tips: Container[str]) -> Iterator[tuple[str, bytes]]:
+    """Like `read_sequences`, a piece at a time: a genome's sequences are hundreds of megabytes long."""
     found: set[str] = set()
     first, columns, is_empty = "", 0, True
-    for header, text in _records(path):
+    for (_, header), pieces in itertools.groupby(_pieces_of_text(path), lambda piece: piece[0]):
         is_empty = False
         name = header if header in tips else _name(header, tips)
         if name not in tips:
             yield name, b""
             continue
-        codes = text.encode().translate(ENCODING, delete=b"\t")
-        del text  # a sequence may be hundreds of megabytes long
         if name in found:
             message = f"{path}: there are two sequences named {name}. Keep one for each species."
             raise AlignmentError("duplicate_species", message)
+        length = invalid = first_invalid = 0
+        for _, text in pieces:
+            codes = "".join(text.split()).encode().translate(ENCODING)
+            if INVALID in codes:
+                first_invalid = first_invalid or length + codes.index(INVALID) + 1
+                invalid += codes.count(INVALID)
+            length += len(codes)
+            yield name, codes
         if not found:
-            first, columns = name, len(codes)
-        if len(codes) != columns:
+            first, columns = name, length
+        if length != columns:
             raise AlignmentError(
                 "unequal_lengths",
-                f"{path}: {name} has {len(codes):,} columns, and {first} has {columns:,}. "
+                f"{path}: {name} has {length:,} columns, and {first} has {columns:,}. "
                 "Give aligned sequences, all of one length.",
             )
-        if codes.count(INVALID) > columns / 4:  # a stray symbol spoils one locus; many mean a file of another kind
+        if invalid > columns / 4:  # a stray symbol spoils one locus; many mean a file of another kind
             raise AlignmentError(
                 "invalid_character",
-                f"{path}: over a quarter of {name} is not DNA, from column {codes.index(INVALID) + 1:,} on. "
+                f"{path}: over a quarter of {name} is not DNA, from column {first_invalid:,} on. "
                 "Use IUPAC codes for bases, and '-', 'N', '?' or '*' for missing data.",
             )
         found.add(name)
-        yield name, codes
-        del codes
     if is_empty:
         message = f"{path}: found no sequences. Give a FASTA file, in which each starts with a '>name' line."
         raise AlignmentError("no_data", message)
@@ -82,9 +97,18 @@ def _name(header: str, tips: Container[str]) -> str:
     return next((name for name in (" ".join(words), "_".join(words)) if name in tips), words[0])
 
 
-def _records(path: Path) -> Iterator[tuple[str, str]]:
+def _pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:
+    """Each with the number and the header of its sequence."""
+    number, header, line_end = 0, "", "\n"
     with open_text(path) as file:
-        yield from SimpleFastaParser(filter(None, map(str.lstrip, file)))
+        while text := file.read(PIECE) + file.readline(_LONGEST_HEADER):
+            rest, *others = _HEADER.split(line_end + text)
+            if number:
+                yield (number, header), rest
+            for line, bases in zip(others[::2], others[1::2], strict=True):
+                number, header = number + 1, line.rstrip()
+                yield (number, header), bases
+            line_end = "\n" * text.endswith("\n")
 
 
 def write_alignment(path: Path, species: Sequence[str], alignment: NDArray[np.uint8]) -> None:

@@ -28,11 +28,17 @@ def write_table(path: Path, rows: Iterable[dict[str, Cell]]) -> None:
 
 def write_columns(path: Path, columns: Columns, preamble: str = "") -> None:
     """Like `write_table`, and several times faster."""
+    starts = range(0, max(len(next(iter(columns.values()))), 1), _ROWS_AT_A_TIME)
+    blocks = ({name: values[start : start + _ROWS_AT_A_TIME] for name, values in columns.items()} for start in starts)
+    write_blocks(path, blocks, preamble)
+
+
+def write_blocks(path: Path, blocks: Iterable[Columns], preamble: str = "") -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(preamble + line(columns))
-        for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_A_TIME):
-            part = [column[start : start + _ROWS_AT_A_TIME] for column in columns.values()]
-            file.write("\n".join(joined_rows(part)) + "\n")
+        for number, block in enumerate(blocks):
+            if not number:
+                file.write(preamble + line(block))
+            file.write("\n".join([*joined_rows(block.values()), ""]))
 
 
 def joined_rows(columns: Iterable[NDArray[Any]]) -> Iterable[str]:

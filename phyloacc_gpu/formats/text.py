@@ -3,10 +3,13 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TextIO
 
+import numpy as np
+from numpy.typing import NDArray
 from xopen import xopen
 
 from phyloacc_gpu.errors import InputError
@@ -14,6 +17,13 @@ from phyloacc_gpu.errors import InputError
 COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 MAX_TEXT = 100_000_000
 """The most characters in a file that is read whole: a model, a tree or a list of names."""
+
+Texts = NDArray[Any]
+
+
+def compact(texts: Iterable[str]) -> Texts:
+    """A fifth of the memory of a list, for a genome's names."""
+    return np.fromiter(texts, np.dtypes.StringDType())
 
 
 def open_text(path: Path) -> contextlib.AbstractContextManager[TextIO]:
@@ -73,12 +83,32 @@ def read_names(path: Path) -> list[str]:
     return names
 
 
-def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+@dataclass(frozen=True)
+class Files:
+    """Some of a folder's files. A genome's would take hundreds of megabytes as a list of paths."""
+
+    folder: Path
+    names: Texts
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[Path]:
+        return map(self.folder.joinpath, self.names)
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+
+def files_in(folder: Path, suffixes: Sequence[str]) -> Files:
     """In natural order (L2 before L10), whether compressed or not. Hidden files and subfolders are left out."""
     pattern = re.compile(rf"[^.].*({_either(suffixes)})({_either(COMPRESSED)})?", re.IGNORECASE)
-    names = [entry.name for entry in os.scandir(folder) if pattern.fullmatch(entry.name) and not entry.is_dir()]
-    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
-    return [folder / name for name in names]
+    names = sorted(entry.name for entry in os.scandir(folder) if pattern.fullmatch(entry.name) and not entry.is_dir())
+    names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    try:
+        return Files(folder, compact(names))
+    except UnicodeEncodeError as error:
+        raise InputError(f"{folder}: the name {error.object!a} is not UTF-8. Rename the file.") from error
 
 
 def _either(texts: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.packed import Index, PackedAlignments, load_index
 from phyloacc_gpu.messages import some
 from phyloacc_gpu.model.species_tree import SpeciesTree
-from phyloacc_gpu.provenance import fingerprint
+from phyloacc_gpu.provenance import Paths, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".fsa", ".afa", ".mfa", ".aln
 MAF_SUFFIX = ".maf"
 
 
-def alignment_files(path: Path) -> list[Path]:
+def alignment_files(path: Path) -> Paths:
     if not path.is_dir():
         return [path]
     suffixes = (*FASTA_SUFFIXES, MAF_SUFFIX)
@@ -42,13 +42,13 @@ def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) ->
         if _is_maf(options.alignment, paths):
             if bed is None:
                 raise InputError(f"{options.alignment} is MAF. Give the elements' genome coordinates with input.bed.")
-            return pack_genome(paths, bed, options.reference, tips, folder)
+            return pack_genome(list(paths), bed, options.reference, tips, folder)
         if options.alignment.is_dir():
             return pack_folder(paths, bed, tips, folder)
         return pack_concatenated(options.alignment, bed, tips, folder)
 
-    key = fingerprint([*paths, *filter(None, [bed])], tips, options.reference, options.alignment.is_dir())
-    folder = cached(cache / f"alignments-{key}", lambda into: pack(into).save(into))
+    key = fingerprint(itertools.chain(paths, filter(None, [bed])), tips, options.reference, options.alignment.is_dir())
+    folder = cached(cache / f"packed-{key}", lambda into: pack(into).save(into))
     index = load_index(folder)
     _require_species(index, options, species)
     if bed is None and not options.alignment.is_dir():
@@ -57,7 +57,7 @@ def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) ->
     return PackedAlignments(folder, index, len(tips))
 
 
-def _is_maf(alignment: Path, paths: Sequence[Path]) -> bool:
+def _is_maf(alignment: Path, paths: Paths) -> bool:
     """A folder's files are told by their suffixes, and a single file by its start."""
     if not alignment.is_dir():
         with open_text(alignment) as file:
@@ -95,7 +95,7 @@ def report_coverage(index: Index, path: Path, tips: Sequence[str]) -> dict[str, 
     loci = len(index.catalogue)
     strangers = sorted(index.sequences.keys() - tips)
     absent = [tip for tip in tips if not index.sequences.get(tip)]
-    faults = Counter(index.faults.values())
+    faults = Counter(filter(None, index.faults))
     lacking = {tip: loci - faults.total() - index.sequences[tip] for tip in tips if index.sequences.get(tip)}
     partial = [f"{tip} ({count:,})" for tip, count in sorted(lacking.items(), key=lambda item: -item[1]) if count]
     for names, finding in (

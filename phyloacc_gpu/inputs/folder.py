@@ -11,37 +11,40 @@ from numpy.typing import NDArray
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
-from phyloacc_gpu.formats.text import plain_name
+from phyloacc_gpu.formats.text import Texts, compact, plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
 from phyloacc_gpu.messages import nearest_of_many, progress
 from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.provenance import Paths
 
 log = logging.getLogger(__name__)
 
 _FAULTS_SHOWN = 10
 
 
-def pack_folder(paths: Sequence[Path], bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
+def pack_folder(paths: Paths, bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
     """A file that cannot be read spoils only its own locus."""
-    names, lengths = [plain_name(path).stem for path in paths], np.zeros(len(paths), np.int64)
+    names, lengths = compact(plain_name(path).stem for path in paths), np.zeros(len(paths), np.int64)
     name, uses = Counter(names).most_common(1)[0]
     if uses > 1:
-        raise InputError(f"{paths[0].parent}: {uses} files are named {name}, but for their suffixes. Keep one.")
+        raise InputError(
+            f"{next(iter(paths)).parent}: {uses} files are named {name}, but for their suffixes. Keep one."
+        )
     catalogue = _with_coordinates(names, lengths, bed) if bed else without_coordinates(names, lengths)
 
     is_tip = set(tips)
     sequences: Counter[str] = Counter()
-    faults: dict[str, str] = {}
+    faults, unread = np.zeros_like(names), 0
     with (folder / CODES).open("wb") as file:
         for locus, path in enumerate(progress("Reading FASTA", paths, " files")):
             try:
-                found = dict(read_sequences(path, is_tip))
+                found = read_sequences(path, is_tip)
             except InputError as error:
-                faults[names[locus]] = error.status if isinstance(error, AlignmentError) else "unreadable"
-                if len(faults) == len(paths):
+                faults[locus] = error.status if isinstance(error, AlignmentError) else "unreadable"
+                if (unread := unread + 1) == len(paths):
                     raise InputError(f"No file in {path.parent} can be read. The last is {error}") from error
-                if len(faults) <= _FAULTS_SHOWN:
+                if unread <= _FAULTS_SHOWN:
                     log.warning("Skipping %s", error)
             else:
                 sequences.update({name: int(has_data(codes)) for name, codes in found.items()})
@@ -52,18 +55,18 @@ def pack_folder(paths: Sequence[Path], bed: Path | None, tips: Sequence[str], fo
     return Index(catalogue, offsets, list(range(len(tips))), 0, sequences, catalogue.chromosomes, faults)
 
 
-def _with_coordinates(names: list[str], lengths: NDArray[np.int64], bed: Path) -> Catalogue:
+def _with_coordinates(names: Texts, lengths: NDArray[np.int64], bed: Path) -> Catalogue:
     regions = read_regions(bed, is_genomic=True)
     line_of = {name: line for line, name in enumerate(regions.names)}
-    lines = [line_of.get(name, -1) for name in names]
-    if max(lines) < 0:
+    lines = np.fromiter((line_of.get(name, -1) for name in names), np.int64)
+    if lines.max() < 0:
         raise InputError(
             f"{bed}: no name in its column 4 is that of a file. The nearest to '{names[0]}' are "
             f"{nearest_of_many(names[0], regions.names)}. With a folder of FASTA files, a BED file only gives "
             "the loci's genome coordinates, and may be left out."
         )
-    if -1 in lines:
-        log.warning("%s lacks %s loci, which have no coordinates.", bed, f"{lines.count(-1):,}")
-    chromosomes = [regions.chromosomes[line] if line >= 0 else "" for line in lines]
+    if lacking := np.count_nonzero(lines < 0):
+        log.warning("%s lacks %s loci, which have no coordinates.", bed, f"{lacking:,}")
+    chromosomes = compact(regions.chromosomes[line] if line >= 0 else "" for line in lines)
     starts, ends = (np.append(edges, -1)[lines] for edges in (regions.starts, regions.ends))
     return Catalogue(names, lengths, chromosomes, starts, ends)

@@ -1,6 +1,5 @@
 """A genome alignment in MAF files, whose loci are ranges of the reference's chromosomes."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.bed import Regions, read_regions
 from phyloacc_gpu.formats.maf import STRANGER, Piece, read_maf
 from phyloacc_gpu.inputs.catalogue import Catalogue
-from phyloacc_gpu.inputs.fragments import FRAGMENT, cut_fragments, join_fragments
+from phyloacc_gpu.inputs.fragments import FRAGMENT, cut_fragments
+from phyloacc_gpu.inputs.heap import FragmentHeap
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
 from phyloacc_gpu.messages import progress, some
 from phyloacc_gpu.model.locus import MISSING
@@ -28,7 +28,7 @@ class _Elements:
     def __init__(self, regions: Regions) -> None:
         self.numbers = {name: number for number, name in enumerate(dict.fromkeys(regions.chromosomes))}
         self._length = int(regions.ends.max()) + 1
-        origins = np.array([self.numbers[name] for name in regions.chromosomes]) * self._length
+        origins = np.fromiter(map(self.numbers.get, regions.chromosomes), np.int64) * self._length
         spans = regions.ends - regions.starts
         usable = np.flatnonzero((spans > 0) & (spans <= MAX_SPAN))
         self._loci = usable[np.argsort((origins + regions.starts)[usable], kind="stable")]
@@ -99,13 +99,12 @@ class _Scan:
 def pack_genome(paths: Sequence[Path], bed: Path, reference: str | None, tips: Sequence[str], folder: Path) -> Index:
     regions = read_regions(bed, is_genomic=True)
     reference = reference or _first_species(paths, tips)
-    scan, table, scratch = _Scan(regions, tips, reference), bytearray(), folder / "fragments.bin"
-    with scratch.open("wb") as file, progress("Reading MAF", unit="B") as bar:
+    scan, heap = _Scan(regions, tips, reference), FragmentHeap(folder / "fragments", len(tips))
+    with progress("Reading MAF", unit="B") as bar:
         for path in paths:
             for piece in read_maf(path, scan.species):
                 for fragments, codes in scan.fragments(piece):
-                    table += fragments.tobytes()
-                    file.write(codes.data)
+                    heap.add(fragments, codes)
                 bar.update(len(piece.data))
 
     place = paths[0] if len(paths) == 1 else paths[0].parent
@@ -118,17 +117,20 @@ def pack_genome(paths: Sequence[Path], bed: Path, reference: str | None, tips: S
             f"{bed}: none of its chromosomes, such as '{regions.chromosomes[0]}', is one of {reference} in {place}, "
             f"which has {some(list(scan.chromosomes))}. Use the same names in both files, or set input.reference."
         )
-    if not table:
+    if heap.is_empty():
         raise InputError(
             f"{bed}: no element overlaps a block of {place}. Give coordinates in the genome of {reference}, in the "
             "same assembly, or set input.reference."
         )
-    lengths, loci_with_tip = _join(np.frombuffer(table, FRAGMENT), scratch, len(regions.names), len(tips), folder)
-    scratch.unlink()
-    faults = {
-        regions.names[locus]: "too_long" if regions.ends[locus] - regions.starts[locus] > MAX_SPAN else "not_aligned"
-        for locus in np.flatnonzero(lengths == 0)
-    }
+    lengths, loci_with_tip = np.zeros(len(regions.names), np.int64), np.zeros(len(tips), np.int64)
+    with (folder / CODES).open("wb") as file:
+        for locus, codes in heap.joined():
+            lengths[locus] = codes.shape[1]
+            loci_with_tip += (codes & MISSING != MISSING).any(axis=1)
+            file.write(codes.data)
+    faults = np.zeros_like(regions.names)
+    for locus in np.flatnonzero(lengths == 0).tolist():
+        faults[locus] = "too_long" if regions.ends[locus] - regions.starts[locus] > MAX_SPAN else "not_aligned"
     catalogue = Catalogue(regions.names, lengths, regions.chromosomes, regions.starts, regions.ends)
     counts = dict(zip(tips, loci_with_tip.tolist(), strict=True))
     sequences = {name: counts.get(name, 0) for name in names}
@@ -144,23 +146,3 @@ def _first_species(paths: Sequence[Path], tips: Sequence[str]) -> str:
                 species = piece.rows["species"][0]
                 return piece.source(0).partition(".")[0] if species == STRANGER else tips[species]
     raise InputError(f"{paths[0]}: found no alignment blocks. Check that the file is whole MAF.")
-
-
-def _join(
-    fragments: NDArray[np.void], scratch: Path, loci: int, tips: int, folder: Path
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Write the loci in their order. Returns the length of each, and how many have data for each tip."""
-    edges = np.concatenate([[0], np.cumsum(fragments["columns"], dtype=np.int64) * (tips + 1)])
-    order = np.lexsort((fragments["end"], fragments["start"], fragments["locus"]))
-    firsts = np.concatenate([[0], np.cumsum(np.bincount(fragments["locus"], minlength=loci))])
-    lengths, loci_with_tip = np.zeros(loci, np.int64), np.zeros(tips, np.int64)
-    with scratch.open("rb", buffering=0) as source, (folder / CODES).open("wb") as file:
-        for locus in np.flatnonzero(np.diff(firsts)):
-            own = order[firsts[locus] : firsts[locus + 1]]
-            spans = zip(edges[own].tolist(), edges[own + 1].tolist(), strict=True)
-            parts = [os.pread(source.fileno(), end - start, start) for start, end in spans]
-            codes = join_fragments(fragments[own], parts, tips)
-            lengths[locus] = codes.shape[1]
-            loci_with_tip += (codes & MISSING != MISSING).any(axis=1)
-            file.write(codes.data)
-    return lengths, loci_with_tip

@@ -1,7 +1,6 @@
 """The neutral models and the groups of species, from their files."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.mod import read_mod, read_model_table
+from phyloacc_gpu.inputs.catalogue import AnyTexts
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.messages import some
 from phyloacc_gpu.model.hypotheses import free_branches
@@ -39,18 +39,20 @@ class Models:
         """How much faster than the first each model is."""
         return np.array([problem.species.lengths.sum() for problem in self.problems]) / self.species.lengths.sum()
 
-    def of_loci(self, chromosomes: Sequence[str]) -> NDArray[np.int16]:
+    def of_loci(self, chromosomes: AnyTexts) -> NDArray[np.int16]:
         default = self.of_chromosome.get(ANY_CHROMOSOME)
         if default is None and (without := sorted(set(chromosomes) - self.of_chromosome.keys())):
             fault = (
                 f"has no model for {some(without)}" if all(without) else "needs each locus's chromosome in input.bed"
             )
             raise InputError(f"{self.source}: the table {fault}. Add that, or a line for all others, named '*'.")
-        if default is not None and (unused := sorted(self.of_chromosome.keys() - {ANY_CHROMOSOME, *chromosomes})):
+        if default is not None and (
+            unused := sorted((self.of_chromosome.keys() - {ANY_CHROMOSOME}).difference(chromosomes))
+        ):
             log.warning(
                 "%s: no locus lies on %s. Check that the BED file has the same names.", self.source, some(unused)
             )
-        return np.array([self.of_chromosome.get(name, default) for name in chromosomes], np.int16)
+        return np.fromiter((self.of_chromosome.get(name, default) for name in chromosomes), np.int16)
 
 
 def read_models(options: ModelOptions) -> Models:

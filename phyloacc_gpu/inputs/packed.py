@@ -3,18 +3,19 @@
 import contextlib
 import json
 import os
-import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.inputs.catalogue import Catalogue
+from phyloacc_gpu.inputs.catalogue import AnyTexts, Catalogue
+from phyloacc_gpu.inputs.stored_texts import StoredTexts, store_texts
 from phyloacc_gpu.model.locus import MISSING
 
 CODES = "codes.bin"
+_TEXT_FILES = ("names.jsonl", "chromosomes.jsonl", "regions.jsonl", "faults.jsonl")
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Index:
 
     The file has rows for the tips in `rows`. A locus's first row is at its offset, and the next `stride` bytes on, or
     directly after it if the stride is 0. `sequences` has every name met, and for a tip, the number of loci whose file
-    or blocks have data for it. `faults` gives the status of each locus that could not be read. `regions` is column 1
-    of the BED file, if there is one.
+    or blocks have data for it. `regions` is column 1 of the BED file, if there is one. `faults` gives the status
+    of each locus that could not be read, and "" for the others.
     """
 
     catalogue: Catalogue
@@ -32,21 +33,24 @@ class Index:
     rows: list[int]
     stride: int
     sequences: dict[str, int]
-    regions: list[str]
-    faults: dict[str, str] = field(default_factory=dict)
+    regions: AnyTexts
+    faults: AnyTexts
 
     def save(self, folder: Path) -> None:
         loci = self.catalogue
         np.save(folder / "numbers.npy", [loci.lengths, loci.starts, loci.ends, self.offsets])
-        rest = [loci.names, loci.chromosomes, self.regions, self.rows, self.stride, self.sequences, self.faults]
-        (folder / "index.json").write_text(json.dumps(rest), encoding="utf-8")
+        (folder / "layout.json").write_text(json.dumps([self.rows, self.stride, self.sequences]), encoding="utf-8")
+        for name, texts in zip(_TEXT_FILES, (loci.names, loci.chromosomes, self.regions, self.faults), strict=True):
+            store_texts(folder / name, texts)
 
 
 def load_index(folder: Path) -> Index:
     lengths, starts, ends, offsets = np.load(folder / "numbers.npy")
-    names, chromosomes, regions, rows, stride, sequences, faults = json.loads((folder / "index.json").read_bytes())
-    catalogue = Catalogue(names, lengths, list(map(sys.intern, chromosomes)), starts, ends)
-    return Index(catalogue, offsets, rows, stride, sequences, list(map(sys.intern, regions)), faults)
+    rows, stride, sequences = json.loads((folder / "layout.json").read_bytes())
+    names, chromosomes, regions, faults = (StoredTexts(folder / name, len(lengths)) for name in _TEXT_FILES)
+    return Index(
+        Catalogue(names, lengths, chromosomes, starts, ends), offsets, rows, stride, sequences, regions, faults
+    )
 
 
 def packed_offsets(lengths: NDArray[np.int64], tips: int) -> NDArray[np.int64]:

@@ -1,18 +1,17 @@
 """All the inputs of a run, opened: the problems, the list of loci, and a way to stream them."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.alignments import open_alignments, report_coverage
-from phyloacc_gpu.inputs.catalogue import Catalogue
+from phyloacc_gpu.inputs.catalogue import AnyTexts, Catalogue
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.screening import Screen, Screened
@@ -51,7 +50,7 @@ class AllLoci:
         names, faults = self.catalogue.names, self._alignments.index.faults
         with self._alignments.reader() as read:
             for locus in loci:
-                yield locus, self._screen(names[locus], read(locus), faults.get(names[locus]))
+                yield locus, self._screen(names[locus], read(locus), faults[locus] or None)
 
     def thetas(self, threads: int) -> Sizes:
         """From all loci, so that a locus's results do not depend on which others are run."""
@@ -78,7 +77,7 @@ class Source:
     notes: dict[str, Any]
     files: dict[str, str]
     _all: AllLoci
-    _chosen: NDArray[np.int64]
+    _chosen: Sequence[int]
 
     def read(self, indices: Iterable[int]) -> Iterator[Entry]:
         """Lazy, in the order given. Several may run at once."""
@@ -107,17 +106,17 @@ def open_source(options: InputOptions, cache: Path, threads: int = 1) -> Source:
             files[COALESCENT_TREE] = sizes.coalescent_tree(species)
     if options.mode != "gt":
         problems += models.problems
-    catalogue = loci.catalogue if options.ids is None else loci.catalogue.take(chosen)
+    catalogue = loci.catalogue if options.ids is None else loci.catalogue.take(np.array(chosen))
     return Source(catalogue, problems, notes, files, loci, chosen)
 
 
-def _choose(names: list[str], options: InputOptions) -> NDArray[np.int64]:
+def _choose(names: AnyTexts, options: InputOptions) -> Sequence[int]:
     if options.ids is None:
-        return np.arange(len(names))
+        return range(len(names))
     wanted = set(options.ids)
     if not wanted:
         raise InputError("input.ids names no locus. Name some, or leave it out to run all.")
     for name in sorted(wanted.difference(names)):
         near = nearest_of_many(name[:200], names)
         raise InputError(f"input.ids: '{name[:200]}' is no locus and no file. The nearest loci are {near}.")
-    return np.flatnonzero([name in wanted for name in names])
+    return [index for index, name in enumerate(names) if name in wanted]

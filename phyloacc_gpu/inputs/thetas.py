@@ -68,7 +68,7 @@ class Alignments:
 
 
 def gene_tree_files(path: Path) -> list[Path]:
-    if not (paths := files_in(path, TREE_SUFFIXES) if path.is_dir() else [path]):
+    if not (paths := list(files_in(path, TREE_SUFFIXES)) if path.is_dir() else [path]):
         raise InputError(f"{path}: no file in this folder ends in {', '.join(TREE_SUFFIXES)}. Rename or join them.")
     return paths
 

@@ -19,6 +19,7 @@ from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.journal import entries, entry_at
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.outputs import OUTPUT_FILES, SUMMARY, saved_cutoffs, write_outputs
+from phyloacc_gpu.results.reader import StoredRun
 from phyloacc_gpu.results.store import fill, open_results, read_attribute
 
 log = logging.getLogger(__name__)
@@ -96,9 +97,9 @@ def _write_results(folder: RunFolder, work: Work) -> None:
     with replacing(folder.results) as partial:
         shutil.copyfile(work.outline, partial)
         fill(partial, _in_order(journals, journal_of, offsets), {"device": ", ".join(sorted(devices))})
-    with open_results(folder.results) as file:
-        statuses = Counter(file["status"][:].tolist()).most_common()
-    log.info("Loci by status: %s", ", ".join(f"{count:,} {status.decode()}" for status, count in statuses))
+    with StoredRun(folder.results) as run:
+        statuses = Counter(status for part in run.blocks() for status in run.column("status", part)).most_common()
+    log.info("Loci by status: %s", ", ".join(f"{count:,} {status}" for status, count in statuses))
     log.info("Wrote %s", folder.results)
 
 

@@ -1,38 +1,59 @@
 """The report's charts, as data that page/report.js draws. Their size does not grow with the number of loci."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.model.hypotheses import M0
+from phyloacc_gpu.formats.table import Columns
+from phyloacc_gpu.model.hypotheses import M0, MODEL_NAMES
 from phyloacc_gpu.results.calibration import Calibration
 from phyloacc_gpu.results.findings import Findings
+from phyloacc_gpu.results.reader import ALL, StoredRun
+from phyloacc_gpu.results.store import STATISTICS
 
 Chart = dict[str, Any]
 Array = NDArray[np.float64]
 
 
-def charts(findings: Findings, top: NDArray[np.int64]) -> dict[str, list[Chart]]:
-    """By the section of the page that they go into. `top` holds the loci of the table, in its order."""
-    run, cutoffs, loci = findings.run, findings.cutoffs, findings.loci
-    evidence = [_histogram("Accelerated anywhere?", loci["log_bf3"], "log_bf3 (M2 against M0)", cutoffs.log_bf3)]
+@dataclass(frozen=True)
+class _Column:
+    """Its blocks, as often as they are wanted."""
+
+    run: StoredRun
+    dataset: str
+    index: int | slice
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self.run.column(self.dataset, part)[..., self.index] for part in self.run.blocks())
+
+
+def charts(findings: Findings, top: Columns) -> dict[str, list[Chart]]:
+    """By the section of the page that they go into. `top` holds the rows of the table, in its order."""
+    run, cutoffs = findings.run, findings.cutoffs
+    log_bf3 = _Column(run, "log_bf", 2)
+    evidence = [_histogram("Accelerated anywhere?", log_bf3, "log_bf3 (M2 against M0)", cutoffs.log_bf3)]
     evidence[0]["wide"] = True
     if run.has_targets:
         evidence.insert(0, _bayes_factor_map(findings, top))
     number = 1 if run.has_targets else 3
+    scf = _Column(run, f"{STATISTICS}/mean_scf", ALL)
     quality = [
-        _histogram("Monte Carlo error", loci[f"log_bf{number}_se"], f"Standard error of log_bf{number}"),
-        _histogram("Work spent", loci["effort"], "Effort (a typical null locus takes 1)"),
-        _histogram("Agreement with the species tree", loci["mean_scf"], "Mean site concordance factor (sCF)"),
+        _histogram("Monte Carlo error", _Column(run, "log_bf_se", number - 1), f"Standard error of log_bf{number}"),
+        _histogram("Work spent", _Column(run, "effort", ALL), "Effort (a typical null locus takes 1)"),
+        _histogram("Agreement with the species tree", scf, "Mean site concordance factor (sCF)"),
     ]
     calibration = _calibration_charts(findings, findings.calibration) if findings.calibration else []
     return {"evidence": evidence, "quality": quality, "calibration": calibration}
 
 
-def _axis(values: Array, label: str, cutoff: float | None = None) -> Chart:
-    ends = np.concatenate([values, [0, 1, cutoff or 0]])
-    low, high = float(ends.min()), float(ends.max())
+def _axis(blocks: Iterable[Array], label: str, cutoff: float | None = None) -> Chart:
+    low, high = float(min(0, cutoff or 0)), float(max(1, cutoff or 0))
+    for values in blocks:
+        values = values[np.isfinite(values)].astype(float)
+        low, high = float(values.min(initial=low)), float(values.max(initial=high))
     if cutoff is not None:
         low, high = 1.1 * low - 0.5, 1.1 * high + 0.5
     return {"label": label, "low": low, "high": high, "compressed": high - low > 10, "cutoff": cutoff}
@@ -47,26 +68,26 @@ def _edges(axis: Chart, bins: int) -> Array:
     return edges
 
 
-def _histogram(title: str, values: Array, label: str, cutoff: float | None = None) -> Chart:
-    values = values[np.isfinite(values)]
-    x = _axis(values, label, cutoff)
-    counts, edges = np.histogram(values, _edges(x, 40))
+def _histogram(title: str, blocks: Iterable[Array], label: str, cutoff: float | None = None) -> Chart:
+    x = _axis(blocks, label, cutoff)
+    edges = _edges(x, 40)
+    counts = np.sum([np.histogram(values[np.isfinite(values)], edges)[0] for values in blocks], axis=0)
     bars = np.column_stack([edges[:-1], edges[1:], counts])[counts > 0]
-    y = _axis(np.append(counts, 5), "Loci") | {"compressed": bool(counts.max() > 100)}
+    y = _axis([np.append(counts, 5)], "Loci") | {"compressed": bool(counts.max() > 100)}
     return {"title": title, "x": x, "y": y, "bars": bars.round(4).tolist()}
 
 
-def _bayes_factor_map(findings: Findings, top: NDArray[np.int64]) -> Chart:
+def _bayes_factor_map(findings: Findings, top: Columns) -> Chart:
     """All loci as shaded cells, and the table's called loci as points."""
-    bf1, bf2 = findings.run.log_bf[findings.run.fits.has_numbers, :2].T
+    bf1, bf2 = (_Column(findings.run, "log_bf", index) for index in (0, 1))
     x = _axis(bf1, "log_bf1 (M1 against M0)", findings.cutoffs.log_bf1)
     y = _axis(bf2, "log_bf2 (M1 against M2)", findings.cutoffs.log_bf2)
-    points = [
-        [*findings.run.log_bf[index, :2].round(3).tolist(), int(findings.best_model[index]), row]
-        for row, index in enumerate(top)
-        if findings.best_model[index] > M0
-    ]
-    counts, across, up = np.histogram2d(bf1, bf2, (_edges(x, 90), _edges(y, 48)))
+    models = enumerate(map(MODEL_NAMES.index, top["best_model"]))
+    places = np.column_stack([top["log_bf1"], top["log_bf2"]]).round(3).tolist()
+    points = [[*places[row], model, row] for row, model in models if model > M0]
+    across, up, counts = _edges(x, 90), _edges(y, 48), np.zeros((90, 48))
+    for pair in zip(bf1, bf2, strict=True):
+        counts += np.histogram2d(*pair, (across, up))[0]
     columns, rows = np.nonzero(counts)
     cells = np.column_stack([across[columns], across[columns + 1], up[rows], up[rows + 1], counts[columns, rows]])
     title, series = "Accelerated in the targets?", ["top loci called M2", "top loci called M1"]
@@ -84,7 +105,9 @@ def _bayes_factor_map(findings: Findings, top: NDArray[np.int64]) -> Chart:
 def _calibration_charts(findings: Findings, calibration: Calibration) -> list[Chart]:
     cutoffs, has_targets = findings.cutoffs, findings.run.has_targets
     name = "log_bf1" if has_targets else "log_bf3"
-    null = _histogram("Loci without acceleration", calibration.null_table(cutoffs)[name], name, getattr(cutoffs, name))
+    null = _histogram(
+        "Loci without acceleration", [calibration.null_table(cutoffs)[name]], name, getattr(cutoffs, name)
+    )
     table = calibration.power_table(cutoffs, has_targets)
     lines: dict[str, list[list[float]]] = {}
     columns = (table[key].tolist() for key in ("min_sites", "max_sites", "rate", "power"))
@@ -93,8 +116,8 @@ def _calibration_charts(findings: Findings, calibration: Calibration) -> list[Ch
         lines.setdefault(f"{sites} sites", []).append([rate, power])
     curves = {
         "title": "Power",
-        "x": _axis(table["rate"], "Accelerated rate, relative to neutral"),
-        "y": _axis(table["power"], "Share called M1" if has_targets else "Share called M2"),
+        "x": _axis([table["rate"]], "Accelerated rate, relative to neutral"),
+        "y": _axis([table["power"]], "Share called M1" if has_targets else "Share called M2"),
         "lines": list(lines.values()),
         "series": list(lines),
     }

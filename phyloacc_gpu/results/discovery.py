@@ -1,5 +1,6 @@
 """False-discovery rates. docs/results.md gives the method, and its measured accuracy."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ _STRONG_EVIDENCE = 5
 
 UNSEEN_NULL_LOCI = 3
 """Added to the count of null loci that beat a locus. A count of 0 allows a true mean of 3, at 95% confidence."""
+
+NOWHERE, IN_TARGETS, ELSEWHERE = range(3)
+"""Where a locus is accelerated."""
 
 TOO_FEW, NEEDS_NULL, NO_DRAWS, ENRICHED = "too_few_loci", "needs_calibration", "no_draws", "enriched_list"
 
@@ -60,61 +64,83 @@ class Discoveries:
 
     weights: Array
     accelerated_share: float
-    p_model: Array
-    p_target: Array
-    p_any: Array
     q_target: Array
     q_any: Array
     notes: NDArray[np.object_]
 
 
-def discoveries(fits: Fits, is_st: NDArray[np.bool_], has_targets: bool, null: Fits | None = None) -> Discoveries:
-    """`null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were."""
-    usable = fits.is_complete
+def discoveries(
+    blocks: Callable[[], Iterable[Fits]], is_st: NDArray[np.bool_], has_targets: bool, null: Fits | None = None
+) -> Discoveries:
+    """`blocks` gives all loci, a few at a time, as often as it is called.
+
+    `null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were.
+    """
+
+    def of_all(values_of: Callable[[Fits], Any]) -> NDArray[Any]:
+        return np.concatenate([values_of(fits) for fits in blocks()], axis=-1)
+
+    usable, has_numbers = of_all(lambda fits: (fits.is_complete, fits.has_numbers))
     gt, st = usable & ~is_st, usable & is_st
     # Lineage sorting makes st loci look accelerated, so they have a say only where there is little else.
-    weights = mixture_weights(fits.log_evidence[gt if gt.sum() >= MIN_LOCI else usable])
-    if weights[M0] < 1 - MAX_SHARE:
-        weights = np.array([1 - MAX_SHARE, *weights[1:] * MAX_SHARE / weights[1:].sum()])
-    p_model, (p_none, p_target, p_elsewhere) = _probabilities(fits, weights)
-    p_any, p_not_target = p_target + p_elsewhere, p_none + p_elsewhere
-    is_strong = _relative(fits.log_evidence)[:, M0] < np.exp(-_STRONG_EVIDENCE)
-    share = np.where(is_st, is_strong, p_any > 0.5)[usable].sum() / max(usable.sum(), 1)
+    weights = _weights_from(blocks(), gt if gt.sum() >= MIN_LOCI else usable)
+    is_strong, is_probable = of_all(lambda fits: _look_accelerated(fits, weights))
+    share = np.where(is_st, is_strong, is_probable)[usable].sum() / max(usable.sum(), 1)
+
+    def chance(*kinds: int) -> Array:
+        return of_all(lambda fits: probabilities(fits, weights)[1][list(kinds)].sum(axis=0))
 
     q_target, q_any = np.full((2, len(usable)), np.nan)
     if usable.sum() >= MIN_LOCI and null is not None and st.any():
         null = null[null.is_complete]
-        (target, anywhere), (null_target, null_anywhere) = (
-            _scores(part, null, weights) for part in (fits[usable], null)
-        )
-        q_target[usable] = calibrated_q_values(-target, -null_target, p_elsewhere[usable])
+        typical = np.median(_log_bayes_factors(null), axis=0)
+        target, anywhere = of_all(lambda fits: _scores(fits[fits.is_complete], typical, weights))
+        null_target, null_anywhere = _scores(null, typical, weights)
+        q_target[usable] = calibrated_q_values(-target, -null_target, chance(ELSEWHERE)[usable])
         q_any[usable] = calibrated_q_values(-anywhere, -null_anywhere, np.zeros(usable.sum()))
     elif gt.sum() >= MIN_LOCI:
-        q_target[gt], q_any[gt] = q_values(p_not_target[gt]), q_values(p_none[gt])
+        q_target[gt] = q_values(chance(NOWHERE, ELSEWHERE)[gt])
+        q_any[gt] = q_values(chance(NOWHERE)[gt])
 
     notes = np.full(len(usable), None)
-    notes[fits.has_numbers] = NO_DRAWS
+    notes[has_numbers] = NO_DRAWS
     notes[usable] = TOO_FEW if usable.sum() < MIN_LOCI else NEEDS_NULL
     notes[~np.isnan(q_any)] = ENRICHED if share > MAX_SHARE else None
     if not has_targets:
-        q_target[:] = p_target[:] = np.nan
-    return Discoveries(weights, float(share), p_model, p_target, p_any, q_target, q_any, notes)
+        q_target[:] = np.nan
+    return Discoveries(weights, float(share), q_target, q_any, notes)
 
 
-def mixture_weights(log_evidence: Array) -> Array:
+def _weights_from(blocks: Iterable[Fits], is_used: NDArray[np.bool_]) -> Array:
+    log_evidences, start = [], 0
+    for fits in blocks:
+        log_evidences.append(fits.log_evidence[is_used[start : (start := start + len(fits.sites))]])
+    weights = mixture_weights(log_evidences)
+    if weights[M0] < 1 - MAX_SHARE:
+        return np.array([1 - MAX_SHARE, *weights[1:] * MAX_SHARE / weights[1:].sum()])
+    return weights
+
+
+def mixture_weights(log_evidences: Sequence[Array]) -> Array:
     """The share of loci for which each model is the most probable, given those shares. 0 for one that was not fitted.
 
     Plain maximum likelihood would weigh M1 and M2 too high: their priors hold accelerations too weak to detect, and it
     would take null loci for those wherever the strong ones are common.
     """
-    likelihoods = _relative(log_evidence)
-    pseudo_loci = _PSEUDO_LOCI * ~(np.isnan(log_evidence).all(axis=0) & (len(log_evidence) > 0))
-    counts = pseudo_loci
+    is_fitted = np.any([~np.isnan(block).all(axis=0) for block in log_evidences], axis=0)
+    counts = pseudo_loci = _PSEUDO_LOCI * (is_fitted | ~is_fitted.any())
     for _ in range(200):
-        counts, before = np.bincount((likelihoods * counts).argmax(axis=1), minlength=len(counts)) + pseudo_loci, counts
+        winners = ((_relative(block) * counts).argmax(axis=1) for block in log_evidences)
+        counts, before = sum(np.bincount(models, minlength=len(counts)) for models in winners) + pseudo_loci, counts
         if (counts == before).all():
             break
     return counts / counts.sum()
+
+
+def _look_accelerated(fits: Fits, weights: Array) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """If they were fitted in st mode, and if in gt mode."""
+    _, p_target, p_elsewhere = probabilities(fits, weights)[1]
+    return _relative(fits.log_evidence)[:, M0] < np.exp(-_STRONG_EVIDENCE), p_target + p_elsewhere > 0.5
 
 
 def _relative(log_evidence: Array) -> Array:
@@ -122,7 +148,7 @@ def _relative(log_evidence: Array) -> Array:
     return np.nan_to_num(np.exp(log_evidence - np.fmax.reduce(log_evidence, axis=1, keepdims=True)))
 
 
-def _probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
+def probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
     """Of each model; and of no acceleration, of acceleration in the targets alone, and of some elsewhere."""
     joint = _relative(fits.log_evidence) * weights
     joint[~fits.is_complete] = np.nan
@@ -132,15 +158,19 @@ def _probabilities(fits: Fits, weights: Array) -> tuple[Array, Array]:
     return np.where(np.isnan(fits.log_evidence), np.nan, p_model), (kinds * p_model).sum(axis=2)
 
 
-def _scores(fits: Fits, null: Fits, weights: Array) -> tuple[Array, Array]:
-    """How far each locus stands out from the null: in the targets alone, and anywhere.
+def _log_bayes_factors(fits: Fits) -> Array:
+    """Of M1 and of M2, against M0."""
+    return fits.log_evidence[:, 1:] - fits.log_evidence[:, [M0]]
+
+
+def _scores(fits: Fits, typical: Array, weights: Array) -> tuple[Array, Array]:
+    """How far each locus stands out from the null's `typical` evidence: in the targets alone, and anywhere.
 
     The evidence that lineage sorting can feign grows about as the root of a locus's length. Without that scale, the
     long null loci would hide all short accelerated ones. Any scale gives valid ranks, so it decides only the power.
     """
-    log_bf, null_log_bf = (part.log_evidence[:, 1:] - part.log_evidence[:, [M0]] for part in (fits, null))
-    scores = np.nan_to_num((log_bf - np.median(null_log_bf, axis=0)) / np.sqrt(fits.sites)[:, None], nan=-np.inf)
-    _, p_target, p_elsewhere = _probabilities(fits, weights)[1]
+    scores = np.nan_to_num((_log_bayes_factors(fits) - typical) / np.sqrt(fits.sites)[:, None], nan=-np.inf)
+    _, p_target, p_elsewhere = probabilities(fits, weights)[1]
     return np.where(p_elsewhere > p_target, -np.inf, scores[:, 0]), scores.max(axis=1)
 
 

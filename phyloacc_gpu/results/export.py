@@ -23,6 +23,7 @@ from phyloacc_gpu.results.bulk_text import newick_texts
 from phyloacc_gpu.results.calls import model_names
 from phyloacc_gpu.results.findings import Findings
 from phyloacc_gpu.results.locus import scaled_lengths
+from phyloacc_gpu.results.reader import ALL
 from phyloacc_gpu.results.store import read_settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -82,7 +83,7 @@ def _read_record(folder: Path) -> dict[str, Any]:
 
 def write_beds(findings: Findings, folder: Path) -> None:
     """A file for each way of calling, and one of all fitted loci, as the background for tests of enrichment."""
-    run, counts = findings.run, findings.counts()
+    run, counts = findings.run, findings.counts
     chromosomes, starts, ends = (run.column(name) for name in ("chromosome", "start", "end"))
     names = np.array(["_".join(name.split()) for name in run.names], object)  # many readers split at any space
     if (is_unplaced := starts < 0).any():
@@ -92,7 +93,7 @@ def write_beds(findings: Findings, folder: Path) -> None:
         chromosomes[is_unplaced], starts[is_unplaced], ends[is_unplaced] = names[is_unplaced], 0, run.sites[is_unplaced]
     order = np.lexsort((ends, starts, np.unique(chromosomes.astype(str), return_inverse=True)[1]))
     scores = (10 * np.nan_to_num(run.log_bf)).clip(0, 1000).round().astype(int)
-    sets = {name: flags for name, flags in findings.calls.items() if counts[name] is not None}
+    sets = {name: flags for name, flags in findings.rows(ALL).calls.items() if counts[name] is not None}
     for name, flags in (sets | {"tested": run.fits.has_numbers}).items():
         rows, score = order[flags[order]], scores[:, 0 if name in ("M1", "q_value") else 2]
         columns = (column[rows].tolist() for column in (chromosomes, starts, ends, names, score))
@@ -108,7 +109,7 @@ def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], mo
         for part in run.blocks():
             if not len(loci := indices[slice(*np.searchsorted(indices, [part.start, part.stop]))]):
                 continue
-            models = findings.models_of(loci, model)
+            models = findings.rows(loci).models(model)
             span, place = slice(loci[0], loci[-1] + 1), (loci - loci[0], models)
             states, parameters = run.file["state_probability"][span][place], run.file["parameters"][span][place]
             neutral = np.array([run.problems[index].species.lengths for index in run.problem_of[loci]])
@@ -127,7 +128,7 @@ def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], mo
 def trace(findings: Findings, index: int, model: int | None, draws: int) -> tuple[int, Trace]:
     """The model that was traced, and its draws."""
     run = findings.run
-    model = int(findings.models_of(np.array([index]), None)[0]) if model is None else model
+    model = int(findings.rows(np.array([index])).models(None)[0]) if model is None else model
     factory = ChainFactory(
         run.problems[run.problem_of[index]], read_settings(run.file), run.attribute("config")["seed"]
     )

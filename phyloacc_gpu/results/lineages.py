@@ -1,4 +1,4 @@
-"""Where the accelerations are, per locus and per branch: one pass over a run's largest datasets."""
+"""Where the accelerations are, per locus and per branch: from a run's largest datasets."""
 
 from dataclasses import dataclass
 
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.priors import ACCELERATED
-from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.results.reader import Loci, StoredRun
 from phyloacc_gpu.results.substitutions import conversion_bias
 
 LISTED_ORIGIN, MOST_ORIGINS = 0.2, 20
 """Beside the most probable origin, those are listed that reach this probability."""
 
-_CELLS_AT_A_TIME = 2**23
+_CELLS_AT_A_TIME = 2**21
 
 
 @dataclass(frozen=True)
@@ -26,41 +26,32 @@ class Lineages:
     origins: NDArray[np.float64]
 
 
-def find_lineages(run: StoredRun, p_model: NDArray[np.float64], called_model: NDArray[np.int64]) -> Lineages:
+def find_lineages(
+    run: StoredRun, loci: Loci, p_model: NDArray[np.float64], called_model: NDArray[np.int64]
+) -> Lineages:
     """`called_model` is M1 or M2 for each locus that was called, and is that under which it is described."""
     names = np.array(run.species.names, object)
-    totals = np.zeros((2, len(names)))
-    expected = np.empty((run.loci, 3))
-    lists = np.full((3, run.loci), None)
-    origin_lists = np.full(run.loci, None)
-    bias = _BiasColumns(run)
-    for part in run.blocks():
-        accelerated = run.file["state_probability"][part][..., ACCELERATED]
-        origins = run.file["origin_probability"][part]
-        weights = np.nan_to_num(p_model[part])
-        totals += [np.einsum("lm,lmb->b", weights, np.nan_to_num(chances)) for chances in (accelerated, origins)]
-        expected[part] = origins.sum(axis=2)
-        for model in (M1, M2):
-            lists[model, part] = np.where(
-                np.isnan(expected[part, model]), np.array(None), name_lists(names, accelerated[:, model] > 0.5)
-            )
-        called = np.flatnonzero(called_model[part] > M0)
-        models = called_model[part][called]
-        origin_lists[part.start + called] = [_origin_list(names, chances) for chances in origins[called, models]]
-        bias.add(part.start + called, accelerated[called, models] > 0.5)
-
-    convergent = run.column("origin_count_probability")[:, :, 2]
-    unless_fitted = np.where(run.fits.is_complete, 0, np.nan)
+    accelerated = run.column("state_probability", loci)[..., ACCELERATED]
+    origins = run.column("origin_probability", loci)
+    expected, convergent = origins.sum(axis=2).astype(float), run.column("origin_count_probability", loci)[:, :, 2]
+    called = np.flatnonzero(called_model > M0)
+    origin_lists, is_shown = np.full(len(p_model), None), np.zeros((len(p_model), len(names)), bool)
+    origin_lists[called] = [_origin_list(names, chances) for chances in origins[called, called_model[called]]]
+    is_shown[called] = accelerated[called, called_model[called]] > 0.5
+    unless_fitted = np.where(np.isnan(p_model[:, M0]), np.nan, 0)
     columns = {
         "origins": origin_lists,
         "accelerations": np.nansum(p_model * expected, axis=1) + unless_fitted,
         "p_convergent": np.nansum(p_model * convergent, axis=1) + unless_fitted,
     }
     for model in (M1, M2):
-        columns[f"accelerated_m{model}"] = lists[model]
+        columns[f"accelerated_m{model}"] = np.where(
+            np.isnan(expected[:, model]), np.array(None), name_lists(names, accelerated[:, model] > 0.5)
+        )
         columns[f"accelerations_m{model}"] = expected[:, model]
         columns[f"p_convergent_m{model}"] = convergent[:, model]
-    return Lineages(columns | bias.columns, *totals)
+    totals = (np.einsum("lm,lmb->b", *map(np.nan_to_num, (p_model, chances))) for chances in (accelerated, origins))
+    return Lineages({**columns, **_bias_columns(run, loci, is_shown)}, *totals)
 
 
 def name_lists(names: NDArray[np.object_], flags: NDArray[np.bool_], empty: str = "none") -> NDArray[np.object_]:
@@ -78,23 +69,17 @@ def _origin_list(names: NDArray[np.object_], chances: NDArray[np.float32]) -> st
     )
 
 
-class _BiasColumns:
-    def __init__(self, run: StoredRun) -> None:
-        self._run = run
-        self.columns = {name: np.full(run.loci, None) for name in ("substitutions", "at_to_gc", "gc_to_at", "gbgc")}
-        self.columns["gbgc_p_value"] = np.full(run.loci, np.nan)
-
-    def add(self, indices: NDArray[np.int64], accelerated: NDArray[np.bool_]) -> None:
-        run, has_branches = self._run, accelerated.any(axis=1)
-        indices, accelerated = indices[has_branches], accelerated[has_branches]
-        if not len(indices):
-            return
-        cells = run.sites[indices].cumsum() * len(run.species.tips)
-        groups = run.problem_of[indices] + len(run.problems) * (cells // _CELLS_AT_A_TIME)
-        for group in np.unique(groups):
-            loci, problem = indices[groups == group], run.problems[group % len(run.problems)]
-            bias = conversion_bias(problem, [run.alignments[index] for index in loci], accelerated[groups == group])
-            for name in ("substitutions", "at_to_gc", "gc_to_at"):
-                self.columns[name][loci] = getattr(bias, name)
-            self.columns["gbgc"][loci] = np.where(bias.is_flagged, "yes", "no")
-            self.columns["gbgc_p_value"][loci] = bias.p_value
+def _bias_columns(run: StoredRun, loci: Loci, accelerated: NDArray[np.bool_]) -> Columns:
+    columns = {name: np.full(len(accelerated), None) for name in ("substitutions", "at_to_gc", "gc_to_at", "gbgc")}
+    columns["gbgc_p_value"] = np.full(len(accelerated), np.nan)
+    indices, rows = run.indices(loci), np.flatnonzero(accelerated.any(axis=1))
+    cells = run.column("sites", loci)[rows].cumsum() * len(run.species.tips)
+    groups = run.column("locus_problem", loci)[rows] + len(run.problems) * (cells // _CELLS_AT_A_TIME)
+    for group in np.unique(groups):
+        own, problem = rows[groups == group], run.problems[group % len(run.problems)]
+        bias = conversion_bias(problem, [run.alignments[index] for index in indices[own]], accelerated[own])
+        for name in ("substitutions", "at_to_gc", "gc_to_at"):
+            columns[name][own] = getattr(bias, name)
+        columns["gbgc"][own] = np.where(bias.is_flagged, "yes", "no")
+        columns["gbgc_p_value"][own] = bias.p_value
+    return columns

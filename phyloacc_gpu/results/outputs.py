@@ -9,11 +9,11 @@ from typing import Any
 from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import replacing, write_text
-from phyloacc_gpu.formats.table import write_columns
+from phyloacc_gpu.formats.table import write_blocks, write_columns
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.results.calibration import CALIBRATION
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
-from phyloacc_gpu.results.findings import Findings
+from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.reader import StoredRun
 from phyloacc_gpu.results.report import report_html
 
@@ -70,21 +70,24 @@ def _read_summary(out: Path) -> dict[str, Any]:
 
 def _write(findings: Findings) -> dict[str, Any]:
     run, cutoffs, found = findings.run, findings.cutoffs, findings.discoveries
-    tables = {"loci.tsv": findings.loci, "branches.tsv": findings.branches}
+    (run.out / SUMMARY).unlink(missing_ok=True)  # it comes back last, to vouch for the others
+    totals = Totals(run)
+    with replacing(run.out / "loci.tsv") as partial:
+        write_blocks(partial, map(totals.add, findings.blocks()))
+    tables = {"branches.tsv": totals.branches()}
     if calibration := findings.calibration:
         tables |= {"null.tsv": calibration.null_table(cutoffs)}
         tables |= {"power.tsv": calibration.power_table(cutoffs, run.has_targets)}
-    (run.out / SUMMARY).unlink(missing_ok=True)  # it comes back last, to vouch for the others
     for name, columns in tables.items():
         with replacing(run.out / name) as partial:
             write_columns(partial, columns)
-    write_text(run.out / REPORT, report_html(findings))
+    write_text(run.out / REPORT, report_html(findings, totals))
     summary = {
         "loci": run.loci,
-        "calls": findings.counts(),
+        "calls": findings.counts,
         "mixture_weights": dict(zip(MODEL_NAMES, found.weights.tolist(), strict=True)),
         "notices": findings.notices(),
-        "files": [*tables, REPORT],
+        "files": ["loci.tsv", *tables, REPORT],
         "made_from": stamp(findings),
     }
     write_text(run.out / SUMMARY, json.dumps(summary, indent=2) + "\n")

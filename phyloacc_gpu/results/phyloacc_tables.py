@@ -72,7 +72,7 @@ def _binaries_likelihoods(run: StoredRun) -> Columns:
 def _post_likelihoods(findings: Findings) -> Columns:
     run = findings.run
     columns: dict[str, NDArray[Any]] = {"phyloacc.id": run.names, "original.id": run.names}
-    columns["best.fit.model"] = model_names(findings.best_model)
+    columns["best.fit.model"] = model_names(findings.cutoffs.best_models(run.log_bf))
     columns |= {f"marginal.likelihood.m{model}": run.fits.log_evidence[:, model] for model in range(3)}
     columns |= {f"logbf{number}": values for number, values in enumerate(run.log_bf.T, 1)}
     medians = np.concatenate([run.file["parameters"][part][:, :, :2, _MEDIAN].copy() for part in run.blocks()])

@@ -18,12 +18,17 @@ from phyloacc_gpu.results.discovery import Fits
 from phyloacc_gpu.results.store import STATISTICS, Alignments, open_results, read_attribute, read_problems
 
 RESULTS = "results.h5"
-BLOCK_CELLS = 2**17
-"""A block holds about this many loci times branches."""
+BLOCK_CELLS, BLOCK_LOCI = 2**17, 2048
+"""A block holds at most so many loci times branches, and so many loci."""
+
+Loci = slice | NDArray[np.int64]
+"""A block, or ascending indices."""
+
+ALL = slice(None)
 
 
 class StoredRun:
-    """`out` is the run's folder, or its results.h5."""
+    """`out` is the run's folder, or its results.h5. The cached columns are whole, so a run's own outputs avoid them."""
 
     def __init__(self, out: Path) -> None:
         path = out if out.is_file() else out / RESULTS
@@ -38,6 +43,7 @@ class StoredRun:
         self.has_gene_trees = "gene_tree_parent" in self.file
         self.mode = str(self.file.attrs["mode"])
         self.loci = len(self.file["locus"])
+        self._open: dict[str, h5py.Dataset] = {}
 
     def __enter__(self) -> "StoredRun":
         return self
@@ -54,16 +60,31 @@ class StoredRun:
         texts = [self.file.attrs[name] for name in ("identity", "versions", "device")]
         return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
 
-    def column(self, name: str) -> NDArray[Any]:
-        """A whole dataset. Text comes as `str`."""
-        dataset = self.file[name]
-        if h5py.check_string_dtype(dataset.dtype) is None:
-            return dataset[:]
+    def column(self, name: str, loci: Loci = ALL) -> NDArray[Any]:
+        """A dataset, or a part of it. Text comes as `str`."""
+        if name not in self._open:  # a dataset that stays open keeps its last chunk
+            self._open[name] = self.file[name]
+        values = self._open[name][loci]
+        if h5py.check_string_dtype(self._open[name].dtype) is None:
+            return values
         texts: dict[bytes, str] = {}
-        return np.array([texts.setdefault(raw, raw.decode()) for raw in dataset[:].tolist()], object)
+        return np.array([texts.setdefault(raw, raw.decode()) for raw in values.tolist()], object)
 
-    def statistics(self) -> dict[str, NDArray[Any]]:
-        return {name: dataset[:] for name, dataset in self.file[STATISTICS].items() if dataset.ndim == 1}
+    def statistics(self, loci: Loci) -> dict[str, NDArray[Any]]:
+        return {name: self.column(f"{STATISTICS}/{name}", loci) for name in self._statistics}
+
+    @cached_property
+    def _statistics(self) -> list[str]:
+        return [name for name, dataset in self.file[STATISTICS].items() if dataset.ndim == 1]
+
+    @cached_property
+    def has_coordinates(self) -> bool:
+        return any((self.column("start", part) >= 0).any() for part in self.blocks())
+
+    def fits_of(self, loci: Loci) -> Fits:
+        accelerated = self.column("origin_count_probability", loci)[:, :, 1:].sum(axis=2, dtype=float)
+        off_target = self.column("off_target_probability", loci).astype(float)
+        return Fits(self.column("log_evidence", loci), accelerated, off_target, self.column("sites", loci))
 
     @cached_property
     def names(self) -> NDArray[np.object_]:
@@ -87,16 +108,17 @@ class StoredRun:
 
     @cached_property
     def fits(self) -> Fits:
-        accelerated = self.column("origin_count_probability")[:, :, 1:].sum(axis=2, dtype=float)
-        off_target = self.column("off_target_probability").astype(float)
-        return Fits(self.column("log_evidence"), accelerated, off_target, self.sites)
+        return self.fits_of(ALL)
 
     def locus(self, index: int) -> Locus:
         return Locus(self.names[index], self.alignments[index], self.file["deleted"][index])
 
     def blocks(self) -> Iterator[slice]:
-        step = max(1, BLOCK_CELLS // len(self.species.names))
+        step = max(1, min(BLOCK_CELLS // len(self.species.names), BLOCK_LOCI))
         return (slice(start, min(start + step, self.loci)) for start in range(0, self.loci, step))
+
+    def indices(self, loci: Loci) -> NDArray[np.int64]:
+        return np.arange(*loci.indices(self.loci)) if isinstance(loci, slice) else loci
 
     def fitted_indices(self, names: Sequence[str]) -> NDArray[np.int64]:
         """In ascending order. A name may keep the apostrophe that loci.tsv put before it."""

@@ -4,7 +4,6 @@ import base64
 import json
 import math
 import zlib
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from phyloacc_gpu.model.tree import Tree
 from phyloacc_gpu.provenance import dotted
 from phyloacc_gpu.results.calls import NO_MODEL
 from phyloacc_gpu.results.charts import charts
-from phyloacc_gpu.results.findings import Findings
+from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
 from phyloacc_gpu.results.substitutions import marks
 
@@ -27,6 +26,8 @@ MOST_LOCI, MOST_TIP_ROWS, MOST_VIEW_BYTES, MOST_VIEW_CELLS = 1000, 100_000, 12_0
 
 _PAGE = Path(__file__).parent / "page"
 _LONGEST_SETTING = 2000
+_VIEWS_AT_A_TIME = 128
+_CANDIDATE = np.dtype([("locus", "i8"), ("model", "i8"), ("strength", "f8")])
 _COLUMNS = {
     "locus": "Name",
     "best_model": "The call, by the Bayes-factor cutoffs",
@@ -49,12 +50,13 @@ _STATUSES = {
 }
 
 
-def report_html(findings: Findings) -> str:
+def report_html(findings: Findings, totals: Totals) -> str:
     import jinja2
 
     run = findings.run
     top, views = _top_loci(findings)
-    columns = {name: findings.loci[name] for name in _COLUMNS if any(map(_is_known, findings.loci[name][top]))}
+    table, order = findings.rows(np.sort(top)).columns, top.argsort().argsort()
+    columns = {name: table[name][order] for name in _COLUMNS if any(map(_is_known, table[name]))}
     species = run.species
     data = {
         "loci": run.loci,
@@ -62,18 +64,18 @@ def report_html(findings: Findings) -> str:
         "tree": _tree(species, species.as_tree())
         | {"names": species.names, "targets": run.problems[0].free[M1].tolist()},
         "totals": {
-            "loci": findings.lineages.accelerated.round(2).tolist(),
-            "origins": findings.lineages.origins.round(2).tolist(),
+            "loci": totals.accelerated.round(2).tolist(),
+            "origins": totals.origins.round(2).tolist(),
         },
         "columns": [_column(name, values) for name, values in columns.items()],
-        "rows": list(zip(*(map(_cell, values[top].tolist()) for values in columns.values()), strict=True)),
+        "rows": list(zip(*(map(_cell, values.tolist()) for values in columns.values()), strict=True)),
         "views": views,
-        "charts": charts(findings, top),
+        "charts": charts(findings, {name: values[order] for name, values in table.items()}),
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     template, style, script = ((_PAGE / f"report.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    return environment.from_string(template).render(data=data, style=style, script=script, **_texts(findings))
+    return environment.from_string(template).render(data=data, style=style, script=script, **_texts(findings, totals))
 
 
 def _is_known(value: Any) -> bool:
@@ -93,22 +95,30 @@ def _column(name: str, values: NDArray[Any]) -> dict[str, Any]:
 
 
 def _top_loci(findings: Findings) -> tuple[NDArray[np.int64], list[str]]:
-    """The strongest loci, and each one's view. The calls of M1 and of M2 share the room, and the rest follow."""
-    run, best = findings.run, findings.best_model
-    strength = np.fmax(run.log_bf[:, 0], run.log_bf[:, 2])
-    ranked = np.argsort(-strength, kind="stable")
-    ranked = ranked[findings.shown_model[ranked] != NO_MODEL]
+    """The strongest loci, and each one's view."""
+    wanted, room = np.empty(0, _CANDIDATE), min(MOST_LOCI, MOST_TIP_ROWS // len(findings.run.species.tips))
+    for rows in findings.blocks():
+        strength = np.fmax(rows.log_bf[:, 0], rows.log_bf[:, 2])
+        more = np.rec.fromarrays([rows.indices, rows.best_model, strength], _CANDIDATE)[rows.shown_model != NO_MODEL]
+        wanted = _in_turns(np.concatenate([wanted, more]))[:room]
+
+    indices = np.sort(wanted["locus"])
+    parts = (indices[start : start + _VIEWS_AT_A_TIME] for start in range(0, len(indices), _VIEWS_AT_A_TIME))
+    views = (_packed_view(view) for part in parts for view in findings.rows(part).views())
+    view_of = dict(zip(indices.tolist(), views, strict=True))
+    kept = wanted[np.cumsum([len(view_of[index]) for index in wanted["locus"]]) <= MOST_VIEW_BYTES]
+    top = kept["locus"][np.lexsort((-kept["strength"], kept["model"] != M2, kept["model"] != M1))]
+    return top, [view_of[index] for index in top]
+
+
+def _in_turns(candidates: NDArray[np.void]) -> NDArray[np.void]:
+    """The calls of M1 and of M2 share the room, and the rest follow."""
+    ranked = candidates[np.lexsort((candidates["locus"], -candidates["strength"]))]
     turn = np.empty(len(ranked))
     for model in (M0, M1, M2):
-        members = best[ranked] == model
+        members = ranked["model"] == model
         turn[members] = np.arange(members.sum()) + len(ranked) * (model == M0)
-    wanted = ranked[np.argsort(turn, kind="stable")][: min(MOST_LOCI, MOST_TIP_ROWS // len(run.species.tips))]
-
-    indices = np.sort(wanted)
-    view_of = dict(zip(indices.tolist(), map(_packed_view, findings.views(indices)), strict=True))
-    kept = wanted[np.cumsum([len(view_of[index]) for index in wanted]) <= MOST_VIEW_BYTES]
-    kept = kept[np.lexsort((-strength[kept], best[kept] != M2, best[kept] != M1))]
-    return kept, [view_of[index] for index in kept]
+    return ranked[np.argsort(turn, kind="stable")]
 
 
 def _tree(species: SpeciesTree, tree: Tree) -> dict[str, Any]:
@@ -143,7 +153,7 @@ def _packed_view(view: LocusView) -> str:
     return base64.b64encode(zlib.compress(json.dumps(content, separators=(",", ":")).encode(), 4)).decode()
 
 
-def _texts(findings: Findings) -> dict[str, Any]:
+def _texts(findings: Findings, totals: Totals) -> dict[str, Any]:
     run = findings.run
     settings = dict(dotted(run.attribute("config")))
     settings |= dict(dotted({"calls": vars(findings.cutoffs)}))
@@ -151,14 +161,14 @@ def _texts(findings: Findings) -> dict[str, Any]:
     inputs = {key: value for key, value in settings.items() if key.startswith(is_main) and value not in (None, [])}
     notes = dict(dotted(run.attribute("notes")))
     checksums = {key: value for key, value in run.attribute("identity").items() if str(value).startswith("sha256:")}
-    modes = ", ".join(f"{count:,} in {mode} mode" for mode, count in Counter(findings.loci["mode"]).most_common())
-    statuses = (dict.fromkeys(_STATUSES, 0) | Counter(findings.loci["status"])).items()
+    modes = ", ".join(f"{count:,} in {mode} mode" for mode, count in totals.modes.most_common())
+    statuses = (dict.fromkeys(_STATUSES, 0) | totals.statuses).items()
     return {
         "title": run.out.resolve().name,
         "subtitle": f"{run.loci:,} loci of {len(run.species.tips):,} species: {modes}",
         "has_targets": run.has_targets,
         "notices": findings.notices(),
-        "cards": _cards(findings),
+        "cards": _cards(findings, totals),
         "statuses": [(name, f"{count:,}", _STATUSES.get(name, "skipped")) for name, count in statuses],
         "calibration": _calibration_text(findings),
         "inputs": _pairs(inputs | {key: value for key, value in notes.items() if value and "." not in key}),
@@ -175,9 +185,8 @@ def _pairs(values: dict[str, Any]) -> list[tuple[str, str]]:
     return [(key, text[:_LONGEST_SETTING] + " ..." * (len(text) > _LONGEST_SETTING)) for key, text in texts.items()]
 
 
-def _cards(findings: Findings) -> list[tuple[str, str, str]]:
-    cutoffs, counts, loci = findings.cutoffs, findings.counts(), findings.loci
-    is_called = findings.is_called
+def _cards(findings: Findings, totals: Totals) -> list[tuple[str, str, str]]:
+    cutoffs, counts = findings.cutoffs, findings.counts
     cards = [
         (counts["M1"], "accelerated in the targets", f"M1: {cutoffs.rule(M1)}"),
         (
@@ -187,8 +196,8 @@ def _cards(findings: Findings) -> list[tuple[str, str, str]]:
         ),
         (counts["q_value"], "discoveries in the targets", f"q_value ≤ {cutoffs.q_value:g}"),
         (counts["q_value_any"], "discoveries anywhere", f"q_value_any ≤ {cutoffs.q_value:g}"),
-        (np.count_nonzero(loci["p_convergent"][is_called] > 0.5), "convergent calls", "p_convergent > 0.5"),
-        (np.count_nonzero(loci["gbgc"] == "yes"), "may be gene conversion", "mostly A/T to G/C"),
+        (totals.convergent_calls, "convergent calls", "p_convergent > 0.5"),
+        (totals.conversions, "may be gene conversion", "mostly A/T to G/C"),
     ]
     return [(f"{count:,}", label, rule) for count, label, rule in cards if count is not None]
 

@@ -19,7 +19,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.hdf5 import Check, write_hdf5
+from phyloacc_gpu.inputs.catalogue import AnyTexts
 from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
+from phyloacc_gpu.inputs.stored_texts import TEXTS_A_LINE, in_parts
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
@@ -73,8 +75,11 @@ def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str
     def write(file: h5py.File, _: Check) -> None:
         file.attrs.update(format_version=FORMAT_VERSION, mode=mode)
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
+        names = file.create_dataset("locus", len(catalogue), h5py.string_dtype())
+        for number, part in enumerate(in_parts(catalogue.names)):
+            names[number * TEXTS_A_LINE : (number + 1) * TEXTS_A_LINE] = part
+        names.make_scale("locus")
         for axis, labels in {
-            "locus": catalogue.names,
             "branch": widest.species.names,
             "tip": widest.species.tip_names,
             "bayes_factor": ("log_bf1", "log_bf2", "log_bf3"),
@@ -110,9 +115,9 @@ def _write_problems(file: h5py.File, problems: Sequence[Problem]) -> None:
     _write(file, "problem_exchangeability", ("problem", "base", "base"), [model.exchangeabilities for model in models])
 
 
-def _utf8(texts: Iterable[str]) -> NDArray[np.bytes_]:
+def _utf8(texts: AnyTexts | list[str]) -> NDArray[np.bytes_]:
     """Of fixed length, since HDF5 compresses no other strings."""
-    encoded = np.array([text.encode() for text in texts])
+    encoded = np.fromiter(map(str.encode, texts), f"S{max(len(text.encode()) for text in texts) or 1}", len(texts))
     return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
 
 
@@ -186,7 +191,7 @@ def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) ->
         _write(file, "alignment_start", ("locus",), widths.cumsum() - widths)
         _write(file, "alignment_end", ("locus",), widths.cumsum())
 
-    write_hdf5(path, "r+", write, rdcc_nbytes=4 * CHUNK_BYTES)
+    write_hdf5(path, "r+", write, rdcc_nbytes=2 * CHUNK_BYTES)
 
 
 def _blocks(records: Iterable[bytes]) -> Iterable[list[bytes]]:
@@ -203,7 +208,7 @@ def _blocks(records: Iterable[bytes]) -> Iterable[list[bytes]]:
 def open_results(path: Path) -> h5py.File:
     """The file is never changed once it has its name, so it needs no lock, which many cluster disks would refuse."""
     try:
-        file = h5py.File(path, locking=False)
+        file = h5py.File(path, locking=False, rdcc_nbytes=2 * CHUNK_BYTES)
     except OSError as error:
         raise InputError(f"{path}: cannot be read as results. It is missing, cut off, or of another kind.") from error
     version = file.attrs.get("format_version")
@@ -250,7 +255,7 @@ class Alignments:
     """Each locus's bases by its index, with a row per tip. Keep one of these for many reads: it holds a cache."""
 
     def __init__(self, file: h5py.File) -> None:
-        self._sites, self._starts, self._ends = file["alignment"], file["alignment_start"][:], file["alignment_end"][:]
+        self._sites, self._starts, self._ends = file["alignment"], file["alignment_start"], file["alignment_end"]
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         return np.ascontiguousarray(self._sites[self._starts[index] : self._ends[index]].T)

@@ -1,0 +1,131 @@
+"""The findings on some of a run's loci: their calls, their rows of loci.tsv and their views."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats.table import Columns
+from phyloacc_gpu.model.hypotheses import M0, M1, M2, MODEL_NAMES
+from phyloacc_gpu.model.tree import tree_from_parents
+from phyloacc_gpu.results.calls import NO_MODEL, Cutoffs, model_names
+from phyloacc_gpu.results.discovery import ELSEWHERE, IN_TARGETS, Discoveries, Fits, probabilities
+from phyloacc_gpu.results.lineages import Lineages, find_lineages
+from phyloacc_gpu.results.locus import LocusView
+from phyloacc_gpu.results.reader import Loci, StoredRun
+from phyloacc_gpu.sampler.posterior import PARAMETERS
+
+_RATES = ((M0, "r1"), (M1, "r1"), (M1, "r2"), (M2, "r1"), (M2, "r2"))
+
+
+class Rows:
+    """Each part is worked out when it is first asked for."""
+
+    def __init__(self, run: StoredRun, cutoffs: Cutoffs, found: Discoveries, loci: Loci) -> None:
+        self._run, self._cutoffs, self._loci, self._weights = run, cutoffs, loci, found.weights
+        self._q_target, self._q_any, self._notes = found.q_target[loci], found.q_any[loci], found.notes[loci]
+        self.indices = run.indices(loci)
+
+    def _read(self, name: str) -> NDArray[Any]:
+        return self._run.column(name, self._loci)
+
+    @cached_property
+    def _fits(self) -> Fits:
+        return self._run.fits_of(self._loci)
+
+    @cached_property
+    def log_bf(self) -> NDArray[np.float64]:
+        return self._read("log_bf")
+
+    @cached_property
+    def best_model(self) -> NDArray[np.int64]:
+        return self._cutoffs.best_models(self.log_bf)
+
+    @cached_property
+    def shown_model(self) -> NDArray[np.int64]:
+        """Of the models with draws: `best_model` if that is M1 or M2, and otherwise that with the most evidence."""
+        fits = self._fits
+        is_call = np.equal.outer(self.best_model, [M0, M1, M2]) & [False, True, True]
+        merit = np.where(fits.has_draws, np.where(is_call, np.inf, fits.log_evidence), -np.inf)
+        return np.where(fits.has_draws.any(axis=1), merit.argmax(axis=1), NO_MODEL)
+
+    @cached_property
+    def calls(self) -> dict[str, NDArray[np.bool_]]:
+        """A flag per locus, for each way of calling."""
+        return {
+            "M1": self.best_model == M1,
+            "M2": self.best_model == M2,
+            "q_value": self._q_target <= self._cutoffs.q_value,
+            "q_value_any": self._q_any <= self._cutoffs.q_value,
+        }
+
+    @property
+    def is_called(self) -> NDArray[np.bool_]:
+        return np.logical_or.reduce(list(self.calls.values()))
+
+    @cached_property
+    def lineages(self) -> Lineages:
+        p_model = probabilities(self._fits, self._weights)[0]
+        return find_lineages(self._run, self._loci, p_model, np.where(self.is_called, self.shown_model, M0))
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Those of loci.tsv."""
+        run, read = self._run, self._read
+        columns = {name: read(name) for name in ("locus", "status", "mode")}
+        columns["best_model"] = model_names(self.best_model)
+        columns |= {"q_value": self._q_target, "q_value_any": self._q_any, "q_value_note": self._notes}
+        for dataset, prefix, first in (("log_bf", "log_bf", 1), ("log_evidence", "loglik_m", 0)):
+            values, errors = read(dataset), read(f"{dataset}_se")
+            for index in range(3):
+                name = f"{prefix}{first + index}"
+                columns[name], columns[f"{name}_se"] = values[:, index], errors[:, index]
+        chances = probabilities(self._fits, self._weights)[1]
+        columns["p_target"] = np.where(run.has_targets, chances[IN_TARGETS], np.nan)
+        columns["p_any"] = chances[IN_TARGETS] + chances[ELSEWHERE]
+        columns |= self.lineages.columns
+        means = read("parameters")[..., 0].copy()
+        columns |= {f"{name}_m{model}": means[:, model, PARAMETERS.index(name)] for model, name in _RATES}
+        if run.has_coordinates:
+            is_placed = read("start") >= 0
+            columns |= {
+                name: np.where(is_placed, read(name), np.array(None)) for name in ("chromosome", "start", "end")
+            }
+        return columns | {"sites": self._fits.sites, **run.statistics(self._loci), "effort": read("effort")}
+
+    def models(self, model: int | None) -> NDArray[np.int64]:
+        """The model under which to describe each locus: `model`, or by default its `shown_model`."""
+        models = self.shown_model if model is None else np.full(len(self.indices), model)
+        for row in np.flatnonzero(~self._fits.has_draws[np.arange(len(models)), models]):
+            raise InputError(
+                f"The locus {self._read('locus')[row]} was stopped before it had draws from "
+                f"{'any model' if model is None else MODEL_NAMES[model]}. Run it with a higher sampler.max_effort."
+            )
+        return models
+
+    def views(self, model: int | None = None) -> Iterator[LocusView]:
+        run, models = self._run, self.models(model)
+        names, problems = self._read("locus"), self._read("locus_problem")
+        trees = [f"gene_tree_{part}" for part in ("probability", "parent", "length") if run.has_gene_trees]
+        datasets = (
+            self._read(name)[np.arange(len(models)), models] for name in ("state_probability", "parameters", *trees)
+        )
+        for row, (states, parameters, *genes) in enumerate(zip(*datasets, strict=True)):
+            probability, tree = float(genes[0][0]) if genes else np.nan, None
+            if not np.isnan(probability):
+                tree = tree_from_parents(genes[1][0].tolist(), run.species.tip_names, genes[2][0].tolist())
+            yield LocusView(
+                name=names[row],
+                model=MODEL_NAMES[models[row]],
+                problem=run.problems[problems[row]],
+                bases=run.alignments[self.indices[row]],
+                log_bf=self.log_bf[row],
+                q_value=(self._q_target if run.has_targets else self._q_any)[row],
+                states=states,
+                rates=np.array([1, *parameters[:2, 0]], float),
+                gene_tree=tree,
+                gene_tree_probability=probability,
+            )
