@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.dated import Dated, Draft, dated_from
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.draft import Draft, dated_from
 from phyloacc_gpu.networks.search.fit import FINE, Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Surroundings

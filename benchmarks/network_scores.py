@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.network_search import FIGURE_4
+from benchmarks.network_truths import FIGURE_4
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.full import FullLikelihood, order
 from phyloacc_gpu.networks.markers import MarkerModel

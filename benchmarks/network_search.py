@@ -12,25 +12,13 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.network_recovery import Recovery, recover
-from phyloacc_gpu.formats.rich_newick import parse_network
+from benchmarks.network_truths import FIGURE_4, FIGURE_6
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.search.random_networks import random_network
 from phyloacc_gpu.networks.search.result import TIE
 from phyloacc_gpu.networks.search.settings import SearchSettings
-from phyloacc_gpu.networks.search.synthetic import random_network
 from phyloacc_gpu.networks.simulation import simulate_markers
-
-# Zhu and Nakhleh (2018), figures 6 and 4. One edge of the second is lengthened, to make it ultrametric.
-FIGURE_6 = parse_network(
-    "[0.006](((((Q:0.004:0.006)#H1:0.002:0.005:0.7,A:0.006:0.006):0.016:0.005,L:0.022:0.006):0.02:0.005,"
-    "(#H1:0.003:0.005:0.3,R:0.007:0.006):0.035:0.005):0.038:0.005,C:0.08:0.006);"
-)
-FIGURE_4 = parse_network(
-    "(A:0.201389,(B:0.136824,((C:0.036144,(I:0.005)#H1:0.031144::0.3):0.07,((((D:0.02,(L:0.015)#H3:0.005::0.2):0.048649,"
-    "((E:0.047841,((F:0.010532,#H1:0.005532::0.7):0.02,G:0.030532):0.017309):0.007108,H:0.054949):0.0137):0.013127,"
-    "((J:0.03,(O:0.01)#H2:0.02::0.4):0.026891,K:0.056891):0.024884):0.011693,((#H3:0.029882::0.8,M:0.044882):0.032226,"
-    "(N:0.062964,(#H2:0.013613::0.6,P:0.023613):0.039351):0.014145):0.01636):0.012676):0.03068):0.064564);"
-).with_theta(0.01)
 
 
 def trial(

@@ -6,7 +6,7 @@ defaults:
 input:
   start: null            # a network to start from, besides the distance tree
 max_reticulations: null  # 3
-min_gain: null           # what a reticulation must gain to be drawn: 6, or 2.5 for pseudo with one gene copy each
+min_gain: null           # what a reticulation must gain to be drawn: 6, or 2.5 for pseudo with one gene copy each; more if linked
 theta: null              # one theta for all edges, held fixed; by default it is fitted
 search:
   networks: null         # 5: how many of the best to report
@@ -15,7 +15,7 @@ search:
   steps: 100             # topologies proposed and fitted in each run
 bootstrap:
   replicates: 0
-  block_sites: 1         # resample runs of this many consecutive sites, for linked markers
+  block_sites: null      # resample runs of this many consecutive sites: 1, or a 50th of all if they are linked
 max_seconds: 5           # a network whose full likelihood would take longer is passed over
 seed: null               # 1
 backend: auto            # auto, cpu or cuda

@@ -22,6 +22,7 @@ from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.pipeline.traces import Trace
 from phyloacc_gpu.results import export, outputs
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
+from phyloacc_gpu.results.figure_files import FIGURE_FORMATS, figure_bytes
 from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import LocusView
 from phyloacc_gpu.results.phyloacc_tables import write_tables
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 AnyPath = str | PathLike[str]
-FIGURE_FORMATS = ("pdf", "svg", "png")
 EXPORT_FORMATS = ("phyloacc", "phyloacc_post", "bed", "newick", "traces")
 
 
@@ -152,7 +152,6 @@ class Results:
     ) -> "Figure":
         """With a `file` that ends in .pdf, .svg or .png, save the figure there, and its trees beside it as Newick."""
         from phyloacc_gpu.results.figure import draw_locus
-        from phyloacc_gpu.results.figure_files import figure_bytes
 
         view = self.locus(locus, model)
         figure = draw_locus(view)

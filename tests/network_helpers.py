@@ -42,3 +42,19 @@ def all_columns(members, model):
     individuals = [name for own in members.values() for name in own]
     symbols = "012" if model.ploidy == 2 and model.dominant is None else "01"
     return genotypes_of(individuals, itertools.product(symbols, repeat=len(individuals)))
+
+
+def paths_of(edges, names):
+    """What identifies a network whatever its numbering: the values along every path from a leaf to the root."""
+
+    def upwards(node):
+        own = [(tuple(np.round(values, 12)), parent) for child, parent, *values in edges if child == node]
+        return [(values, *rest) for values, parent in own for rest in upwards(parent)] or [()]
+
+    return {name: sorted(upwards(node)) for node, name in names.items()}
+
+
+def paths(network, fields=("lengths", "gammas", "thetas")):
+    places = zip(*np.nonzero(network.parents >= 0), strict=True)
+    edges = [(at[0], network.parents[at], *(getattr(network, field)[at] for field in fields)) for at in places]
+    return paths_of(edges, dict(enumerate(network.names)))

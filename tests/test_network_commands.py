@@ -150,6 +150,7 @@ def test_each_species_is_drawn_in_a_row_of_its_own():
         (HYBRID_TEXT.replace("D", "d"), [], "lack the species d. The names nearest to d are D"),
         ("[1]((A:1,B:1):1,C:2);", [], "the network lacks D"),
         (HYBRID_TEXT, ["likelihood=full", "max_seconds=0"], "would take about"),
+        (HYBRID_TEXT, ["likelihood=full", "max_copies=2"], "max_copies is for the pseudo-likelihood"),
         (HYBRID_TEXT, ["pi0=1"], "pi0=1: expected a number"),
         (HYBRID_TEXT, ["input.network=null"], "input.network is not set"),
     ],

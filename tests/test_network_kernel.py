@@ -11,9 +11,9 @@ from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.launcher import kernel_source
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood, cuda
+from phyloacc_gpu.networks.search.kernel_check import kernel_disagreement
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
-from phyloacc_gpu.networks.search.synthetic import kernel_disagreement
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 

@@ -9,11 +9,12 @@ from scipy.optimize import minimize
 
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
 from phyloacc_gpu.networks.full import FullLikelihood, TooCostly
+from phyloacc_gpu.networks.linkage import variance_inflation
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.search import runner, stages
 from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
-from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.draft import dated_from
 from phyloacc_gpu.networks.search.fit import FINE
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Add, Delete, MoveTop, Reverse, Surroundings, apply
@@ -183,6 +184,7 @@ def test_the_search_finds_the_five_best_of_all_networks():
         (MarkerModel(0.3), 1, "pseudo", False),
         (MarkerModel(0.4, 2), 1, "pseudo", True),
         (MarkerModel(polymorphic_only=True), 1, "pseudo", False),
+        (MarkerModel(0.5, 2, max_copies=2), 10, "pseudo", True),
         (MarkerModel(), (2, 1, 1, 2, 1), "full", True),
     ],
 )
@@ -202,6 +204,29 @@ def test_spare_reticulations_score_higher_but_are_not_chosen(seed):
     result = search_networks(markers, MarkerModel(), SearchSettings(restarts=0))
     assert result.best[0].reticulations > 1
     assert dated_from(result.chosen.network, 0.01).key == dated(FIVE_TEXT).key
+
+
+def test_polymorphic_sites_give_coalescent_units_but_no_theta():
+    model = MarkerModel(0.5, 2, polymorphic_only=True)
+    markers = simulate_markers(FIVE, model, 1, 50_000, 1)
+    result = search_networks(markers, model, SearchSettings(max_reticulations=1, restarts=0, exact_restarts=0))
+    assert (result.chosen.theta_is_known, result.coalescent_units_are_known) == (False, True)
+    found = dated_from(result.chosen.network, 0.01).heights[-1] / result.chosen.network.root_theta
+    assert found == pytest.approx(0.08 / 0.01, rel=0.1)
+
+
+def test_linked_sites_buy_no_reticulation_and_are_resampled_in_blocks():
+    tree, settings = parse_network("[0.01]((((Q:0.01,A:0.01):0.01,L:0.02):0.02,R:0.04):0.04,C:0.08);"), {"restarts": 0}
+    markers = simulate_markers(tree, MarkerModel(), 1, 2000, 1)
+    linked = markers.at_sites(np.arange(2000).repeat(30))
+    assert variance_inflation(linked) == pytest.approx(30, rel=0.5)
+    assert search_networks(linked, MarkerModel(), SearchSettings(**settings)).chosen_size == 0
+    assert search_networks(linked, MarkerModel(), SearchSettings(**settings, min_gain=2.5)).chosen_size > 0
+    by_pattern = markers.at_sites(np.lexsort(markers.ones))
+    blocks = [
+        Landscape(each, MarkerModel(), SearchSettings(), None).block_sites for each in (linked, markers, by_pattern)
+    ]
+    assert blocks == [1200, 1, 1]
 
 
 def test_networks_that_the_data_cannot_tell_apart_tie():

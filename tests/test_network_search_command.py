@@ -109,3 +109,16 @@ def test_the_chosen_network_is_the_one_that_is_written(call):
     assert [row["chosen"] for row in read_table("results/best_by_reticulations.tsv")] == ["yes", "no"]
     assert "#H1" in read_table("results/networks.tsv")[0]["network"]
     assert "#H1" not in Path("results/network.phylonet.enewick").read_text()
+
+
+def test_species_of_unequal_diversity_buy_no_reticulation(call, caplog):
+    Path("tree.enewick").write_text("[0.01](((A:0.01:0.002,B:0.01:0.02):0.01,C:0.02:0.005):0.02,D:0.04:0.01);")
+    call("network-simulate", "input.network=tree.enewick", "individuals=3", "ploidy=2", "sites=20000", "overwrite=true")
+    call(*SEARCH)
+    tree, _ = read_table("results/best_by_reticulations.tsv")
+    assert (tree["chosen"], "max_copies=1" in caplog.text) == ("yes", True)
+    Path("row.enewick").write_text(tree["network"])
+    score = call("network-score", "input.network=row.enewick", SEARCH[1], "max_copies=1")
+    assert float(score) == pytest.approx(float(tree["loglik"]), abs=1e-4)
+    call(*SEARCH, "max_copies=2", "overwrite=true")
+    assert [row["chosen"] for row in read_table("results/best_by_reticulations.tsv")] == ["no", "yes"]

@@ -186,7 +186,7 @@ def test_plans_in_pieces_give_the_same_result_and_a_huge_one_is_refused(monkeypa
     for found, expected in zip(PseudoLikelihood(markers, model).gradients([TANGLE])[0], whole, strict=True):
         assert found == pytest.approx(expected, rel=1e-7, abs=1e-7)
     monkeypatch.setattr(samples, "MAX_ENTRIES", 100)
-    with pytest.raises(InputError, match="fewer individuals"):
+    with pytest.raises(InputError, match="smaller max_copies"):
         PseudoLikelihood(markers, model).loglik(TANGLE)
 
 
@@ -198,3 +198,25 @@ def test_two_species_are_refused():
 def test_the_vector_logarithm_has_full_precision():
     for x in np.concatenate([np.geomspace(1e-290, 2, 500), 1 - np.geomspace(1e-15, 0.5, 100)]):
         assert weighted_logs(np.ones(1), np.array([x])) == pytest.approx(math.log(x), rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "drawn"),
+    [
+        (MarkerModel(0.6, max_copies=1), 1),
+        (MarkerModel(0.6, max_copies=2, drop_incomplete_sites=True), 2),
+        (MarkerModel(0.6, polymorphic_only=True, max_copies=2), 2),
+        (MarkerModel(0.35, 2, 1, max_copies=2), 1),
+    ],
+)
+def test_max_copies_gives_the_mean_over_all_draws(model, drawn):
+    species_of, states, markers = noisy_data(TANGLE, model, (3, 1, 3, 1), sites=25)
+    expected = 0
+    for site in states.T:
+        called = [
+            [row for row, own in enumerate(species_of) if own == leaf and site[row] != MISSING] for leaf in range(4)
+        ]
+        draws = list(itertools.product(*(itertools.combinations(rows, min(drawn, len(rows))) for rows in called)))
+        columns = [np.where(np.isin(range(len(site)), sum(draw, ())), site, MISSING) for draw in draws]
+        expected += slow_loglik(TANGLE, model, species_of, np.transpose(columns)) / len(draws)
+    assert PseudoLikelihood(markers, model).loglik(TANGLE) == pytest.approx(expected, rel=1e-10)

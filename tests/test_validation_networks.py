@@ -6,12 +6,12 @@ import io
 import pytest
 
 from benchmarks.network_recovery import Recovery
-from benchmarks.network_search import FIGURE_6
+from benchmarks.network_truths import FIGURE_6
 from benchmarks.validation.__main__ import STUDIES, as_markdown
 from benchmarks.validation.networks._trials import Design, searches
 from benchmarks.validation.study import Plan
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.draft import dated_from
 from phyloacc_gpu.networks.search.fit import Fit
 from phyloacc_gpu.networks.search.result import TIE, SearchResult, Solution
 

@@ -48,6 +48,6 @@ def _checks(engine: Engine) -> Iterator[tuple[str, Check]]:
 
 def _check_networks(device: Device) -> Check:
     from phyloacc_gpu.networks.pseudo.cuda import TOLERANCE  # slow to import, and only a GPU needs it
-    from phyloacc_gpu.networks.search.synthetic import kernel_disagreement
+    from phyloacc_gpu.networks.search.kernel_check import kernel_disagreement
 
     return Check("scores and slopes of networks, against the CPU's", kernel_disagreement(device), TOLERANCE)

@@ -2,6 +2,7 @@
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.inputs.markers import MarkerSettings
+from phyloacc_gpu.networks.genotypes import MAX_COPIES
 from phyloacc_gpu.networks.markers import PI0_RANGE
 
 
@@ -16,4 +17,5 @@ def marker_settings(options: Options) -> MarkerSettings:
         options.optional_whole("dominant", 0, 1),
         None if options.get("polymorphic_only") is None else options.flag("polymorphic_only"),
         options.flag("drop_incomplete_sites"),
+        options.optional_whole("max_copies", 1, MAX_COPIES),
     )

@@ -10,14 +10,14 @@ from phyloacc_gpu.commands.markers import marker_settings
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import write_text
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
 from phyloacc_gpu.inputs.network import complete_network, require_species
-from phyloacc_gpu.jobs.record import is_finished
+from phyloacc_gpu.jobs.record import is_finished, write_record
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
-from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS, optional_paths, output_paths, write_network_outputs
+from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
+from phyloacc_gpu.results.network_outputs import optional_paths, output_paths, write_network_outputs
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def main(config: DictConfig) -> None:
     loglik = _loglik(data, network, max_seconds)
     if out is not None:
         write_network_outputs(out, network, {}, data.markers, data.model, True, figure_format=figure_format)
-        write_text(record, json.dumps({**wanted, "loglik": loglik}, indent=2) + "\n")
+        write_record(record, {**wanted, "loglik": loglik})
         log.info("Wrote the figures and tables to %s", out)
     log.info("The log %slikelihood is:", "pseudo-" if data.likelihood == "pseudo" else "")
     print(loglik)

@@ -18,10 +18,11 @@ from phyloacc_gpu.inputs.network import require_species
 from phyloacc_gpu.jobs.network_search import SearchJob, run_search
 from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.network import THETA_RANGE
+from phyloacc_gpu.networks.search.copies import with_default_copies
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.pipeline.backends import BACKENDS
-from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS
+from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def main(config: DictConfig) -> None:
         "exact_restarts": options.optional_whole("search.exact_restarts", 0, MAX_RUNS),
         "steps": options.whole("search.steps", 0, MAX_RUNS),
         "replicates": options.whole("bootstrap.replicates", 0, MAX_RUNS),
-        "block_sites": options.whole("bootstrap.block_sites", 1, 2**31),
+        "block_sites": options.optional_whole("bootstrap.block_sites", 1, 2**31),
         "min_gain": options.optional_number("min_gain"),
         "max_seconds": options.number("max_seconds"),
     }
@@ -79,9 +80,9 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         raise InputError(f"{markers.markers}: a search needs at least three species, and there are {len(species)}.")
     if not is_polymorphic(data.markers).any():
         raise InputError(f"{markers.markers}: no site is polymorphic, so there is nothing to infer. Check the file.")
-    if settings.replicates and data.markers.sites < FEWEST_BLOCKS * settings.block_sites:
+    if settings.replicates and data.markers.sites < FEWEST_BLOCKS * (settings.block_sites or 1):
         raise InputError(
-            f"bootstrap.block_sites={settings.block_sites} leaves under {FEWEST_BLOCKS} blocks of the "
+            f"bootstrap.block_sites={settings.block_sites or 1} leaves under {FEWEST_BLOCKS} blocks of the "
             f"{data.markers.sites:,} sites. Make the blocks shorter."
         )
     if start := start or block.starting_network:
@@ -90,7 +91,7 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         if len(start.reticulations) > settings.max_reticulations:
             raise InputError(f"{source} has {len(start.reticulations)} reticulations. Raise max_reticulations.")
         settings = dataclasses.replace(settings, start=start)
-    return data, settings
+    return dataclasses.replace(data, model=with_default_copies(data.markers, data.model, data.likelihood)), settings
 
 
 def _report(result: SearchResult, out: Path) -> None:
@@ -102,8 +103,7 @@ def _report(result: SearchResult, out: Path) -> None:
     if not result.chosen.theta_is_known:
         log.warning(
             "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "
-            "no estimate: it only lets a row be scored again. Set theta, or sample several individuals of a "
-            "species."
+            "no estimate: it only lets a row be scored again. Set theta if you know it."
         )
     elif not result.coalescent_units_are_known:
         log.warning(

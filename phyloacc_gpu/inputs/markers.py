@@ -1,7 +1,7 @@
 """Marker files and the user's settings, as the data and the model that a likelihood takes."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +12,8 @@ from phyloacc_gpu.formats.markers.files import MarkerFile, read_marker_file
 from phyloacc_gpu.formats.markers.phylonet import PhyloNetOptions
 from phyloacc_gpu.formats.markers.species_map import Members, check_members, read_species_map
 from phyloacc_gpu.messages import some
+from phyloacc_gpu.networks.allele_shares import share_of_zeros, shows_unequal_rates
+from phyloacc_gpu.networks.filtering import is_filtered
 from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 
@@ -19,11 +21,7 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
-CERTAINLY_FILTERED_SITES = 1000
-"""So many polymorphic sites, without one constant site, turn the conditioning on."""
-SUSPECT_SITES, SUSPECT_CONSTANT_SHARE = 20, 0.1
-REFERENCE_SHARE, REFERENCE_SITES = 0.25, 50
-"""A species is like a reference if it has under this share of its due of an allele, and its due is so many sites."""
+_GENOTYPES_JUDGED = 10**7
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class MarkerSettings:
     dominant: int | None = None
     polymorphic_only: bool | None = None
     drop_incomplete_sites: bool = False
+    max_copies: int | None = None
 
 
 @dataclass(frozen=True)
@@ -58,20 +57,19 @@ def load_markers(settings: MarkerSettings, allow_absent_species: bool = False) -
     path, file = settings.markers, read_marker_file(settings.markers)
     block, members = file.phylonet, _members(settings, file)
     dominant = first_set(settings.dominant, block.dominant)
-    genotypes, ploidy = _with_ploidy(file, members, first_set(settings.ploidy, block.ploidy), dominant, path)
-    markers = genotypes.as_markers(members, MarkerModel(ploidy=ploidy, dominant=dominant))
+    ploidy = _apply_ploidy(file, members, first_set(settings.ploidy, block.ploidy), dominant, path)
+    likelihood = settings.likelihood or block.likelihood or "pseudo"
+    if likelihood == "full" and settings.max_copies:
+        raise InputError("max_copies is for the pseudo-likelihood. Remove it, or set likelihood=pseudo.")
+    model = MarkerModel(0.5, ploidy, dominant, False, settings.drop_incomplete_sites, settings.max_copies)
+    markers = file.genotypes.as_markers(members, model)
     if absent := [name for name, sampled in zip(members, markers.sampled, strict=True) if not sampled.any()]:
         if not allow_absent_species or len(absent) == len(members):
             raise InputError(f"{path}: there are no data for {some(absent)}. Leave them out of input.species_map.")
         log.warning("%s: there are no data for %s.", path, some(absent))
-    model = MarkerModel(
-        _pi0(first_set(settings.pi0, block.pi0), markers, file, path),
-        ploidy,
-        dominant,
-        _conditioning(first_set(settings.polymorphic_only, block.polymorphic_only), genotypes, ploidy, dominant, file),
-        settings.drop_incomplete_sites,
-    )
-    likelihood = settings.likelihood or block.likelihood or "pseudo"
+    conditioned = first_set(settings.polymorphic_only, block.polymorphic_only)
+    model = replace(model, polymorphic_only=_is_filtered(file, model) if conditioned is None else conditioned)
+    model = replace(model, pi0=_pi0(first_set(settings.pi0, block.pi0), markers, model, file, path))
     _require_scored_sites(markers, model, likelihood, path)
     kind = "haploid" if ploidy == 1 else "diploid" if dominant is None else "dominant"
     log.info(
@@ -97,10 +95,8 @@ def _members(settings: MarkerSettings, file: MarkerFile) -> Members:
     return members
 
 
-def _with_ploidy(
-    file: MarkerFile, members: Members, ploidy: int | None, dominant: int | None, path: Path
-) -> tuple[Genotypes, int]:
-    """The genotypes with states as the model reads them, which are changed in place, and the ploidy."""
+def _apply_ploidy(file: MarkerFile, members: Members, ploidy: int | None, dominant: int | None, path: Path) -> int:
+    """Returns the ploidy, and changes the file's states in place to those that the model reads."""
     names, states = file.genotypes.individuals, file.genotypes.states
     is_dosage = file.coding != "digits" or any((row == 2).any() for row in states)
     if dominant is not None:
@@ -109,11 +105,11 @@ def _with_ploidy(
                 f"{path}: dominant={dominant} is for diploids whose markers are written as 0 and 1 alone. Set "
                 "dominant=null, or give such markers with ploidy=2."
             )
-        return file.genotypes, 2
+        return 2
     if not is_dosage:
         if ploidy == 2:
             log.warning("%s has no 2, which is odd for diploids. Its markers may be haploid, or dominant.", path)
-        return file.genotypes, ploidy or 1
+        return ploidy or 1
 
     listed = {name for own in members.values() for name in own}
     mixed = next((row for row, name in enumerate(names) if name in listed and (states[row] == 1).any()), None)
@@ -133,7 +129,7 @@ def _with_ploidy(
         haploid[[0, 2, LONE_COPY, LONE_COPY + 1]] = 0, 1, 0, 1
         for row in states:
             row[:] = haploid[row]
-    return file.genotypes, ploidy
+    return ploidy
 
 
 def _require_scored_sites(markers: Markers, model: MarkerModel, likelihood: str, path: Path) -> None:
@@ -146,7 +142,7 @@ def _require_scored_sites(markers: Markers, model: MarkerModel, likelihood: str,
         )
 
 
-def _pi0(given: float | None, markers: Markers, file: MarkerFile, path: Path) -> float:
+def _pi0(given: float | None, markers: Markers, model: MarkerModel, file: MarkerFile, path: Path) -> float:
     """At 0.5, it does not matter which allele of a site is called 0. So that is right where the names are arbitrary."""
     if file.coding == "dna":
         if given not in (None, 0.5):
@@ -154,53 +150,30 @@ def _pi0(given: float | None, markers: Markers, file: MarkerFile, path: Path) ->
         return 0.5
     if given is not None:
         return given
-    pi0 = 1 - int(markers.ones.sum(dtype=np.int64)) / int(markers.sampled.sum(dtype=np.int64))
-    if not 0 < pi0 < 1:
+    share = share_of_zeros(markers)
+    if not 0 < share < 1:
         raise InputError(f"{path}: every marker has the same allele, so there is no estimate of pi0. Check the file.")
-    if file.coding == "vcf":
+    if model.dominant is not None:
+        return share
+    if file.coding == "vcf" or model.polymorphic_only:  # polymorphic sites have even shares, whatever the rates
         return 0.5
-    if reference := _reference_species(markers, rarer_allele=int(pi0 > 0.5)):
-        log.warning(
-            f"{reference} seldom has the rarer allele, so the alleles were named after a reference like it, and their "
-            "shares say nothing of mutation rates: pi0 is set to 0.5."
-        )
-        return 0.5
-    return pi0
+    if shows_unequal_rates(markers, share):
+        return share
+    log.info(
+        f"Allele 0 has a share of {share:.3g}, as it may if it stands for the reference, major or ancestral allele. So "
+        "pi0 is 0.5, at which the names do not matter. If 0 is the same state at every site, set pi0 to its share."
+    )
+    return 0.5
 
 
-def _reference_species(markers: Markers, rarer_allele: int) -> str | None:
-    """The model gives every species the same share of each allele. A reference, and its close kin, have only one."""
-    sampled, ones = (counts.sum(axis=1, dtype=np.int64) for counts in (markers.sampled, markers.ones))
-    rare = ones if rarer_allele else sampled - ones
-    expected = sampled * (rare.sum() / sampled.sum())
-    copies = markers.sampled.max(axis=1)
-    is_lacking = (rare < REFERENCE_SHARE * expected) & (expected / copies.clip(1) >= REFERENCE_SITES)
-    return markers.species[is_lacking.argmax()] if is_lacking.any() else None
-
-
-def _conditioning(
-    given: bool | None, genotypes: Genotypes, ploidy: int, dominant: int | None, file: MarkerFile
-) -> bool:
-    """Judged on the whole file, since sites that were filtered on all individuals can be constant in some."""
-    if given:
-        return True
-    has_zero, has_one = np.zeros((2, genotypes.states.shape[1]), bool)
-    all_ones = ploidy if dominant is None else 1
-    for row in genotypes.states:
-        has_zero |= (row < all_ones) | (row == LONE_COPY)
-        has_one |= (row - 1 < 2) | (row == LONE_COPY + 1)
-    polymorphic = int(np.sum(has_zero & has_one))
-    # A VCF of variants alone still has the sites at which every sample differs from the reference.
-    constant = int(np.sum(has_zero & ~has_one if file.coding == "vcf" else has_zero ^ has_one))
-    if given is None and not constant and polymorphic >= CERTAINLY_FILTERED_SITES:
-        log.warning(
-            f"The file has {polymorphic:,} polymorphic sites and no constant ones, so it was filtered: conditioning on "
-            "polymorphism is turned on (polymorphic_only=true)."
-        )
-        return True
-    if polymorphic >= SUSPECT_SITES and constant < SUSPECT_CONSTANT_SHARE * (constant + polymorphic):
-        log.warning(
-            f"Warning: only {constant:,} of {constant + polymorphic:,} sites are constant. If the data were filtered "
-            "to polymorphic sites, set polymorphic_only=true, or lengths and theta will be far too large."
-        )
-    return False
+def _is_filtered(file: MarkerFile, model: MarkerModel) -> bool:
+    """Judged on all of the file's individuals, since a site that passed the filter can be constant in some of them."""
+    names, states = file.genotypes.individuals, file.genotypes.states
+    thinned = Genotypes(names, states[:, :: -(-states.size // _GENOTYPES_JUDGED)].copy())
+    if not is_filtered(thinned.as_markers({name: [name] for name in names}, model), file.coding):
+        return False
+    log.warning(
+        "The file has too few constant sites to be unfiltered, so conditioning on polymorphism is turned on "
+        "(polymorphic_only=true)."
+    )
+    return True

@@ -15,8 +15,9 @@ from typing import Any
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
+from phyloacc_gpu.files import locked, remove_partials, require_absent
 from phyloacc_gpu.inputs.markers import MarkerInput
+from phyloacc_gpu.jobs.record import write_record
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.networks.search.result import SearchResult
@@ -25,7 +26,8 @@ from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
 from phyloacc_gpu.provenance import Identity, differences, require_same, versions
-from phyloacc_gpu.results.network_outputs import FIGURE_FORMATS, optional_paths, output_paths, write_network_outputs
+from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
+from phyloacc_gpu.results.network_outputs import optional_paths, output_paths, write_network_outputs
 from phyloacc_gpu.results.network_store import TABLES, read_search, write_search, write_search_tables
 
 log = logging.getLogger(__name__)
@@ -108,7 +110,7 @@ def _begin(job: SearchJob, work: Path) -> dict[int, bytes]:
         require_same(stored, wanted, work)
     if stored is None or differences(stored, wanted):
         _remove(work)
-        write_text(record, json.dumps(wanted, indent=2) + "\n")
+        write_record(record, wanted)
     if done := dict(read_journals(work.glob("*.journal"))):
         log.info("Carrying on: %d stages are done already.", len(done))
     return done

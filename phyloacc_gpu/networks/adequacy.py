@@ -76,7 +76,7 @@ def triple_patterns(network: Network, markers: Markers, model: MarkerModel) -> t
 
     The comparison has a row for each of the returned rows of TRIPLE_PATTERNS, and a column for each of `all_triples`.
     """
-    unconditioned = dataclasses.replace(model, polymorphic_only=False)
+    unconditioned = dataclasses.replace(model, polymorphic_only=False, max_copies=1)
     observed = haploid_tables(count_triples(markers, unconditioned), unconditioned).triples
     if not observed.any():
         raise InputError("No three species have data at one site.")

@@ -1,6 +1,7 @@
 """Bi-allelic markers as files hold them: a state for each individual at each site."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,9 @@ MISSING = 255
 LONE_COPY = 4
 """Added to the allele of a haploid call among diploid ones."""
 MAX_COPIES = 255
+
+Coding = Literal["digits", "vcf", "dna"]
+"""In a VCF, allele 0 is the reference's. In DNA the alleles have no fixed order, and each call reads as diploid."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Bi-allelic markers as counts per species, and the model that they are read under."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,21 +28,38 @@ class Markers:
     def sites(self) -> int:
         return self.sampled.shape[1]
 
-    def at_sites(self, sites: NDArray[Any]) -> "Markers":
-        """`sites` is a mask, or indices that may repeat."""
+    def at_sites(self, sites: NDArray[Any] | slice) -> "Markers":
+        """`sites` is a slice, a mask, or indices that may repeat."""
         heterozygotes = None if self.heterozygotes is None else self.heterozygotes[:, sites]
         return Markers(self.species, self.sampled[:, sites], self.ones[:, sites], heterozygotes)
+
+    def parts(self, sites: int) -> Iterator["Markers"]:
+        """Runs of so many sites."""
+        return (self.at_sites(slice(start, start + sites)) for start in range(0, self.sites, sites))
 
 
 @dataclass(frozen=True)
 class MarkerModel:
-    """`pi0` is the stationary frequency of allele 0. `dominant` is the allele that a heterozygote shows."""
+    """`pi0` is the stationary frequency of allele 0. `dominant` is the allele that a heterozygote shows.
+
+    With `max_copies`, the pseudo-likelihood is the mean over all draws of so many gene copies from each species.
+    """
 
     pi0: float = 0.5
     ploidy: int = 1
     dominant: int | None = None
     polymorphic_only: bool = False
     drop_incomplete_sites: bool = False
+    max_copies: int | None = None
+
+    @property
+    def copies_per_unit(self) -> int:
+        """The gene copies behind each one that `Markers.sampled` counts."""
+        return 1 if self.dominant is None else self.ploidy
+
+    def drawn(self, sampled: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """How many of the `sampled` enter the pseudo-likelihood."""
+        return sampled.clip(max=max(self.max_copies // self.copies_per_unit, 1)) if self.max_copies else sampled
 
     @property
     def u(self) -> float:

@@ -31,7 +31,7 @@ def binomials(largest: int) -> Floats:
 
 def sample_polynomial(most: int, sampled: int, ones: int, model: MarkerModel) -> Floats:
     """The chance of one labelled column. What is missing, up to `most`, counts as (x + y) = 1."""
-    copies = 1 if model.dominant is None else model.ploidy
+    copies = model.copies_per_unit
     anything = _power((1, 1), copies).tolist()
     zero = [1] + [0] * copies if model.dominant != 0 else [*anything[:-1], 0]
     one = [whole - part for whole, part in zip(anything, zero, strict=True)]

@@ -17,10 +17,10 @@ from phyloacc_gpu.networks.major_tree import major_tree
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.counts import all_triples
+from phyloacc_gpu.results.figure_files import save_figure
 
 log = logging.getLogger(__name__)
 
-FIGURE_FORMATS = ("svg", "pdf", "png")
 MOST_TRIPLE_ROWS = 10_000
 _NEWICK_FORMS = ("phylonet", "phylonetworks", "dendroscope")
 
@@ -50,7 +50,6 @@ def write_network_outputs(
     figure_format: str = "svg",
 ) -> None:
     """`support` is from 0 to 1 for each edge, or NaN. What depends on a theta that is not known is left out."""
-    from phyloacc_gpu.results.figure_files import save_figure
     from phyloacc_gpu.results.network_figures import fit_figure, network_figure, scores_figure
 
     for path in optional_paths(out, figure_format):

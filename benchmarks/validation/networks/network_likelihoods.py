@@ -1,6 +1,6 @@
 """Figure 7: the pseudo-likelihood against the full one, on the same data sets of 5 taxa."""
 
-from benchmarks.network_search import FIGURE_6
+from benchmarks.network_truths import FIGURE_6
 from benchmarks.validation.networks._accuracy import accuracy_figure, accuracy_table
 from benchmarks.validation.networks._trials import (
     NEARLY_ALWAYS,

@@ -1,6 +1,6 @@
 """Figure 9: sites that share gene trees, though the likelihood takes them to be independent."""
 
-from benchmarks.network_search import FIGURE_6
+from benchmarks.network_truths import FIGURE_6
 from benchmarks.validation.networks._accuracy import accuracy_figure, accuracy_table
 from benchmarks.validation.networks._trials import Design, pooled, search_thresholds, searches, share_first
 from benchmarks.validation.study import Outcome, Plan, Threshold

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from benchmarks.network_search import FIGURE_4
+from benchmarks.network_truths import FIGURE_4
 from benchmarks.validation.networks._trials import MODEL, Design
 from benchmarks.validation.study import Outcome, Plan, Threshold
 from phyloacc_gpu.networks.adequacy import Comparison, triple_patterns

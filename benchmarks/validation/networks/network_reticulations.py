@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from benchmarks.network_recovery import Recovery
-from benchmarks.network_search import FIGURE_6
+from benchmarks.network_truths import FIGURE_6
 from benchmarks.validation.networks._accuracy import accuracy_table, draw_accuracy
 from benchmarks.validation.networks._trials import (
     MODEL,

@@ -1,6 +1,6 @@
 """Figure 5: how many sites it takes to find a network of 16 taxa and 3 reticulations."""
 
-from benchmarks.network_search import FIGURE_4
+from benchmarks.network_truths import FIGURE_4
 from benchmarks.validation.networks._accuracy import accuracy_figure, accuracy_table
 from benchmarks.validation.networks._trials import (
     NEARLY_ALWAYS,

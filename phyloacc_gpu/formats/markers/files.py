@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers.nexus import matrix_rows, read_nexus
@@ -11,15 +10,13 @@ from phyloacc_gpu.formats.markers.phylonet import PhyloNetOptions
 from phyloacc_gpu.formats.markers.rows import MAX_CELLS, Rows, genotypes_from_rows, too_large
 from phyloacc_gpu.formats.markers.vcf import read_vcf
 from phyloacc_gpu.formats.text import open_text
-from phyloacc_gpu.networks.genotypes import Genotypes
+from phyloacc_gpu.networks.genotypes import Coding, Genotypes
 
 
 @dataclass(frozen=True)
 class MarkerFile:
-    """In a VCF, allele 0 is the reference's. In DNA the alleles have no fixed order, and each call reads as diploid."""
-
     genotypes: Genotypes
-    coding: Literal["digits", "vcf", "dna"]
+    coding: Coding
     phylonet: PhyloNetOptions = field(default_factory=PhyloNetOptions)
 
 

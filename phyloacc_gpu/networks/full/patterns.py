@@ -51,7 +51,7 @@ def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
         codes, indices = np.unique(np.append(observed[:, species], constant[:, species]), return_inverse=True)
         observed[:, species], constant[:, species] = indices[: len(observed)], indices[len(observed) :]
         most = int(sampled.max(initial=0))
-        copies.append(most if model.dominant is None else most * model.ploidy)
+        copies.append(most * model.copies_per_unit)
         coefficients += [sample_polynomial(most, code >> 8, code & 255, model) for code in codes.tolist()]
         starts.append(starts[-1] + len(codes) * (copies[-1] + 1))
     leaves = Leaves(np.array(copies), np.array(starts), np.concatenate([np.empty(0), *coefficients]))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from phyloacc_gpu.jit import entry_point
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Floats
 from phyloacc_gpu.networks.pseudo.arithmetic import popcount
+from phyloacc_gpu.networks.pseudo.draws import drawn_tables
 
 MAX_SPECIES = 500
 MAX_CELLS = 200_000_000
@@ -39,6 +41,19 @@ class TripleCounts:
         return len(self.first) - 1
 
 
+class _Listing(NamedTuple):
+    """The readings, which cells the model keeps, and the arrays of `TripleCounts` that are being filled."""
+
+    first: Integers
+    sampled: Integers
+    ones: Integers
+    polymorphic_only: bool
+    complete_only: bool
+    starts: NDArray[np.int64]
+    cells: NDArray[np.uint16]
+    counts: Floats
+
+
 def all_triples(species: int) -> Integers:
     index = np.arange(species)
     ascending = (index[:, None, None] < index[:, None]) & (index[:, None] < index)
@@ -52,29 +67,39 @@ def count_triples(markers: Markers, model: MarkerModel) -> TripleCounts:
             f"The pseudo-likelihood takes 3 to {MAX_SPECIES} species, and the markers have {species:,}. "
             + ("Set likelihood=full." if species < 3 else "Group the individuals with input.species_map.")
         )
-    readings = [_readings(sampled, ones) for sampled, ones in zip(markers.sampled, markers.ones, strict=True)]
+    most = markers.sampled.max(axis=1)
+    is_drawn = (model.drawn(most) < most).any()
+    readings = [
+        _all_readings(model.drawn(sampled)) if is_drawn else _readings(sampled, ones)
+        for sampled, ones in zip(markers.sampled, markers.ones, strict=True)
+    ]
     sizes = np.array([len(codes) for codes in readings])
-    room = int(np.minimum(sizes[all_triples(species)].prod(axis=1), markers.sites).sum())
+    room = int(sizes[all_triples(species)].prod(axis=1).clip(max=None if is_drawn else markers.sites).sum())
     if room > MAX_CELLS or sizes.sum() > np.iinfo(np.uint16).max:
         raise InputError(
             f"The triples of these {species} species can show {room:,} patterns, and the limit is {MAX_CELLS:,}. "
-            "Use fewer species, or fewer individuals of each."
+            "Use fewer species, or a smaller max_copies."
         )
     first = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
-    bits = np.zeros((-(-markers.sites // 64), first[-1]), np.uint64)
-    for row, codes in enumerate(readings):
-        column_of = np.zeros(1 << 16, np.int32)
-        column_of[codes] = first[row] + np.arange(len(codes))
-        _set_bits(markers.sampled[row], markers.ones[row], column_of, bits)
     sampled, ones = (part.astype(np.int32) for part in np.divmod(np.concatenate(readings), 256))
     starts, cells, counts = (
         np.zeros(math.comb(species, 3) + 1, np.int64),
         np.empty((room, 3), np.uint16),
         np.empty(room),
     )
-    _count(bits, first, sampled, ones, model.polymorphic_only, model.drop_incomplete_sites, starts, cells, counts)
-    used = starts[-1]
-    return TripleCounts(first, sampled, ones, starts, cells[:used], counts[:used], _phase_constant(markers, model))
+    listing = _Listing(first, sampled, ones, model.polymorphic_only, model.drop_incomplete_sites, starts, cells, counts)
+    if is_drawn:
+        triple = 0
+        for (a, b), table in drawn_tables(markers, model, readings).items():
+            triple = _list_cells(table, a, b, triple, listing)
+    else:
+        _count(_bits(markers, readings, first), listing)
+    used, constant = starts[-1], 0.0 if is_drawn else _phase_constant(markers, model)
+    return TripleCounts(first, sampled, ones, starts, cells[:used], counts[:used], constant)
+
+
+def _all_readings(sampled: NDArray[np.uint8]) -> NDArray[np.int64]:
+    return np.concatenate([256 * size + np.arange(size + 1) for size in np.flatnonzero(np.bincount(sampled))])
 
 
 def _readings(sampled: NDArray[np.uint8], ones: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -91,6 +116,16 @@ def _phase_constant(markers: Markers, model: MarkerModel) -> float:
     return math.log(2) * float(np.sum(triples_of_one * markers.heterozygotes.sum(axis=0)))
 
 
+def _bits(markers: Markers, readings: list[NDArray[np.int64]], first: Integers) -> NDArray[np.uint64]:
+    """A column for each reading, and a bit for each site."""
+    bits = np.zeros((-(-markers.sites // 64), first[-1]), np.uint64)
+    for row, codes in enumerate(readings):
+        column_of = np.zeros(1 << 16, np.int32)
+        column_of[codes] = first[row] + np.arange(len(codes))
+        _set_bits(markers.sampled[row], markers.ones[row], column_of, bits)
+    return bits
+
+
 @entry_point
 def _set_bits(
     sampled: NDArray[np.uint8], ones: NDArray[np.uint8], column_of: Integers, bits: NDArray[np.uint64]
@@ -100,20 +135,10 @@ def _set_bits(
 
 
 @entry_point
-def _count(
-    bits: NDArray[np.uint64],
-    first: Integers,
-    sampled: Integers,
-    ones: Integers,
-    polymorphic_only: bool,
-    complete_only: bool,
-    starts: NDArray[np.int64],
-    cells: NDArray[np.uint16],
-    counts: Floats,
-) -> None:
-    species, triple, used = len(first) - 1, 0, 0
-    for a in range(species):
-        for b in range(a + 1, species - 1):
+def _count(bits: NDArray[np.uint64], listing: _Listing) -> None:
+    first, triple = listing.first, 0
+    for a in range(len(first) - 1):
+        for b in range(a + 1, len(first) - 2):
             later = first[b + 1]
             table = np.zeros((first[a + 1] - first[a], later - first[b], first[-1] - later), np.int64)
             for word in range(len(bits)):
@@ -125,16 +150,25 @@ def _count(
                             row = table[i - first[a], j - first[b]]
                             for k in range(len(thirds)):
                                 row[k] += popcount(both & thirds[k])
-            for c in range(b + 1, species):
-                for i in range(first[a], first[a + 1]):
-                    for j in range(first[b], later):
-                        for k in range(first[c], first[c + 1]):
-                            count = table[i - first[a], j - first[b], k - later]
-                            total, carriers = sampled[i] + sampled[j] + sampled[k], ones[i] + ones[j] + ones[k]
-                            if count == 0 or total == 0 or (polymorphic_only and not 0 < carriers < total):
-                                continue
-                            if not complete_only or sampled[i] * sampled[j] * sampled[k] > 0:
-                                cells[used, 0], cells[used, 1], cells[used, 2], counts[used] = i, j, k, count
-                                used += 1
-                triple += 1
-                starts[triple] = used
+            triple = _list_cells(table, a, b, triple, listing)
+
+
+@entry_point
+def _list_cells(table: NDArray[Any], a: int, b: int, triple: int, listing: _Listing) -> int:
+    """`table` counts the readings of a, of b, and of all later species. Returns the number of the next triple."""
+    first, sampled, ones, polymorphic_only, complete_only, starts, cells, counts = listing
+    later, used = first[b + 1], starts[triple]
+    for c in range(b + 1, len(first) - 1):
+        for i in range(first[a], first[a + 1]):
+            for j in range(first[b], later):
+                for k in range(first[c], first[c + 1]):
+                    count = table[i - first[a], j - first[b], k - later]
+                    total, carriers = sampled[i] + sampled[j] + sampled[k], ones[i] + ones[j] + ones[k]
+                    if count == 0 or total == 0 or (polymorphic_only and not 0 < carriers < total):
+                        continue
+                    if not complete_only or sampled[i] * sampled[j] * sampled[k] > 0:
+                        cells[used, 0], cells[used, 1], cells[used, 2], counts[used] = i, j, k, count
+                        used += 1
+        triple += 1
+        starts[triple] = used
+    return triple

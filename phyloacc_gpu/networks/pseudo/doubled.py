@@ -17,8 +17,7 @@ _SITES_AT_ONCE = 10_000
 def doubled_counts(markers: Markers) -> Floats:
     """[pattern, a, b]: the sites at which the three copies would be alike, b's alone would differ, or a's would."""
     counts = np.zeros((3, len(markers.species), len(markers.species)))
-    for start in range(0, markers.sites, _SITES_AT_ONCE):
-        part = markers.at_sites(np.arange(start, min(start + _SITES_AT_ONCE, markers.sites)))
+    for part in markers.parts(_SITES_AT_ONCE):
         sampled, ones = part.sampled.astype(float), part.ones.astype(float)
         alleles = np.stack([sampled - ones, ones])
         one, two = alleles / sampled.clip(1), alleles * (alleles - 1) / (sampled * (sampled - 1)).clip(1)

@@ -46,4 +46,4 @@ class PseudoLikelihood:
 
 
 def has_several_copies(markers: Markers, model: MarkerModel) -> bool:
-    return bool(markers.sampled.max(initial=0) > 1) or (model.ploidy == 2 and model.dominant is not None)
+    return bool(model.drawn(markers.sampled.max(axis=1)).max() > 1) or model.copies_per_unit > 1

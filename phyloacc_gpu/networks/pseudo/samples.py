@@ -40,12 +40,12 @@ class _Cells(NamedTuple):
 class SampleLikelihood:
     def __init__(self, counts: TripleCounts, model: MarkerModel) -> None:
         self._model, self._constant = model, counts.constant
-        per_unit = 2 if model.ploidy == 2 and model.dominant is not None else 1
+        per_unit = model.copies_per_unit
         self._copies = per_unit * counts.sampled[counts.first[1:] - 1].astype(np.int64).clip(1)
         if self._copies.max() > MAX_COPIES:
             raise InputError(
                 f"A species has {self._copies.max()} gene copies, and the pseudo-likelihood takes {MAX_COPIES}. "
-                "Leave some of its individuals out of the species map."
+                "Set max_copies."
             )
         self._triples = all_triples(counts.species)
         self._emissions = _emissions(counts, self._copies // per_unit, model)
@@ -67,7 +67,7 @@ class SampleLikelihood:
         if plan.size > MAX_ENTRIES:
             raise TooCostly(
                 f"With up to {self._copies.max()} gene copies per species, one triple of this network needs over "
-                f"{MAX_ENTRIES:,} probabilities. Use fewer individuals of the species below its reticulations."
+                f"{MAX_ENTRIES:,} probabilities. Set a smaller max_copies."
             )
         return plan
 

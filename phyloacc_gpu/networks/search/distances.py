@@ -1,14 +1,12 @@
 """What pairs of species say: a starting tree, and roughly how sharply the likelihood depends on each F."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from phyloacc_gpu.networks.differences import pair_differences
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import Floats
-from phyloacc_gpu.networks.search.dated import Dated, Draft
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.draft import Draft
 
-_MOST_SITES = 200_000
-_SITES_AT_ONCE = 10_000
 _CONDITIONED_DEPTH = 0.1
 """Polymorphic sites say little of absolute distances, so the largest 1 - F starts at this."""
 
@@ -18,9 +16,8 @@ class Distances:
 
     def __init__(self, markers: Markers, model: MarkerModel) -> None:
         self._names, self._rate, species = markers.species, model.u + model.v, len(markers.species)
-        stride, most = -(-markers.sites // _MOST_SITES), 2 * model.pi0 * (1 - model.pi0)
-        mismatches, shared = _mismatches(markers.sampled[:, ::stride], markers.ones[:, ::stride])
-        between, has_pairs = ~np.eye(species, dtype=bool), shared.diagonal() > 0
+        (mismatches, shared, stride), most = pair_differences(markers), 2 * model.pi0 * (1 - model.pi0)
+        between, has_pairs = ~np.eye(species, dtype=bool), (shared.diagonal() > 0) & (model.max_copies != 1)
         raw = (mismatches + 0.5) / (shared + 1)
         raw[shared == 0] = (mismatches.sum() + 0.5) / (shared.sum() + 1)
         scale = _CONDITIONED_DEPTH * most / raw.max() if model.polymorphic_only else 1.0
@@ -51,17 +48,3 @@ class Distances:
         tree = Draft(self._names, parents, [0.0] * len(self._names) + heights.tolist(), {}, theta).finish()
         assert tree is not None
         return tree
-
-
-def _mismatches(all_sampled: NDArray[np.uint8], all_ones: NDArray[np.uint8]) -> tuple[Floats, Floats]:
-    """How often a copy from each of two species, or two copies from one, would differ; and at how many sites."""
-    mismatches, shared = np.zeros((2, len(all_ones), len(all_ones)))
-    for start in range(0, all_ones.shape[1], _SITES_AT_ONCE):
-        sampled, ones = (rows[:, start : start + _SITES_AT_ONCE].astype(float) for rows in (all_sampled, all_ones))
-        present, shares = sampled.clip(max=1), ones / sampled.clip(1)
-        one_way, both = shares @ (present - shares).T, present @ present.T
-        np.fill_diagonal(one_way, (shares * (sampled - ones) / (sampled - 1).clip(1)).sum(axis=1))
-        np.fill_diagonal(both, (sampled > 1).sum(axis=1))
-        mismatches += one_way + one_way.T
-        shared += both
-    return mismatches, shared

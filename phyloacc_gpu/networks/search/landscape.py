@@ -1,6 +1,7 @@
 """The likelihoods of one data set, ready to explore."""
 
 import dataclasses
+import functools
 import logging
 import math
 import time
@@ -11,6 +12,7 @@ import numpy as np
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.likelihood.device import Device
 from phyloacc_gpu.networks.errors import TooCostly
+from phyloacc_gpu.networks.linkage import BLOCKS, variance_inflation
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
@@ -65,6 +67,15 @@ class Landscape:
         self.exact.gradients([self.distances.tree(self.theta).network])
         return time.process_time() - began
 
+    @functools.cached_property
+    def inflation(self) -> float:
+        return variance_inflation(self.markers)
+
+    @property
+    def block_sites(self) -> int:
+        """Of the bootstrap."""
+        return self.settings.block_sites or (self.markers.sites // BLOCKS if self.inflation > 1 else 1)
+
     @property
     def bytes_per_process(self) -> int:
         """Roughly: the program, the markers with a resample, and the triples' counts and probabilities."""
@@ -92,7 +103,7 @@ class Landscape:
 
 def _shortlist(markers: Markers, model: MarkerModel, likelihood: str) -> int:
     """How many of a batch that the guide has fitted go on to the likelihood itself: more, the less that costs."""
-    copies = markers.sampled.max(axis=1) * (1.0 if model.dominant is None else model.ploidy)
+    copies = model.drawn(markers.sampled.max(axis=1)) * float(model.copies_per_unit)
     if likelihood == "full":
         work = min(markers.sites, np.exp2(min(np.log2(copies + 1).sum(), 60))) * copies.sum() ** 2 / 4
     else:

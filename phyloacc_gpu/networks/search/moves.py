@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from phyloacc_gpu.networks.network import NONE, Place
-from phyloacc_gpu.networks.search.dated import Dated, Draft
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.draft import Draft
 
 RECENT = 0.25
 """In thetas."""

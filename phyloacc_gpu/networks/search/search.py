@@ -41,7 +41,7 @@ def search_networks(
         if land.has_guide and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
             log.warning(
                 f"One gradient of this likelihood takes {seconds:.2g} s on a tree, and more on a network. A search "
-                "needs thousands; a smaller max_reticulations, or fewer individuals, will shorten it."
+                "needs thousands; a smaller max_reticulations, or max_copies, will shorten it."
             )
         runner = Runner(land, threads, progress or Progress())
         final = _find(land, runner)
@@ -57,19 +57,20 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     best = ranked(final.fits, unit)[: settings.networks]
     by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
     # A spare reticulation fits noise, and can upset the major tree, so each must pay for itself.
-    usual_gain = MIN_GAIN if settings.likelihood == "full" or land.has_several_copies else MIN_GAIN_OF_DISTANCES
-    min_gain = usual_gain if settings.min_gain is None else settings.min_gain
+    min_gain = _usual_gain(land) if settings.min_gain is None else settings.min_gain
     chosen = max(by_size, key=lambda fit: fit.loglik / unit - min_gain * fit.reticulations)
     reported = {fit.dated.key: fit for fit in best + by_size}
-    solutions = {key: _solution(fit, _theta_is_known(land, fit)) for key, fit in reported.items()}
+    is_known = {key: _theta_is_known(land, fit) for key, fit in reported.items()}
+    # Under conditioning, the scale rests on how often a site mutates twice, which two states get wrong for DNA.
+    has_scale = settings.theta is not None or not land.model.polymorphic_only
+    solutions = {key: _solution(fit, has_scale and is_known[key]) for key, fit in reported.items()}
 
     if skipped := len({key for findings in (final, *replicates) for key in findings.skipped}):
         log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
     if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
             "Warning: the chosen network's root is so high that the markers are saturated. Its deepest edges may only "
-            "make up for a misfit, such as species of unequal diversity or rate, filtered sites, or "
-            "alleles named after a reference (set pi0=0.5)."
+            "make up for a misfit, such as species of unequal diversity or rate, or a wrong pi0 or polymorphic_only."
         )
     return SearchResult(
         [solutions[fit.dated.key] for fit in best],
@@ -77,8 +78,19 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
         [list(map(_solution, findings.fits)) for findings in replicates],
         unit,
         chosen.reticulations,
-        _units_are_known(land, solutions[chosen.dated.key].theta_is_known),
+        _units_are_known(land, is_known[chosen.dated.key]),
     )
+
+
+def _usual_gain(land: Landscape) -> float:
+    gain = MIN_GAIN if land.settings.likelihood == "full" or land.has_several_copies else MIN_GAIN_OF_DISTANCES
+    if land.inflation > 1:
+        log.info(
+            "Linked sites make the noise %.2g times as large, so min_gain is %.3g.",
+            land.inflation,
+            gain * land.inflation,
+        )
+    return gain * land.inflation
 
 
 def _solution(fit: Fit, theta_is_known: bool = False) -> Solution:

@@ -20,5 +20,5 @@ class SearchSettings:
     steps: int = 100
     max_seconds: float = 5.0
     replicates: int = 0
-    block_sites: int = 1
+    block_sites: int | None = None
     min_gain: float | None = None

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.search.dated import Dated, dated_from
+from phyloacc_gpu.networks.search.dated import Dated
+from phyloacc_gpu.networks.search.draft import dated_from
 from phyloacc_gpu.networks.search.explorer import Explorer
 from phyloacc_gpu.networks.search.fit import FINE, MIN_THETA, Fit
 from phyloacc_gpu.networks.search.landscape import Landscape
@@ -145,7 +146,7 @@ def resampled(markers: Markers, block_sites: int, random: np.random.Generator) -
 def replicate(land: Landscape, final: Findings, number: int) -> Findings:
     """The best network of each size on resampled sites: a search without restarts, which also tries the data's best."""
     settings, sizes = land.settings, range(land.settings.max_reticulations + 1)
-    markers = resampled(land.markers, settings.block_sites, np.random.default_rng([settings.seed, _REPLICATE, number]))
+    markers = resampled(land.markers, land.block_sites, np.random.default_rng([settings.seed, _REPLICATE, number]))
     own = Landscape(markers, land.model, dataclasses.replace(settings, start=None), land.device)
     originals = [final.best(size)[0].dated for size in sizes]
     found = ascent(own, originals)

@@ -1,139 +1,15 @@
-"""Networks in Newick, and the files of markers."""
+"""The files of markers, and species maps."""
 
-import dataclasses
 import gzip
 
 import numpy as np
-import phylozoo
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from network_helpers import HYBRID, HYBRID_TEXT, STACKED, random_network
-from phylox.newick_parser import extended_newick_to_dinetwork
+from network_helpers import HYBRID, HYBRID_TEXT, paths
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.formats.markers import vcf
-from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, rich_newick
 from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.pseudo import PseudoLikelihood
-from phyloacc_gpu.networks.simulation import simulate_markers
-
-
-def paths_of(edges, names):
-    """What identifies a network whatever its numbering: the values along every path from a leaf to the root."""
-
-    def upwards(node):
-        own = [(tuple(np.round(values, 12)), parent) for child, parent, *values in edges if child == node]
-        return [(values, *rest) for values, parent in own for rest in upwards(parent)] or [()]
-
-    return {name: sorted(upwards(node)) for node, name in names.items()}
-
-
-def paths(network, fields=("lengths", "gammas", "thetas")):
-    places = zip(*np.nonzero(network.parents >= 0), strict=True)
-    edges = [(at[0], network.parents[at], *(getattr(network, field)[at] for field in fields)) for at in places]
-    return paths_of(edges, dict(enumerate(network.names)))
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_rich_newick_keeps_everything(seed):
-    network = random_network(2 + seed % 5, seed % 4, seed)
-    network = dataclasses.replace(
-        network, names=("it's #1", "a b", "O.(sp):1", "[é]", "7", "x_y")[: len(network.names)]
-    )
-    again = parse_network(rich_newick(network))
-    assert (paths(again), again.root_theta) == (paths(network), network.root_theta)
-
-
-@pytest.mark.parametrize("network", [HYBRID, STACKED])
-def test_other_programs_read_our_extended_newick(network):
-    expected, support = paths(network, ("lengths", "gammas")), np.full(network.parents.shape, 0.9)
-    zoo = phylozoo.DirectedPhyNetwork.from_string(extended_newick(network, support))
-    edges = [(low, top, data["branch_length"], data.get("gamma", 1)) for top, low, data in zoo.edges(data=True)]
-    assert paths_of(edges, {leaf: zoo.get_label(leaf) for leaf in zoo.leaves}) == expected
-    assert {data["bootstrap"] for *_, data in zoo.edges(data=True)} == {0.9}
-    assert paths(parse_network(zoo.to_string()), ("lengths", "gammas")) == expected
-
-    for with_gammas in (True, False):
-        lox = extended_newick_to_dinetwork(extended_newick(network, None, with_gammas))
-        edges = [(low, top, data["length"], data.get("probability", 1)) for top, low, data in lox.edges(data=True)]
-        found = paths_of([edge[: 3 + with_gammas] for edge in edges], {n: lox.nodes[n]["label"] for n in lox.leaves})
-        assert found == paths(network, ("lengths", "gammas")[: 1 + with_gammas])
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        HYBRID_TEXT.replace(",", " ,\r\n  ").removesuffix(";"),
-        f'"{HYBRID_TEXT}"',
-        "[&R]" + HYBRID_TEXT.replace("A:", "'A'[a note; (really)]:").replace("0.025", "2.5E-2"),
-        HYBRID_TEXT.replace("#H1", "I5#LGT12").replace("):0.015);", ")I2:0.015)I0:0.0;"),
-        HYBRID_TEXT.replace("::0.7", ""),
-        HYBRID_TEXT.replace("::0.3", ":0.03:0.3003").replace("::0.7", "::0.7007"),
-        HYBRID_TEXT.replace("D:0.03", "((D:0.01):0.015):0.005"),
-    ],
-)
-def test_a_network_may_be_spelt_in_many_ways(text):
-    assert paths(parse_network(text)) == paths(HYBRID)
-
-
-@pytest.mark.parametrize(
-    ("crowded", "binary"),
-    [
-        ("((A:1,B:2,C:3):1,D:1)", "((A:1,(B:2,C:3):0):1,D:1)"),
-        ("((A:1,B#H1:1::.4):1,(#H1:2,C:1):1)", "((A:1,(B:0)#H1:1::.4):1,(#H1:2,C:1):1)"),
-        ("((A:1,B:2)#H1:1::.4,(#H1:2,C:1):1)", "(((A:1,B:2):0)#H1:1::.4,(#H1:2,C:1):1)"),
-    ],
-)
-def test_crowded_nodes_gain_edges_of_no_length(crowded, binary):
-    assert paths(parse_network("[1]" + crowded)) == paths(parse_network("[1]" + binary))
-
-
-def test_without_a_root_theta_the_second_field_is_support():
-    assert np.isnan(parse_network("((A:1,B:1):1:95,C:2);").thetas).all()
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "starts with"),
-        ("((A,B),C", "never closed"),
-        ("(A,B));", r"unexpected '\)' at character 6"),
-        ("(A,B);(A,B);", "exactly one"),
-        ("(Homo sapiens,B);", "single quotes"),
-        ("(A#0.01:1,B);", "unexpected '#0.01'"),
-        ("(A:-1,B);", "0 or more"),
-        ("(A:nan,B);", "0 or more"),
-        ("(A,A);", "'A' stands 2 times"),
-        ("(A,);", "no name"),
-        ("(A,B,C);", "unrooted"),
-        ("((A)#H1,B);", "exactly twice"),
-        ("((A,#H1)#H1,B);", "its own ancestor"),
-        ("((A)#H1:1::0.3,(#H1:1::0.3,B));", "0.3 and 0.3"),
-        ("((A)#H1:1::30,(#H1,B));", "30 and -29"),
-        ("(A:1::0.3,B);", "no tag"),
-        ("[1](A:1:0,B:1);", "theta of A is 0"),
-        ("[1]((A:1:2):1:3,B:1);", "theta changes"),
-    ],
-)
-def test_a_faulty_network_is_named(text, message):
-    with pytest.raises(InputError, match=f"net.txt: .*{message}"):
-        parse_network(text, "net.txt")
-
-
-@given(st.lists(st.tuples(st.integers(0, 90), st.sampled_from(["", *"(),:;#'[]", "#H1", "#H2", "(A)"])), max_size=3))
-def test_a_damaged_network_is_read_or_refused(edits):
-    text = HYBRID_TEXT
-    for place, piece in edits:
-        text = text[:place] + piece + text[place + 1 :]
-    try:
-        network = parse_network(text)
-    except InputError:
-        return
-    below, leaves = network.edges_below(), len(network.names)
-    assert all(len(below[node]) + (network.parents[node, 1] >= 0) == 2 for node in range(leaves, len(below)))
-
 
 ROWS = {"a1": "0012?120", "a2": "00220?10", "b": "0201021?", "c": "02100200"}
 MEMBERS = "a1\tA\na2\tA\nb\tB\nc\tC\n"
@@ -281,6 +157,7 @@ def test_a_phylonet_block_sets_what_the_user_does_not(load):
 
 def test_ploidy_and_pi0_come_from_the_data(load):
     assert load(nexus()).model == MarkerModel(1 - 22 / 58, 2)
+    assert (load(as_vcf()).model.pi0, load(as_vcf(), pi0=0.7).model.pi0) == (0.5, 0.7)
     haploid = load(fasta("001?")).markers
     for text in (fasta("002?"), fasta("AAG?"), as_vcf(dict(zip("012?", "001.", strict=True)))):
         data = load(text)
@@ -295,46 +172,6 @@ def test_ploidy_and_pi0_come_from_the_data(load):
             load(nexus(), **settings)
 
 
-def test_alleles_named_after_a_reference_do_not_change_the_score(load):
-    def loaded(states):
-        return load(
-            "".join(f"{name} {''.join(map(str, row))}\n" for name, row in zip(HYBRID.names, states, strict=True)), None
-        )
-
-    def score(data):
-        return PseudoLikelihood(data.markers, data.model).loglik(HYBRID)
-
-    markers = simulate_markers(HYBRID, MarkerModel(), 1, 5000, 1)
-    expected = PseudoLikelihood(markers, MarkerModel()).loglik(HYBRID)
-    for reference in (markers.ones[0], 1 - markers.ones[-1]):
-        assert score(loaded(markers.ones ^ reference)) == pytest.approx(expected, rel=1e-12)
-    assert load(as_vcf()).model.pi0 == 0.5
-    assert load(as_vcf(), pi0=0.7).model.pi0 == 0.7
-    for pi0 in (0.05, 0.9):
-        unequal = simulate_markers(HYBRID, MarkerModel(pi0), 1, 5000, 1)
-        assert loaded(unequal.ones).model.pi0 == pytest.approx(pi0, abs=0.02)
-
-
-@pytest.mark.parametrize(
-    ("polymorphic", "constant", "given", "expected", "message"),
-    [
-        (2000, 0, None, True, "turned on"),
-        (2000, 0, False, False, "set polymorphic_only=true"),
-        (2000, 20, None, False, "only 20 of 2,020"),
-        (200, 0, None, False, "set polymorphic_only=true"),
-        (2000, 2000, None, False, None),
-        (2000, 0, True, True, None),
-    ],
-)
-def test_filtered_data_are_noticed(load, caplog, polymorphic, constant, given, expected, message):
-    text = "".join(
-        f">{name}\n{state * polymorphic}{'0' * constant}\n" for name, state in zip("abc", "001", strict=True)
-    )
-    assert load(text, None, pi0=0.5, polymorphic_only=given).model.polymorphic_only == expected
-    warnings = [entry.getMessage() for entry in caplog.records if entry.levelname == "WARNING"]
-    assert [message in warning for warning in warnings] == [True] * bool(message)
-
-
 @pytest.mark.parametrize(
     ("name", "species", "sites", "polymorphic"),
     [
@@ -344,5 +181,7 @@ def test_filtered_data_are_noticed(load, caplog, polymorphic, constant, given, e
     ],
 )
 def test_real_files(shared_data, name, species, sites, polymorphic):
-    ones = load_markers(MarkerSettings(shared_data / "networks" / f"{name}.nex")).markers.ones
+    data = load_markers(MarkerSettings(shared_data / "networks" / f"{name}.nex"))
+    ones = data.markers.ones
+    assert data.model == MarkerModel()
     assert (*ones.shape, np.sum(ones.min(axis=0) < ones.max(axis=0))) == (species, sites, polymorphic)
