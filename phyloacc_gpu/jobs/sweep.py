@@ -8,6 +8,7 @@ from typing import Any
 
 from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import write_table
+from phyloacc_gpu.jobs.comparison import write_comparison
 from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.jobs.record import write_record
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
@@ -16,9 +17,6 @@ log = logging.getLogger(__name__)
 
 Choice = dict[str, str]
 """The value of each swept key in one run, as on a command line."""
-
-_TEXTS = ("status", "best_model")
-_NUMBERS = ("log_bf1", "log_bf1_se", "log_bf2", "log_bf3", "q_value", "q_value_any")
 
 
 class Sweep:
@@ -64,31 +62,12 @@ class Sweep:
         log.info("Wrote %s and %s", self._comparison, self._summary)
 
     def _write_tables(self, runs: dict[Path, Choice]) -> None:
-        import pandas as pd
-
-        frames = {folder.name: _read_calls(folder / "loci.tsv") for folder in runs}
-        table = pd.concat([frame.add_prefix(f"run{name}_") for name, frame in frames.items()], axis=1, sort=False)
-        calls, factors = (table[[f"run{name}_{column}" for name in frames]] for column in ("best_model", "log_bf1"))
-        counts = pd.DataFrame({f"runs_{model.lower()}": (calls == model).sum(axis=1) for model in MODEL_NAMES})
-        agree = (counts.max(axis=1) == len(frames)).map({True: "yes", False: "no"}).where(counts.any(axis=1))
-        overview = counts.assign(agree=agree, log_bf1_min=factors.min(axis=1), log_bf1_max=factors.max(axis=1))
         with replacing(self._comparison) as partial:
-            pd.concat([overview, table], axis=1).to_csv(partial, sep="\t", na_rep="NA", lineterminator="\n")
-
+            totals = write_comparison(partial, {folder.name: folder / "loci.tsv" for folder in runs})
         rows: list[dict[str, Any]] = [
-            {"run": folder.name, **choice, "loci": len(frame)}
-            | {f"loci_{model.lower()}": int((frame["best_model"] == model).sum()) for model in MODEL_NAMES}
-            for (folder, choice), frame in zip(runs.items(), frames.values(), strict=True)
+            {"run": folder.name, **choice, "loci": calls.total()}
+            | {f"loci_{model.lower()}": calls[model] for model in MODEL_NAMES}
+            for (folder, choice), calls in zip(runs.items(), totals, strict=True)
         ]
         with replacing(self._summary) as partial:
             write_table(partial, rows)
-
-
-def _read_calls(path: Path) -> Any:
-    """Names stay as they are written, even 007 and NA."""
-    import pandas as pd
-
-    kinds = {"locus": str, **dict.fromkeys(_TEXTS, "category"), **dict.fromkeys(_NUMBERS, float)}
-    absent = {column: ["NA"] for column in (*_TEXTS, *_NUMBERS)}
-    frame = pd.read_csv(path, sep="\t", usecols=list(kinds), dtype=kinds, keep_default_na=False, na_values=absent)
-    return frame.set_index("locus")[[*_TEXTS, *_NUMBERS]]
