@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -121,7 +122,8 @@ def test_phyloaccs_tables_hold_the_stored_numbers(tmp_path, mode):
     merged = table(post / "elem_lik.txt", index_col="original.id")
     assert merged["best.fit.model"].tolist() == loci["best_model"].tolist()
     assert merged["num.accel.m1"].tolist() == (states[branches] == 2).sum(axis=1).tolist()
-    assert set(merged.loc["L6", "accel.lineages.m1"].split(",")) == {name for name in branches if states[name][6] == 2}
+    assert merged.loc["L6", "accel.lineages.m1"].split(",") == [name for name in states if states[name][6] == 2]
+    np.testing.assert_array_equal(merged[["conserved.rate.m2", "accel.rate.m2"]], rates[["c_rate", "n_rate"]])
     assert table(post / "rate_postZ_M2.txt", index_col="Locus ID").loc["L6"].equals(rates.loc[6])
 
     assert (binaries / "mine_tree_M1.txt").exists() == (mode != "st")
@@ -140,6 +142,20 @@ def test_phyloaccs_tables_hold_the_stored_numbers(tmp_path, mode):
     assert exported.index.tolist() == ACCELERATED
     assert same_tree(exported.loc["L7", "rate_tree"], results.locus("L7").rate_newick())
     assert sorted(table(out / "export/bed/M1.bed", header=None)[3]) == sorted(ACCELERATED)
+
+
+def test_skipped_loci_and_lost_clades_are_laid_out_as_phyloacc_does(tmp_path):
+    gaps = re.sub(r"(>(walker.|crow)\n).{60}", r"\1" + "-" * 60, (EXAMPLE / "loci.fa").read_text())
+    (tmp_path / "a.fa").write_text(gaps)
+    (tmp_path / "a.bed").write_text("skipped\t0\t0\nlost\t0\t60\n")
+    folder = run_example(tmp_path / "out", alignment=tmp_path / "a.fa", bed=tmp_path / "a.bed").export()
+
+    states = table(folder / "phyloacc/phyloacc_M1_elem_Z.txt", index_col="No.")
+    assert states.notna().sum(axis=1).to_dict() == {0: 0, 1: 20}
+    (rates,) = table(folder / "phyloacc/phyloacc_rate_postZ_M0.txt").to_dict("records")
+    assert (rates["No."], rates["n_rate"]) == (1, 1)
+    assert {name for name in states if rates.get(f"{name}_0")} == {"walker1", "walker2", "walkers", "crow"}
+    np.testing.assert_array_equal(table(folder / "phyloacc_post/elem_lik.txt")["accel.rate.m0"], [np.nan, 1])
 
 
 def test_bed_has_the_genome_coordinates_of_maf_loci(tmp_path):

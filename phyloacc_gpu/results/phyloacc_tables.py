@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu import __version__
 from phyloacc_gpu.files import write_text
 from phyloacc_gpu.formats.table import Columns, joined_rows, line, write_columns
-from phyloacc_gpu.model.hypotheses import M1, M2
+from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.results.bulk_text import newick_texts, probability_cells
 from phyloacc_gpu.results.calls import model_names
@@ -61,6 +61,26 @@ def _tips_first(run: StoredRun) -> NDArray[np.int64]:
     return np.argsort([bool(below) for below in run.species.children], kind="stable")
 
 
+def _medians(run: StoredRun, part: slice) -> NDArray[np.float32]:
+    """Of `_RATES`, per locus and model. Scripts multiply M0's n_rate by a probability of 0, so it is PhyloAcc's 1."""
+    medians = run.file["parameters"][part][:, :, [PARAMETERS.index(name) for name in _RATES.values()], _MEDIAN]
+    medians[~np.isnan(medians[:, M0, 1]), M0, 0] = 1
+    if not run.problems[0].priors.reversal:
+        medians[:, :, -1] = 0
+    return medians
+
+
+def _lost_branches(run: StoredRun, part: slice) -> NDArray[np.bool_]:
+    """Per locus and branch: whether every species below it has lost the element."""
+    deleted = run.file["deleted"][part]
+    is_lost = np.zeros((len(deleted), len(run.species.names)), bool)
+    is_lost[:, run.species.tips] = deleted
+    for branch, below in enumerate(run.species.children):
+        if below:
+            is_lost[:, branch] = is_lost[:, list(below)].all(axis=1)
+    return is_lost
+
+
 def _binaries_likelihoods(run: StoredRun) -> Columns:
     suffix = "" if run.mode == "st" else "_W"
     names = [f"loglik_{model}{suffix}" for model in ("Null", "Acc", "Full")]
@@ -75,13 +95,14 @@ def _post_likelihoods(findings: Findings) -> Columns:
     columns["best.fit.model"] = model_names(findings.cutoffs.best_models(run.log_bf))
     columns |= {f"marginal.likelihood.m{model}": run.fits.log_evidence[:, model] for model in range(3)}
     columns |= {f"logbf{number}": values for number, values in enumerate(run.log_bf.T, 1)}
-    medians = np.concatenate([run.file["parameters"][part][:, :, :2, _MEDIAN].copy() for part in run.blocks()])
+    medians = np.concatenate([_medians(run, part)[:, :, :2].copy() for part in run.blocks()])
     for model in range(3):
-        columns[f"conserved.rate.m{model}"], columns[f"accel.rate.m{model}"] = medians[:, model].T
-    names = np.array(run.species.names, object)
+        columns[f"conserved.rate.m{model}"], columns[f"accel.rate.m{model}"] = medians[:, model, ::-1].T
+    order = _tips_first(run)
+    names = np.array(run.species.names, object)[order]
     counts, lists = np.full((3, run.loci), None), np.full((3, 3, run.loci), None)
     for part in run.blocks():
-        patterns = run.file["pattern"][part]
+        patterns = run.file["pattern"][part][:, :, order]
         for model in (M1, M2):
             rows = np.flatnonzero(patterns[:, model, 0] >= 0)
             counts[model, part.start + rows] = (patterns[rows, model] == ACCELERATED).sum(axis=1)
@@ -122,12 +143,8 @@ def _write_per_branch_tables(run: StoredRun, layouts: list[Layout]) -> None:
 
 def _bodies(run: StoredRun, part: slice, order: NDArray[np.int64]) -> Iterator[tuple[str, list[int], list[bytes]]]:
     """For a block of loci: each table's name, the locus of each of its rows, and what follows the first column."""
-    states, patterns, parameters, deleted = (
-        run.file[name][part] for name in ("state_probability", "pattern", "parameters", "deleted")
-    )
-    medians = parameters[:, :, [PARAMETERS.index(name) for name in _RATES.values()], _MEDIAN]
-    if not run.problems[0].priors.reversal:
-        medians[:, :, -1] = 0
+    states, patterns = (run.file[name][part] for name in ("state_probability", "pattern"))
+    medians, is_lost = _medians(run, part), _lost_branches(run, part)[:, order]
     if run.has_gene_trees:
         chances, parents, lengths = (
             run.file[f"gene_tree_{name}"][part] for name in ("probability", "parent", "length")
@@ -135,13 +152,16 @@ def _bodies(run: StoredRun, part: slice, order: NDArray[np.int64]) -> Iterator[t
     for model in run.problems[0].models:
         rows = np.flatnonzero(patterns[:, model, 0] >= 0)
         cells = np.empty((len(rows), len(order)), _BRANCH_CELLS)
-        cells["missing"], cells["states"] = _DIGITS[0], probability_cells(states[rows, model][:, order])
-        cells["missing"][:, : deleted.shape[1]][deleted[rows]] = _DIGITS[1]
+        cells["missing"] = np.where(is_lost[rows], _DIGITS[1], _DIGITS[0])
+        cells["states"] = probability_cells(states[rows, model][:, order])
         rates = joined_rows(medians[rows, model].T)
         bodies = [b"\t" + text.encode() + row.tobytes() for text, row in zip(rates, cells, strict=True)]
         yield f"rate_postZ_M{model}.txt", rows.tolist(), bodies
 
-        bodies = [row.tobytes() for row in _DIGITS[patterns[rows, model][:, order]]]
+        # As in PhyloAcc, a skipped locus keeps its row here, so the table lines up with elem_lik.
+        bodies = [b"\tNA" * len(order)] * len(patterns)
+        for row, digits in zip(rows.tolist(), _DIGITS[patterns[rows, model][:, order]], strict=True):
+            bodies[row] = digits.tobytes()
         if run.has_gene_trees:
             loci, rank = np.nonzero(chances[:, model] >= np.where(np.arange(chances.shape[2]), LISTED_TREE, 0))
             trees = newick_texts(parents[loci, model, rank], lengths[loci, model, rank], run.species.tip_names)
@@ -152,5 +172,5 @@ def _bodies(run: StoredRun, part: slice, order: NDArray[np.int64]) -> Iterator[t
                 [b"\t%.4g\t%s" % pair for pair in zip(shares, trees, strict=True)],
             )
             best = {loci[index]: trees[index] for index in np.flatnonzero(rank == 0)}
-            bodies = [b"%s\t%s" % (body, best.get(row, b"NA")) for body, row in zip(bodies, rows, strict=True)]
-        yield f"M{model}_elem_Z.txt", rows.tolist(), bodies
+            bodies = [b"%s\t%s" % (body, best.get(row, b"NA")) for row, body in enumerate(bodies)]
+        yield f"M{model}_elem_Z.txt", list(range(len(bodies))), bodies
