@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from phyloacc_gpu.errors import InputError as InputError
     from phyloacc_gpu.inputs.options import Filters as Filters
     from phyloacc_gpu.inputs.options import Routing as Routing
-    from phyloacc_gpu.jobs.calibrate import CalibrationDesign as CalibrationDesign
+    from phyloacc_gpu.jobs.twins import CalibrationDesign as CalibrationDesign
     from phyloacc_gpu.model.priors import Beta as Beta
     from phyloacc_gpu.model.priors import CutGamma as CutGamma
     from phyloacc_gpu.model.priors import Priors as Priors
@@ -28,7 +28,7 @@ _NAMES = {
     "api": ("Results", "open_results", "run", "simulate"),
     "errors": ("InputError",),
     "inputs.options": ("Filters", "Routing"),
-    "jobs.calibrate": ("CalibrationDesign",),
+    "jobs.twins": ("CalibrationDesign",),
     "model.priors": ("Beta", "CutGamma", "Priors"),
     "presets": ("prior_preset",),
     "results.calls": ("Cutoffs",),

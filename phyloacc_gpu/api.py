@@ -15,8 +15,9 @@ from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.inputs.options import MODES, InputOptions, ModelOptions
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs import simulate as simulation
-from phyloacc_gpu.jobs.calibrate import CalibrationDesign, calibrate
+from phyloacc_gpu.jobs.calibrate import calibrate
 from phyloacc_gpu.jobs.folder import RunFolder
+from phyloacc_gpu.jobs.twins import CalibrationDesign
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.pipeline.traces import Trace

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from finished_runs import MODEL, copy_of_example
+from finished_runs import MODEL, copy_of_example, run_example
 from runs import call, read_table
 from scipy import stats
 
@@ -145,6 +145,18 @@ def test_a_locus_stopped_before_it_had_draws_keeps_its_evidence_and_stops_nothin
     assert results.locus("L6").model == "M2"
     with pytest.raises(phyloacc_gpu.InputError, match="before it had draws from any model"):
         results.plot("L7")
+
+
+def test_calibrate_takes_no_other_tree_for_the_one_that_the_run_was_given(tmp_path):
+    tree = tmp_path / "coalescent.tre"
+    tree.write_text(MODEL["coalescent_tree"].read_text())
+    results = run_example(tmp_path / "out", coalescent_tree=tree, mode="st", ids=["L0"])
+    design = phyloacc_gpu.CalibrationDesign(null_loci=1, power_loci=0)
+    results.calibrate(design, backend="cpu")
+    assert len(read_table(results.out / "null.tsv")) == 1
+    tree.write_text(tree.read_text().replace(":", ":1"))
+    with pytest.raises(phyloacc_gpu.InputError, match="is missing from here or has changed"):
+        results.calibrate(design, overwrite=True)
 
 
 def test_st_loci_get_q_values_from_a_simulated_null(tmp_path):

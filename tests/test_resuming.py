@@ -31,12 +31,16 @@ from phyloacc_gpu import provenance
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked
 from phyloacc_gpu.inputs.source import Source, open_source
+from phyloacc_gpu.jobs import calibrate as calibrating
 from phyloacc_gpu.jobs import merge as merging
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs import stream
 from phyloacc_gpu.jobs.merge import merge
 from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.jobs.shards import as_ranges, expected_costs, shard_of_each
+from phyloacc_gpu.jobs.simulate import Design, simulate
+from phyloacc_gpu.jobs.summarize import summarize
+from phyloacc_gpu.jobs.theta import write_thetas
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.results import store
 from phyloacc_gpu.results.calls import Cutoffs
@@ -105,8 +109,10 @@ def _recorded_so_far(out):
         return []
 
 
-def test_a_kill_before_any_change_to_the_folder_is_survived(tmp_path):
-    def run_until_killed(out, changes):
+def _killed_before_each_change(work, folder):
+    """Yields the `out` of each attempt, which was killed one change later than the last."""
+
+    def work_until_killed(out, changes):
         def count(event, arguments):
             is_change = event in ("os.rename", "os.remove", "os.rmdir", "shutil.copyfile", "shutil.rmtree")
             if is_change and next(changes_left) == 0:
@@ -114,17 +120,73 @@ def test_a_kill_before_any_change_to_the_folder_is_survived(tmp_path):
 
         changes_left = itertools.count(changes, -1)
         sys.addaudithook(count)
-        run(example_job(out, ["L0"]))
+        work(out)
 
-    expected = run(example_job(tmp_path / "expected", ["L0"]))
     for changes in itertools.count():
-        child = in_child(run_until_killed, out := tmp_path / str(changes), changes)
+        child = in_child(work_until_killed, out := folder / str(changes), changes)
         child.join()
         if child.exitcode == 0:
-            break
+            assert changes > 5
+            return
         assert child.exitcode == -signal.SIGKILL
+        yield out
+
+
+def test_a_kill_before_any_change_to_the_folder_is_survived(tmp_path):
+    expected = run(example_job(tmp_path / "expected", ["L0"]))
+    for out in _killed_before_each_change(lambda out: run(example_job(out, ["L0"])), tmp_path):
         assert_same_run(run(example_job(out, ["L0"])), expected)
-    assert changes > 15
+
+
+SHORT_COMMANDS = {
+    "simulate": lambda inputs, out: simulate(inputs, Design(loci=2, sites=5), out),
+    "summarize": lambda inputs, out: summarize(inputs, out, None, out.with_name("cache")),
+    "theta": write_thetas,
+}
+
+
+@pytest.mark.parametrize("command", SHORT_COMMANDS)
+def test_a_killed_short_command_carries_on_and_another_is_refused(tmp_path, command):
+    def contents(out):
+        return {path.name: path.read_bytes() for path in out.iterdir() if path.is_file()}
+
+    inputs, work = dataclasses.replace(example_job(tmp_path, ["L0"]).inputs, mode="gt"), SHORT_COMMANDS[command]
+    work(inputs, tmp_path / "expected")
+    expected = contents(tmp_path / "expected")
+    for out in _killed_before_each_change(lambda out: work(inputs, out), tmp_path):
+        if contents(out).keys() & expected.keys():
+            with pytest.raises(InputError, match="overwrite=true"):
+                work(dataclasses.replace(inputs, seed=2), out)
+        work(inputs, out)
+        assert contents(out) == expected
+
+
+def test_a_killed_calibration_fits_only_the_twins_that_are_left(tmp_path, undisturbed, monkeypatch):
+    def calibrate(out, *more):
+        call("calibrate", f"out={out}", "null_loci=9", "power.loci=1", "power.rates=2", "backend=cpu", *more)
+
+    def calibrate_until_killed():
+        def dying(engine, tasks):
+            yield from itertools.islice(fit_on(engine, tasks), 5)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        calibrating.fit_on = dying
+        calibrate(out)
+
+    fit_on, keys = calibrating.fit_on, []
+    calibrate(expected := shutil.copytree(undisturbed, tmp_path / "expected"))
+    out = shutil.copytree(undisturbed, tmp_path / "out")
+    in_child(calibrate_until_killed).join()
+    kept = recorded(out)
+    assert len(kept) == 5
+    with pytest.raises(SystemExit, match="another seed"):
+        calibrate(out, "seed=2")
+
+    monkeypatch.setattr(calibrating, "fit_on", lambda on, tasks: fit_on(on, (keys.append(t.key) or t for t in tasks)))
+    calibrate(out)
+    assert sorted(kept + keys) == list(range(12))
+    np.testing.assert_equal(datasets(out / "calibration.h5"), datasets(expected / "calibration.h5"))
+    assert_same_run(out, expected)
 
 
 @pytest.mark.parametrize("stage", ["outline", "journal", "merge"])

@@ -5,8 +5,10 @@ from omegaconf import DictConfig
 from phyloacc_gpu.api import open_results
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import MAX_SEED
-from phyloacc_gpu.jobs.calibrate import MAX_LOCI, CalibrationDesign
+from phyloacc_gpu.jobs.twins import CalibrationDesign
 from phyloacc_gpu.pipeline.backends import BACKENDS
+
+MAX_LOCI = 1_000_000
 
 
 def main(config: DictConfig) -> None:

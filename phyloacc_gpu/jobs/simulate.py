@@ -20,7 +20,7 @@ from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.thetas import find_thetas
-from phyloacc_gpu.jobs.record import is_finished, write_record
+from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND
@@ -74,11 +74,11 @@ def simulate(options: ModelOptions, design: Design, out: Path, overwrite: bool =
     if is_finished(record, wanted, [files.alignment, files.bed, files.truth, *copies], overwrite):
         log.info("%s holds these results already.", out)
         return files
-    _write_loci(problem, lengths, scenarios, random, files)
-    for copy, path in copies.items():
-        with replacing(copy) as partial:
-            shutil.copyfile(path, partial)
-    write_record(record, wanted)
+    with recording(record, wanted):
+        _write_loci(problem, lengths, scenarios, random, files)
+        for copy, path in copies.items():
+            with replacing(copy) as partial:
+                shutil.copyfile(path, partial)
     log.info("Wrote %s loci to %s", f"{len(lengths):,}", out)
     return files
 

@@ -1,6 +1,5 @@
 """A look at the inputs before a run: what each locus, species and branch holds, and what the run will cost."""
 
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Entry, Source, open_source
 from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
-from phyloacc_gpu.jobs.record import is_finished, write_record
+from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.jobs.trial import Trial, run_trial
 from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.concordance import groups_around
@@ -52,14 +51,17 @@ def summarize(
     record, wanted = out / _RECORD, identity_of(settings(options) | timing, cache)
     if is_finished(record, wanted, list(vars(files).values()), overwrite):
         log.info("%s holds these results already.", out)
-    else:
-        # The files appear together, or a stop during the trial would leave some that block the next attempt.
-        with cache_for(out, cache) as folder, contextlib.ExitStack() as stack:
-            drafts = Summary(*(stack.enter_context(replacing(path)) for path in vars(files).values()))
-            text = "".join(f"{line}\n" for line in _summarize(options, trial, folder, drafts))
-            drafts.text.write_text(text, encoding="utf-8")
-        write_record(record, wanted)
-        log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
+        return files
+    # Drafts, so that refused inputs or a stop during the trial leave nothing in the way of another attempt.
+    with cache_for(out, cache) as folder, cache_for(out, None) as passing:
+        drafts = Summary(*(passing / path.name for path in vars(files).values()))
+        text = "".join(f"{line}\n" for line in _summarize(options, trial, folder, drafts))
+        drafts.text.write_text(text, encoding="utf-8")
+        with recording(record, wanted):
+            for path in vars(files).values():
+                with replacing(path) as partial:
+                    (passing / path.name).replace(partial)
+    log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
     return files
 
 

@@ -15,7 +15,7 @@ from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import AllLoci
 from phyloacc_gpu.inputs.thetas import COALESCENT_TREE, Sizes, find_thetas, has_thetas
-from phyloacc_gpu.jobs.record import is_finished, write_record
+from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.provenance import identity_of
 
 log = logging.getLogger(__name__)
@@ -37,10 +37,10 @@ def write_thetas(
             sizes = AllLoci(options, models, folder).thetas(threads)
     else:
         raise InputError("There is nothing to estimate thetas from. Give input.alignment or input.gene_trees.")
-    write_text(out / COALESCENT_TREE, sizes.coalescent_tree(models.species))
-    with replacing(table) as partial:
-        write_table(partial, _rows(sizes, models))
-    write_record(record, wanted)
+    with recording(record, wanted):
+        write_text(out / COALESCENT_TREE, sizes.coalescent_tree(models.species))
+        with replacing(table) as partial:
+            write_table(partial, _rows(sizes, models))
     log.info("Wrote %s and %s", table, out / COALESCENT_TREE)
     return table
 
