@@ -13,7 +13,7 @@ from phyloacc_gpu.model.theta import INFORMED_LOG_ERROR, Thetas, estimated_theta
 from phyloacc_gpu.model.tree import Tree
 
 _NO_GROUP = 4
-_TAILS = np.array([[0.025], [0.975]])
+_TAIL = 0.025
 
 
 def discordance(species: SpeciesTree, gene_trees: Iterable[Tree]) -> NDArray[np.float64]:
@@ -89,18 +89,22 @@ def thetas_from_discordance(species: SpeciesTree, shares: NDArray[np.float64]) -
     None if no branch is informed. Each gene tree counts as one trial, which overstates the errors a little.
     """
     trees, discordant = (~np.isnan(shares)).sum(axis=0), np.nansum(shares, axis=0)
+    is_measured = (trees > 0) & (species.lengths > 0)
     # Gene trees have no root, so they give only the joint length of the root's children.
-    is_measured = (trees > 0) & (species.lengths > 0) & (species.parents != species.root)
+    is_under_root = species.parents == species.root
+    lengths = np.where(is_under_root, species.lengths[is_under_root].sum(), species.lengths)
 
     def theta(share: NDArray[np.float64]) -> NDArray[np.float64]:
-        return 2 * species.lengths / np.abs(np.log(np.minimum(1.5 * share, 1)))
+        return 2 * lengths / np.abs(np.log(np.minimum(1.5 * share, 1)))
 
     with np.errstate(divide="ignore", invalid="ignore"):
         share = discordant / trees
         values = theta(share)
-        errors = np.sqrt((1 - share) / discordant) * values / (2 * species.lengths)
-        lowest, highest = theta(special.betaincinv(discordant + 0.5, trees - discordant + 0.5, _TAILS))
-    is_informed = is_measured & (errors <= INFORMED_LOG_ERROR) & (values < 1)
+        errors = np.sqrt((1 - share) / discordant) * values / (2 * lengths)
+        # Without discordance a branch may be of any length, so its theta has no lower limit.
+        lowest = theta(np.nan_to_num(special.betaincinv(discordant, trees - discordant + 1, _TAIL)))
+        highest = theta(special.betaincinv(discordant + 0.5, trees - discordant + 0.5, 1 - _TAIL))
+    is_informed = is_measured & ~is_under_root & (errors <= INFORMED_LOG_ERROR) & (values < 1)
     if not is_informed.any():
         return None
     mean = uniform_thetas(species, values[is_informed].mean())
