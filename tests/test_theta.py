@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from dataclasses import replace
 
 import dendropy
 import numpy as np
@@ -12,12 +13,14 @@ from hypothesis import strategies as st
 from test_inputs import GROUPS, SIX, call, mod_with, read_table
 
 from phyloacc_gpu.formats.newick import format_newick, parse_newick
+from phyloacc_gpu.inputs import thetas
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.source import open_source
+from phyloacc_gpu.model.priors import CutGamma
 from phyloacc_gpu.model.quartet_frequencies import discordance, thetas_from_discordance
 from phyloacc_gpu.model.simulation import draw_gene_tree
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.model.theta import INFORMED_LOG_ERROR
+from phyloacc_gpu.model.theta import INFORMED_LOG_ERROR, first_guess, interval_factor, uniform_thetas
 from phyloacc_gpu.pipeline.theta_fit import ThetaFit
 from phyloacc_gpu.pipeline.theta_steps import ThetaSteps
 
@@ -26,6 +29,10 @@ THETAS = {"AB": 0.008, "ABC": 0.02, "ABCD": 0.08, "in": 0.03, "root": 0.035}
 WITH_THETAS = (
     "(((((A:0.03,B:0.03)AB:0.01#0.008,C:0.04)ABC:0.0001#0.02,D:0.04)ABCD:0.02#0.08,E:0.06)in:0.02#0.03,F:0.08);"
 )
+BALANCED = (
+    "((((A:0.004,B:0.004)AB:0.002,C:0.006)ABC:0.04,D:0.05)left:0.03,((E:0.005,F:0.005)EF:0.05,G:0.06)right:0.03)root;"
+)
+BALANCED_BRANCHES = ("AB", "ABC", "left", "EF", "right", "root")
 
 
 @given(st.integers(0, 2**32))
@@ -62,6 +69,26 @@ def test_a_branch_without_discordance_is_not_informed_and_stays_long():
     assert thetas_from_discordance(species, shares * 0) is None
 
 
+def gene_trees(problem, count):
+    random, rates = np.random.default_rng(1), np.ones(len(problem.thetas))
+    return [draw_gene_tree(problem.species, problem.thetas, rates, random) for _ in range(count)]
+
+
+def test_long_branches_without_discordance_take_the_small_theta_of_the_others():
+    problem = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.002))
+    found = thetas_from_discordance(problem.species, discordance(problem.species, gene_trees(problem, 1000)))
+    assert list(np.compress(found.is_informed, problem.species.names)) == ["AB"]
+    np.testing.assert_allclose(found.values, problem.thetas, rtol=0.15)
+
+
+def test_the_children_of_the_root_keep_to_their_joint_discordance():
+    problem = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.01) | {"left": 0.08, "right": 0.08})
+    found = thetas_from_discordance(problem.species, discordance(problem.species, gene_trees(problem, 1000)))
+    children = problem.species.children[-1]
+    assert not found.is_informed[children].any()
+    np.testing.assert_allclose(found.values[children], 0.08, rtol=0.2)
+
+
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("theta")
@@ -87,8 +114,7 @@ def assert_near_the_truth(table, informed, factor):
 
 
 def test_theta_from_gene_trees(here, caplog):
-    problem, random = make_problem(TREE, THETAS), np.random.default_rng(1)
-    trees = [format_newick(draw_gene_tree(problem.species, problem.thetas, np.ones(11), random)) for _ in range(1500)]
+    trees = list(map(format_newick, gene_trees(make_problem(TREE, THETAS), 1500)))
     (here / "trees.tre").write_text("\n".join(trees))
     call("theta", "input.model=neutral.mod", "input.gene_trees=trees.tre")
     assert_near_the_truth(here / "theta" / "thetas.tsv", ["AB", "ABCD"], 1.2)
@@ -112,6 +138,31 @@ def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkey
     estimated = open_source(InputOptions(**files, theta_scale=2), here / "cache")
     given = open_source(InputOptions(**files, coalescent_tree=here / "theta" / "coalescent.tre"), here / "cache")
     np.testing.assert_allclose(estimated.problems[0].thetas, 2 * given.problems[0].thetas, rtol=1e-7)
+
+
+def test_a_cache_does_not_serve_the_estimates_of_another_method(here, monkeypatch):
+    (here / "trees.tre").write_text("\n".join(map(format_newick, gene_trees(make_problem(TREE, THETAS), 200))))
+    keys = ["input.model=neutral.mod", "input.gene_trees=trees.tre", "cache=cache", "overwrite=true"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr(thetas, "METHOD", 0)
+        earlier.setattr(thetas, "discordance", lambda *arguments: discordance(*arguments) / 2)
+        call("theta", *keys)
+    stale = read_table(here / "theta" / "thetas.tsv")
+    call("theta", *keys)
+    assert read_table(here / "theta" / "thetas.tsv") != stale
+
+
+def test_small_thetas_are_found_in_loci_that_are_faster_than_their_prior():
+    """Nor has any locus a background root, as half have under the prior."""
+    true = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.002), r1=CutGamma(5, 0.08))
+    loci = [(0, locus) for locus in synthetic_loci(true, 1000, 300)]
+    guess = replace(make_problem(BALANCED), thetas=uniform_thetas(true.species, first_guess(true.species)))
+    found = ThetaFit([guess], loci, 1, 0).fit(1)
+    has_error = ~np.isnan(found.log_errors)
+    log_ratios = np.log(found.values / true.thetas)
+    assert (np.abs(log_ratios[found.is_informed]) < np.log(1.4)).all()
+    assert (np.abs(log_ratios[has_error]) < 2 * found.log_errors[has_error]).all()
+    assert list(np.compress(found.is_informed, true.species.names)) == ["AB", "ABC", "EF"]
 
 
 def test_the_estimate_does_not_depend_on_the_threads():
@@ -141,9 +192,9 @@ def test_too_little_data_gives_no_estimate(here, keys, message):
 @pytest.mark.parametrize(("information", "is_informed"), [(0.2, True), (0.0005, False)])
 def test_steps_find_the_maximum_through_noise_and_say_how_well(information, is_informed):
     """Each locus has a normal likelihood about its own draw, so the maximum and its error are known."""
-    random, species, truth = np.random.default_rng(1), make_species(TREE), np.log([0.004, 0.006, 0.01, 0.005, 0.008])
+    random, truth = np.random.default_rng(1), np.log([0.004, 0.006, 0.01, 0.005, 0.008])
     centres = truth + random.normal(size=(2000, 1, 5)) / np.sqrt(information)
-    steps = ThetaSteps(species, np.full(5, np.log(0.05)))
+    steps = ThetaSteps(np.full(5, np.log(0.05)), np.zeros(0))
     while not steps.is_done():
         steps.step(information * (centres - steps.position) + 0.3 * random.normal(size=(2000, 2, 5)))
     found, errors = steps.estimate()
@@ -152,3 +203,37 @@ def test_steps_find_the_maximum_through_noise_and_say_how_well(information, is_i
     if is_informed:
         np.testing.assert_allclose(found, centres.mean(axis=(0, 1)), atol=0.04)
         np.testing.assert_allclose(errors, (2000 * information) ** -0.5, rtol=0.15)
+
+
+def test_a_stuck_chain_does_not_move_the_estimate():
+    centres = np.random.default_rng(1).normal(np.log(0.001), 10, size=(1000, 1, 3))
+
+    def estimate(stuck):
+        steps = ThetaSteps(np.full(3, np.log(0.001)), np.zeros(0))
+        while not steps.is_done():
+            gradients = np.repeat((centres - steps.position) / 100, 2, axis=1)
+            gradients[0, 1, 2] += stuck
+            steps.step(gradients)
+        return steps.estimate()
+
+    np.testing.assert_allclose(estimate(stuck=40), estimate(stuck=0), atol=0.05)
+
+
+def test_branches_that_are_high_by_chance_do_not_lift_the_rest():
+    """The likelihood is normal in theta, as on a long branch. Each branch's standard error equals its theta."""
+    random, truth, loci, branches = np.random.default_rng(1), 0.001, 2000, 100
+    centres = truth * (1 + np.sqrt(loci) * random.normal(size=(loci, 1, branches)))
+    steps = ThetaSteps(np.full(branches, np.log(2 * truth)), np.zeros(0))
+    while not steps.is_done():
+        theta = np.exp(steps.position)
+        steps.step(np.repeat(theta * (centres - theta) / (loci * truth**2), 2, axis=1))
+    found, errors = steps.estimate()
+    assert np.exp(found).mean() == pytest.approx(truth, rel=0.2)
+    assert np.mean(np.abs(found - np.log(truth)) < np.log(list(map(interval_factor, errors)))) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("log_error", "factor"), [(0.01, 1 / (1 - 0.0196)), (1.5, np.exp(1.96 * 1.5)), (np.nan, np.nan)]
+)
+def test_an_interval_is_normal_in_theta_from_data_and_in_its_log_from_the_prior(log_error, factor):
+    np.testing.assert_allclose(interval_factor(log_error), factor, rtol=1e-5)

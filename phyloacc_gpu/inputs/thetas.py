@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 
 MIN_LOCI = 200
 COALESCENT_TREE = "coalescent.tre"
+METHOD = 2
+"""Raise this with any change to the estimates, so that those in a cache are not used."""
+
 _OTHER_WAYS = "Give input.coalescent_tree, or one theta for all branches with theta.value, or use mode=st."
 
 
@@ -118,7 +121,7 @@ def _once(
         arrays = [[array.tolist() for array in vars(thetas).values()] for thetas in sizes.by_model]
         (folder / "thetas.json").write_text(json.dumps([sizes.source, arrays]), encoding="utf-8")
 
-    settings = (key, models.of_chromosome, sorted(options.outgroup), options.seed, options.theta_loci)
+    settings = (METHOD, key, models.of_chromosome, sorted(options.outgroup), options.seed, options.theta_loci)
     folder = cached(cache / f"thetas-{fingerprint([*models.paths, *files], *settings)}", save)
     source, arrays = json.loads((folder / "thetas.json").read_bytes())
     return Sizes(source, [Thetas(*map(np.array, fields)) for fields in arrays], is_estimate=True)

@@ -16,6 +16,7 @@ from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import AllLoci
 from phyloacc_gpu.inputs.thetas import COALESCENT_TREE, Sizes, find_thetas, has_thetas
 from phyloacc_gpu.jobs.record import is_finished, recording
+from phyloacc_gpu.model.theta import interval_factor
 from phyloacc_gpu.provenance import identity_of
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def _rows(sizes: Sizes, models: Models) -> Iterator[dict[str, Cell]]:
     for path, problem, thetas in zip(models.paths, models.problems, sizes.by_model, strict=True):
         species = problem.species
         for branch in np.flatnonzero(~np.isnan(thetas.values)):
-            value, factor = thetas.values[branch], np.exp(1.96 * thetas.log_errors[branch])
+            value, factor = thetas.values[branch], interval_factor(thetas.log_errors[branch])
             length = np.nan if branch == species.root else species.lengths[branch]
             yield {
                 **({"model": path.name} if len(models.paths) > 1 else {}),

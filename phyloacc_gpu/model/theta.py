@@ -35,6 +35,21 @@ class Thetas:
 INFORMED_LOG_ERROR = np.log(2) / 2
 """An estimate is informed if a factor of two is two standard errors or more."""
 
+SPREAD = 1.0
+"""The prior standard deviation of the branches' log thetas about their mean."""
+
+
+def interval_factor(log_error: float) -> float:
+    """The ends of an approximate 95% interval are this many times below and above the estimate.
+
+    The prior is normal in log theta. But weak data are normal in theta on a long branch, and in 1 / theta on a short
+    one, so on one side they rule out less than their standard error suggests. Both sides get that width.
+    """
+    from_prior = min(log_error**-2, SPREAD**-2)
+    logs = np.geomspace(log_error, 2 / np.sqrt(from_prior), 200)
+    deviations = np.sqrt((log_error**-2 - from_prior) * np.expm1(-logs) ** 2 + from_prior * logs**2)
+    return float(np.exp(np.interp(1.96, deviations, logs)))
+
 
 def uniform_thetas(species: SpeciesTree, value: float) -> NDArray[np.float64]:
     thetas = np.full(len(species.names), value)

@@ -1,25 +1,24 @@
 """Thetas from alignments: the maximum of the likelihood with each locus's gene tree, states and rates summed out.
 
-Each locus keeps two chains at its posterior. Their coalescences give the gradient in log theta, as in Monte Carlo EM.
+Each locus keeps two chains at its posterior. They give the gradient in log theta, for Newton's method.
 """
 
-import itertools
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point
-from phyloacc_gpu.likelihood.cpu import Workspace, new_workspace
-from phyloacc_gpu.likelihood.interface import NONE, blank_trees
+from phyloacc_gpu.likelihood.cpu import new_workspace
+from phyloacc_gpu.likelihood.interface import blank_trees
 from phyloacc_gpu.model.locus import Locus, Patterns, site_patterns
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.theta import Thetas, estimated_thetas
-from phyloacc_gpu.pipeline.theta_steps import ThetaSteps
-from phyloacc_gpu.pipeline.threaded import run_round
-from phyloacc_gpu.sampler.chain import RECOALESCE, Chain
+from phyloacc_gpu.pipeline.theta_gradient import mean_gradient
+from phyloacc_gpu.pipeline.theta_priors import FITTED_PRIORS, first_position, priors_at, with_root_odds, with_uncut_r1
+from phyloacc_gpu.pipeline.theta_steps import Array, ThetaSteps
+from phyloacc_gpu.sampler.chain import RECOALESCE, Chain, part_of
 from phyloacc_gpu.sampler.ladder import Ladder, build_ladder
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -30,11 +29,9 @@ MAX_SITES = 2000
 MAX_BYTES = 300_000_000
 """Loci are taken until their chains fill this."""
 
-FIRST_SWEEPS, SETTLING_SWEEPS, SWEEPS = 24, 4, 16
-RECOALESCENCES = 2.5
-"""Times as many as in a run's sweep, since it is fresh coalescences that the gradient needs."""
+FIRST_SWEEPS, SETTLING_SWEEPS, SWEEPS = 24, 3, 12
+TRIAL_LOCI, LOWEST_START = 200, 0.001
 
-_LOG_PRIOR_OF_MODELS = np.array([np.log(0.9), -np.inf, np.log(0.1)])
 _CHAINS = 2
 
 
@@ -55,8 +52,9 @@ class ThetaFit:
         """`loci` gives each one's problem. At `least` so many are taken, whatever memory they need."""
         guesses = [np.asarray(problem.thetas) for problem in problems]
         self._guess, self._is_internal = guesses[0], ~np.isnan(guesses[0])
-        self._species = problems[0].species
-        factories = [ChainFactory(problem, Settings(replicates=_CHAINS, draws=_CHAINS), seed) for problem in problems]
+        self._species, self._first_priors = problems[0].species, first_position(problems[0])
+        settings = Settings(replicates=_CHAINS, draws=_CHAINS)
+        factories = [ChainFactory(with_uncut_r1(problem), settings, seed) for problem in problems]
         self._samples: list[_Sample] = []
         used = 0
         for problem, locus in loci:
@@ -71,19 +69,45 @@ class ThetaFit:
         return len(self._samples)
 
     def fit(self, threads: int, on_step: Callable[[], object] = lambda: None) -> Thetas:
-        newton, settling = ThetaSteps(self._species, np.log(self._guess[self._is_internal])), FIRST_SWEEPS
         with futures.ThreadPoolExecutor(threads) as pool:
+            newton, settling = ThetaSteps(self._low_start(pool), self._first_priors), FIRST_SWEEPS
             while not newton.is_done():
-                rates = np.nan_to_num(2 / self._per_branch(np.exp(newton.position)))
-                tallies = np.array(list(pool.map(_advance, self._samples, *map(itertools.repeat, (rates, settling)))))
-                coalescences, hazards = np.moveaxis(tallies[..., self._is_internal], 2, 0)
-                newton.step(hazards - coalescences)
+                newton.step(self._gradients(self._samples, newton.position, settling, pool))
                 settling = SETTLING_SWEEPS
                 on_step()
         log_thetas, errors = map(self._per_branch, newton.estimate())
         return estimated_thetas(self._species, np.exp(log_thetas), errors)
 
-    def _per_branch(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _low_start(self, pool: futures.Executor) -> Array:
+        """Lower the guess for as long as copies of a few loci's chains ask for it.
+
+        Under thetas that are far too large, a chain explains a fast branch by a deep coalescence, and sticks with that.
+        """
+        log_thetas = np.log(self._guess[self._is_internal])
+        while log_thetas.mean() > np.log(LOWEST_START):
+            trial = [replace(sample, chains=copy.deepcopy(sample.chains)) for sample in self._samples[:TRIAL_LOCI]]
+            gradients = self._gradients(trial, np.append(log_thetas, self._first_priors), FIRST_SWEEPS, pool)
+            if gradients[..., :-FITTED_PRIORS].sum() > 0:
+                break
+            log_thetas -= np.log(2)
+        return log_thetas
+
+    def _gradients(self, samples: list[_Sample], position: Array, settling: int, pool: futures.Executor) -> Array:
+        """Per locus, chain and parameter. The parameters are the internal branches' log thetas, then the priors'."""
+        rates = np.nan_to_num(2 / self._per_branch(np.exp(position[:-FITTED_PRIORS])))
+        priors = priors_at(position[-FITTED_PRIORS:])
+        log_gammas = with_root_odds(samples[0].chains.log_gammas, priors)
+
+        def advance(sample: _Sample) -> list[Array]:
+            work = new_workspace(sample.patterns, sample.factory.spectra)
+            chains = sample.chains._replace(log_gammas=log_gammas)
+            singles = (part_of(chains, slice(chain, chain + 1)) for chain in range(_CHAINS))
+            return [mean_gradient(one, work, rates / sample.scale, priors, settling, SWEEPS) for one in singles]
+
+        is_fitted = np.append(self._is_internal, [True] * FITTED_PRIORS)
+        return np.array(list(pool.map(advance, samples)))[..., is_fitted]
+
+    def _per_branch(self, values: Array) -> Array:
         result = np.full(len(self._guess), np.nan)
         result[self._is_internal] = values
         return result
@@ -97,40 +121,5 @@ def _start(factory: ChainFactory, scale: float, locus: Locus) -> _Sample:
     chains = factory.allocate(blank_trees(_CHAINS, tips), sites)
     factory.start(chains, locus, Ladder(ladder.positions[-1:], ladder.repeats[-1:], 0.0))
     chains = chains._replace(rungs=chains.rungs[:, :1].copy())
-    chains.rungs["share"], chains.rungs["log_weight"] = 1, _LOG_PRIOR_OF_MODELS
-    chains.rungs["repeats"][..., RECOALESCE] = chains.rungs["repeats"][..., RECOALESCE] * RECOALESCENCES
+    chains.rungs["share"], chains.rungs["repeats"][..., RECOALESCE] = 1, 0
     return _Sample(factory, scale, site_patterns(locus.bases), chains)
-
-
-def _advance(sample: _Sample, rates: NDArray[np.float64], settling: int) -> NDArray[np.float64]:
-    """Per chain, the mean number of coalescences in each branch, and the mean hazard of coalescing there."""
-    tallies = np.zeros((_CHAINS, 2, len(rates)))
-    work = new_workspace(sample.patterns, sample.factory.spectra)
-    _sweep_and_tally(sample.chains, work, rates / sample.scale, settling, tallies)
-    return tallies
-
-
-@entry_point
-def _sweep_and_tally(
-    chains: Chain, work: Workspace, rates: NDArray[np.float64], settling: int, tallies: NDArray[np.float64]
-) -> None:
-    for chain in range(_CHAINS):
-        for index in range(len(rates)):
-            chains.branches[chain, index].coalescence_rate = rates[index]
-        chains.core[chain].typical_wait = (1 / rates[rates > 0]).mean()
-    loglik = np.zeros(1)
-    for sweep in range(SWEEPS):
-        for chain in range(_CHAINS):
-            chains.core[chain].sweeps_left = 1 if sweep else settling
-        run_round(chains, work, loglik)
-        for chain in range(_CHAINS):
-            for index in range(len(rates)):
-                branch = chains.branches[chain, index]
-                lineages, height, event = float(branch.entering), branch.bottom, branch.first_event
-                while lineages > 1:
-                    end = branch.top if event == NONE else chains.genes[chain, event].height
-                    tallies[chain, 1, index] += lineages * (lineages - 1) / 2 * (end - height) * rates[index] / SWEEPS
-                    if event == NONE:
-                        break
-                    tallies[chain, 0, index] += 1 / SWEEPS
-                    lineages, height, event = lineages - 1, end, chains.genes[chain, event].next_event
