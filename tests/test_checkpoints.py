@@ -18,6 +18,8 @@ from phyloacc_gpu.pipeline import batch, checkpoints, lockstep, threaded
 from phyloacc_gpu.pipeline.backends import GPU_SAMPLERS, Engine, fit_on
 from phyloacc_gpu.pipeline.checkpoints import Checkpoints
 from phyloacc_gpu.pipeline.pools import HostPool
+from phyloacc_gpu.sampler import schedule
+from phyloacc_gpu.sampler.precision import WALK_ERROR
 
 ON_THREADS = functools.partial(threaded.fit_on_threads, threads=1)
 NEVER = 10**9
@@ -74,6 +76,20 @@ def test_no_step_is_lost_or_changed_on_the_cpu(tmp_path, monkeypatch, mode):
     assert_same_results(found[0], expected)
     assert stopper.made == whole.made == attempts > 40
     assert len(journals_in(tmp_path)) <= 2
+
+
+def test_a_locus_carries_on_while_its_trapped_models_are_bracketed(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "MIN_ASCENTS", NEVER)
+    monkeypatch.setattr(schedule, "PATIENCE", 1)
+    problem, effort = synthetic_problem(4, "gt"), {"min_effort": 4, "max_effort": 4}
+    loci = synthetic_loci(problem, 1, 50)
+    (expected,) = fit(problem, loci, **effort)
+    monkeypatch.setattr(checkpoints, "INTERVAL", 0)
+    Stopper(monkeypatch, threaded, "run_steps", 4)
+    found, attempts = until_done(ON_THREADS, make_tasks(problem, loci, **effort), tmp_path)
+    assert_same_results(found[0], expected)
+    assert expected.evidence.log_evidence_se.min() >= WALK_ERROR
+    assert attempts > 15
 
 
 @pytest.mark.parametrize("sampler", GPU_SAMPLERS)

@@ -10,6 +10,7 @@ from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
 from phyloacc_gpu.model.priors import CutGamma
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler import fit as fitting
+from phyloacc_gpu.sampler import schedule
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import build_ladder
 from phyloacc_gpu.sampler.schedule import Schedule
@@ -57,6 +58,28 @@ def test_a_locus_at_the_cap_keeps_its_numbers_and_says_so(problem):
     assert result.evidence.effort == pytest.approx(5, rel=0.05)
     assert np.isfinite([result.evidence.log_bf, result.evidence.log_evidence_se]).all()
     np.testing.assert_allclose(result.posterior.state_probability.sum(axis=2), 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("has_targets", [True, False])
+def test_the_bounds_for_a_trapped_model_hold_the_evidence_that_a_long_run_finds(problem, monkeypatch, has_targets):
+    """Here no count of ascents is enough, so each model in turn is taken for a trap."""
+    problem = dataclasses.replace(problem, free=problem.free * np.array([1, has_targets, 1], bool)[:, None])
+    loci = synthetic_loci(synthetic_problem(12, problem.mode), 11, 150)[10:]
+    (expected,) = fit(problem, loci, min_effort=30)
+    monkeypatch.setattr(schedule, "MIN_ASCENTS", 10**9)
+    (found,) = fit(problem, loci, min_effort=50, max_effort=50)
+    assert found.status == "effort_cap"
+    assert found.evidence.effort < 55
+    for name in ("log_evidence", "log_bf"):
+        values, errors, truths = (
+            getattr(found.evidence, name),
+            getattr(found.evidence, f"{name}_se"),
+            getattr(expected.evidence, name),
+        )
+        assert (np.isnan(values) == np.isnan(truths)).all()
+        assert (errors[~np.isnan(values)] < 6).all()
+        assert not (abs(values - truths) > errors).any()
+    np.testing.assert_allclose(found.posterior.state_probability, expected.posterior.state_probability, atol=0.15)
 
 
 def test_the_two_ladders_agree(problem):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phyloacc_gpu.model.hypotheses import BAYES_FACTORS, M0
+from phyloacc_gpu.model.hypotheses import BAYES_FACTORS
 from phyloacc_gpu.sampler.chain import MODELS
 from phyloacc_gpu.sampler.evidence import Array, Estimate
 from phyloacc_gpu.sampler.settings import Settings
@@ -19,6 +19,9 @@ MIN_DRAWS = 300
 
 MOST_BATCHES = 40
 """Rounds grow, so however many there are, the errors rest on about this many batches of like size."""
+
+WALK_ERROR = 2.0
+"""About the noise of a slow walk along the ladder, in log units."""
 
 _CONTRASTS = np.vstack([np.eye(MODELS), *(np.eye(MODELS)[one] - np.eye(MODELS)[other] for one, other in BAYES_FACTORS)])
 """The three log evidences, then the three log Bayes factors."""
@@ -74,12 +77,13 @@ def missing_draws(estimate: Estimate) -> float:
     return MIN_DRAWS - float(estimate.occupancy[-1].min())
 
 
-def with_m0_from(first: Evidence, second: Evidence) -> Evidence:
-    """Join M0's evidence from one run of a locus to M1's and M2's from another."""
-    values, errors = (
-        np.where(np.arange(MODELS) == M0, one, other)
-        for one, other in ((first.log_evidence, second.log_evidence), (first.log_evidence_se, second.log_evidence_se))
-    )
-    independent = np.sqrt(np.square(_CONTRASTS[MODELS:]) @ np.square(errors))
-    bayes_factor_errors = np.where(np.isnan(second.log_bf_se), independent, second.log_bf_se)
-    return Evidence(values, errors, _CONTRASTS[MODELS:] @ values, bayes_factor_errors, False, second.effort)
+def with_brackets(measured: Evidence, brackets: dict[int, tuple[float, float]], effort: float) -> Evidence:
+    """Take the log evidence of some models from the middle of their bounds, and its error from their distance."""
+    values, errors, log_bf_se = measured.log_evidence.copy(), measured.log_evidence_se.copy(), measured.log_bf_se.copy()
+    for model, (lower, upper) in brackets.items():
+        values[model], errors[model] = (lower + upper) / 2, math.hypot((upper - lower) / 2, WALK_ERROR)
+    for index, (one, other) in enumerate(BAYES_FACTORS):
+        if one in brackets or other in brackets:
+            log_bf_se[index] = math.hypot(errors[one], errors[other])
+    log_bf = np.array([values[one] - values[other] for one, other in BAYES_FACTORS])
+    return Evidence(values, errors, log_bf, log_bf_se, False, effort)
