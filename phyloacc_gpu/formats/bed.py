@@ -1,5 +1,6 @@
 """Loci as ranges in BED format: counted from 0, and without the end."""
 
+import csv
 import re
 from array import array
 from collections import Counter
@@ -39,7 +40,7 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
     numbers = array("q")
     for number, line in read_lines(path):
         fields = [field.strip(' "') for field in line.split("\t" if line.count("\t") >= 2 else None)]
-        if len(fields) < 3 or not (_is_position(fields[1]) and _is_position(fields[2])):
+        if not _has_range(fields) and not _has_range(fields := _as_csv(line) or fields):
             is_header = not firsts and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
             if line.split()[0] in ("track", "browser") or (is_header and "start" in fields[1].lower()):
                 continue
@@ -86,9 +87,19 @@ def _names(
     return names
 
 
+def _as_csv(line: str) -> list[str] | None:
+    """Spreadsheets and pandas part fields by commas or semicolons."""
+    found = len(line) < csv.field_size_limit() and re.match(r'[^\t,;]*([,;])[ "]*[\w.+]+[ "]*\1', line)
+    return [field.strip() for field in next(csv.reader([line], delimiter=found[1]))] if found else None
+
+
+def _has_range(fields: list[str]) -> bool:
+    return len(fields) >= 3 and _is_position(fields[1]) and _is_position(fields[2])
+
+
 def _is_position(text: str) -> bool:
-    """R writes round numbers as 1e+05 or 1.2e+07, and loses no digit. A spreadsheet's 1.2E+07 may have lost some."""
-    if text.isdecimal():
+    """R's 1e+05 or 1.2e+07 and pandas' 120.0 have lost no digit. A spreadsheet's 1.2E+07 may have lost some."""
+    if text.removesuffix(".0").isdecimal():
         return len(text) <= MAX_DIGITS
     return bool(re.fullmatch(r"\d(\.\d+)?e\+0\d", text)) and float(text).is_integer()
 
