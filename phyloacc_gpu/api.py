@@ -13,6 +13,8 @@ from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.inputs.options import MODES, InputOptions, ModelOptions
+from phyloacc_gpu.inputs.settings import settings
+from phyloacc_gpu.jobs import limits
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs import simulate as simulation
 from phyloacc_gpu.jobs.calibrate import calibrate
@@ -21,8 +23,10 @@ from phyloacc_gpu.jobs.twins import CalibrationDesign
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.pipeline.traces import Trace
+from phyloacc_gpu.provenance import dotted
 from phyloacc_gpu.results import export, outputs
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
+from phyloacc_gpu.results.export_folders import making_folders
 from phyloacc_gpu.results.figure_files import FIGURE_FORMATS, figure_bytes
 from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import LocusView
@@ -64,6 +68,7 @@ def run(
     job = running.Job(
         inputs, _path(out), sampler or Settings(), cutoffs, backend=backend, threads=threads, overwrite=overwrite
     )
+    limits.check({**job.settings(), **_keys_of(cutoffs), "threads": threads})
     return Results(running.run(job), cutoffs)
 
 
@@ -83,12 +88,15 @@ def simulate(
 ) -> simulation.Simulated:
     """`phyloacc-gpu simulate`. `more` takes the other fields of `ModelOptions`. Returns the paths of the files."""
     shared = {"model": model, "coalescent_tree": coalescent_tree, "targets": targets, "outgroup": outgroup}
-    design = simulation.Design(loci=loci, sites=sites, states=states, accelerated_share=accelerated_share)
-    return simulation.simulate(ModelOptions(**_typed(**shared, **more)), design, _path(out), overwrite)
+    options = ModelOptions(**_typed(**shared, **more))
+    design = simulation.Design(**_typed(loci=loci, sites=sites, states=states, accelerated_share=accelerated_share))
+    limits.check(settings(options) | vars(design))
+    return simulation.simulate(options, design, _path(out), overwrite)
 
 
 def open_results(out: AnyPath = "results", cutoffs: Cutoffs | None = None) -> "Results":
     """A finished run. By default, its calls follow the cutoffs with which loci.tsv was written."""
+    limits.check(_keys_of(cutoffs or DEFAULT_CUTOFFS))
     return Results(_path(out), cutoffs)
 
 
@@ -116,9 +124,8 @@ class Results:
     def loci(self) -> "pd.DataFrame":
         """The columns of loci.tsv, unrounded, indexed by locus."""
         blocks = [rows.columns for rows in self._findings.blocks()]
-        return _frame({name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}).set_index(
-            "locus"
-        )
+        columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return _frame(columns).set_index("locus")
 
     def branches(self) -> "pd.DataFrame":
         """The columns of branches.tsv, indexed by branch."""
@@ -133,9 +140,11 @@ class Results:
 
     def array(self, name: str, locus: str | None = None) -> NDArray[Any]:
         """A dataset of results.h5, whole or for one locus. `axes` names its axes, and their labels are arrays too."""
+        if locus is not None and name == "alignment":
+            return self._run.alignments[self._index(locus)].T
         if self.axes(name)[:1] != ("locus",) or locus is None:
             return self._run.column(name)
-        return np.asarray(self._run.file[name][self._index(locus)])
+        return self._run.column(name, np.array([self._index(locus)]))[0, ...]
 
     def axes(self, name: str) -> tuple[str, ...]:
         known: list[str] = []
@@ -158,22 +167,15 @@ class Results:
         figure = draw_locus(view)
         if file is not None:
             path = _path(file)
-            contents = {
-                path: figure_bytes(figure, _choice("the file's ending", path.suffix[1:].lower(), FIGURE_FORMATS))
-            }
+            kind = _choice("the file's ending", path.suffix[1:].lower(), FIGURE_FORMATS)
             trees = {".rates.nwk": view.rate_newick(), ".gene.nwk": view.gene_newick()}
-            contents |= {path.with_suffix(ending): f"{tree}\n".encode() for ending, tree in trees.items() if tree}
-            changed = {path: new for path, new in contents.items() if not path.is_file() or path.read_bytes() != new}
-            for existing in [path for path in changed if path.exists() and not overwrite]:
-                raise InputError(f"{existing} exists, and is different. Choose another file, or set overwrite=true.")
-            for path, content in changed.items():
-                with replacing(path) as partial:
-                    partial.write_bytes(content)
-            log.info("%s %s", "Wrote" if changed else "Up to date:", ", ".join(map(str, contents)))
+            beside = {path.with_suffix(ending): f"{tree}\n".encode() for ending, tree in trees.items() if tree}
+            _save({path: figure_bytes(figure, kind), **beside}, overwrite)
         return figure
 
     def trace(self, locus: str, model: str | None = None, draws: int = 1000) -> Trace:
         """Sample the locus again, and keep its draws in order: a posterior for `arviz.from_dict`."""
+        limits.check({"draws": draws})
         return export.trace(self._findings, self._index(locus), self._model(model), draws)[1]
 
     def report(self, overwrite: bool = False) -> Path:
@@ -191,7 +193,10 @@ class Results:
         overwrite: bool = False,
     ) -> None:
         """Simulate a null distribution and a power curve. This gives q-values to loci in st mode."""
-        calibrate(self._run, design or CalibrationDesign(), _choice("backend", backend, BACKENDS), threads, overwrite)
+        design = design or CalibrationDesign()
+        limits.check({**vars(design), "power.loci": design.power_loci, "theta.value": design.theta_value})
+        limits.check({"threads": threads})
+        calibrate(self._run, design, _choice("backend", backend, BACKENDS), threads, overwrite)
         self._findings = Findings(self._run, self.cutoffs)
         self.report()
 
@@ -209,6 +214,7 @@ class Results:
         """Write each format into a folder of its own, in `folder`, which is returned. conf/export.yaml has the rest."""
         findings, root = self._findings, self.out / "export" if folder is None else _path(folder)
         formats = [_choice("formats", name, EXPORT_FORMATS) for name in _names(formats) or [""]]
+        limits.check({"draws": draws})
         if export.file_stem(prefix) != prefix:
             raise InputError(f"prefix={prefix}: expected letters, digits, '.', '-' and '_'. For a path, set folder.")
         if loci is None and "traces" in formats:
@@ -217,8 +223,8 @@ class Results:
         indices = called if loci is None else self._run.fitted_indices(_names(loci))
         number, chosen = self._model(model), {"loci": None if loci is None else indices.tolist(), "model": model}
         own: dict[str, Any] = {"phyloacc": {"prefix": prefix}, "newick": chosen, "traces": chosen | {"draws": draws}}
-        stamps = {root / name: outputs.stamp(findings) | own.get(name, {}) for name in formats}
-        with export.making_folders(stamps, overwrite) as wanted:
+        stamps = {name: outputs.stamp(findings) | own.get(name, {}) for name in formats}
+        with making_folders(root, stamps, overwrite) as wanted:
             if "phyloacc" in wanted or "phyloacc_post" in wanted:
                 write_tables(findings, wanted.get("phyloacc"), wanted.get("phyloacc_post"), prefix)
             if "bed" in wanted:
@@ -253,14 +259,31 @@ def _names(names: Sequence[str]) -> list[str]:
 
 
 def _typed(**options: Any) -> dict[str, Any]:
-    paths, lists = (
-        ("alignment", "bed", "model", "coalescent_tree", "gene_trees"),
-        ("targets", "target_branches", "outgroup", "ids"),
-    )
-    given = {key: value for key, value in options.items() if value is not None}
-    return {
-        key: _path(value) if key in paths else _names(value) if key in lists else value for key, value in given.items()
-    }
+    return {key: _typed_value(key, value) for key, value in options.items() if value is not None}
+
+
+def _typed_value(key: str, value: Any) -> Any:
+    if key in ("alignment", "bed", "model", "coalescent_tree", "gene_trees"):
+        if not _path(value).exists():
+            raise InputError(f"{key}: {value} does not exist. Check the path, which starts from {Path.cwd()}.")
+        return _path(value)
+    if key in ("targets", "target_branches", "outgroup", "ids"):
+        return _names(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _keys_of(cutoffs: Cutoffs) -> dict[str, Any]:
+    return dict(dotted(vars(cutoffs), "calls."))
+
+
+def _save(contents: dict[Path, bytes], overwrite: bool) -> None:
+    changed = {path: new for path, new in contents.items() if not path.is_file() or path.read_bytes() != new}
+    for existing in [path for path in changed if path.exists() and not overwrite]:
+        raise InputError(f"{existing} exists, and is different. Choose another file, or set overwrite=true.")
+    for path, content in changed.items():
+        with replacing(path) as partial:
+            partial.write_bytes(content)
+    log.info("%s %s", "Wrote" if changed else "Up to date:", ", ".join(map(str, contents)))
 
 
 def _frame(columns: Columns) -> "pd.DataFrame":

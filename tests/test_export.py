@@ -1,10 +1,8 @@
-"""Figures, exported files, traces and the Python interface."""
+"""Figures, exported files and traces."""
 
 import dataclasses
 import itertools
 import re
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import dendropy
@@ -210,29 +208,3 @@ def test_traces_open_in_arviz_and_agree_with_the_run(tmp_path):
     pi_a = results.trace("L6", draws=1500)["pi_a"]
     neighbours = np.corrcoef(pi_a[:, :-1].ravel(), pi_a[:, 1:].ravel())[0, 1]
     assert neighbours > 4 / np.sqrt(pi_a.size)  # which shuffled draws would not reach
-
-
-def test_the_frame_is_the_table(tmp_path):
-    out = copy_of_example(tmp_path)
-    with phyloacc_gpu.open_results(str(out)) as results:
-        frame, written = results.loci(), table(out / "loci.tsv", index_col="locus")
-        assert list(frame) == list(written)
-        numbers = list(frame.select_dtypes("number"))
-        np.testing.assert_allclose(frame[numbers].astype(float), written[numbers], rtol=6e-4)
-        assert results.axes("state_probability") == ("locus", "model", "branch", "state")
-        np.testing.assert_array_equal(results.array("pattern", "L6"), results.array("pattern")[6])
-        with pytest.raises(phyloacc_gpu.InputError, match="nearest are pattern"):
-            results.array("patern")
-    with pytest.raises(phyloacc_gpu.InputError, match=r"has no results\.h5"):
-        phyloacc_gpu.open_results(tmp_path)
-
-
-def test_the_package_loads_nothing_until_asked_and_never_hydra(tmp_path):
-    script = f"""
-import sys, phyloacc_gpu
-assert "numpy" not in sys.modules
-assert all(getattr(phyloacc_gpu, name) for name in dir(phyloacc_gpu))
-phyloacc_gpu.open_results({str(copy_of_example(tmp_path))!r}).report(overwrite=True)
-assert not {{"hydra", "omegaconf", "pandas", "matplotlib"}} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)

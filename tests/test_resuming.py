@@ -27,7 +27,7 @@ from runs import (
     recorded,
 )
 
-from phyloacc_gpu import provenance
+from phyloacc_gpu import open_results, provenance
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked
 from phyloacc_gpu.inputs.source import Source, open_source
@@ -159,6 +159,25 @@ def test_a_killed_short_command_carries_on_and_another_is_refused(tmp_path, comm
                 work(dataclasses.replace(inputs, seed=2), out)
         work(inputs, out)
         assert contents(out) == expected
+
+
+def test_a_killed_export_leaves_no_draft_and_no_old_file_that_passes_for_new(tmp_path, undisturbed):
+    def contents(root):
+        return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+    def replace(root):
+        lax.export("bed", root)
+        strict.export("bed", root, overwrite=True)
+
+    with open_results(undisturbed) as lax, open_results(undisturbed, Cutoffs(log_bf1=1000)) as strict:
+        expected = contents(strict.export("bed", tmp_path / "expected"))
+        for root in _killed_before_each_change(replace, tmp_path):
+            try:
+                strict.export("bed", root)
+            except InputError as error:
+                assert "differs in its cutoffs" in str(error)
+                strict.export("bed", root, overwrite=True)
+            assert contents(root) == expected
 
 
 def test_a_killed_calibration_fits_only_the_twins_that_are_left(tmp_path, undisturbed, monkeypatch):

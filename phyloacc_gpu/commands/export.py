@@ -13,7 +13,7 @@ def main(config: DictConfig) -> None:
     folder = options.optional_path("folder")
     loci = None if options.get("loci") is None else options.names("loci")
     model = None if options.get("model") is None else options.choice("model", MODEL_NAMES)
-    draws, overwrite = options.whole("draws", 10, 100_000), options.flag("overwrite")
+    draws, overwrite = options.limited("draws"), options.flag("overwrite")
     options.refuse_unread()
     with open_results(out) as results:
         results.export(formats, folder, prefix=prefix, loci=loci, model=model, draws=draws, overwrite=overwrite)

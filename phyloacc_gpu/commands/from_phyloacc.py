@@ -3,7 +3,6 @@
 import copy
 import logging
 import math
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,12 @@ from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.phyloacc import Setting, read_settings
-from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.formats.text import read_text, split_names
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.presets import preset_values
 from phyloacc_gpu.provenance import dotted
 
 log = logging.getLogger(__name__)
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in re.split("[;,]", text) if name.strip()]
 
 
 def _flag(text: str) -> bool:
@@ -42,8 +37,8 @@ _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "SEG_FILE": ("input.bed", str),
     "TREE_IN_COALESCENT_UNIT": ("input.coalescent_tree", str),
     "RESULT_FOLDER": ("out", str),
-    "TARGETSPECIES": ("species.targets", _names),
-    "OUTGROUP": ("species.outgroup", _names),
+    "TARGETSPECIES": ("species.targets", split_names),
+    "OUTGROUP": ("species.outgroup", split_names),
     "SEED": ("seed", int),
     "NUM_THREAD": ("threads", int),
     "CONSERVE_PRIOR_A": ("prior.r1.shape", float),
@@ -69,8 +64,8 @@ _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "id_file": ("input.ids", str),
     "mod_file": ("input.model", str),
     "coal_tree": ("input.coalescent_tree", str),
-    "targets": ("species.targets", _names),
-    "outgroup": ("species.outgroup", _names),
+    "targets": ("species.targets", split_names),
+    "outgroup": ("species.outgroup", split_names),
     "run_mode": ("mode", _mode),
     "out_dir": ("out", str),
     "softmask": ("input.softmask", _flag),
@@ -162,7 +157,7 @@ def translate(path: Path, typed: dict[str, Any]) -> dict[str, Any]:
         log.warning("%s: ROPT %d has no counterpart. The rates are bounded by CUB and NLB.", path, rate_option)
     if "ID_FILE" in settings and "input.bed" in values and "input.ids" not in typed:
         values["input.ids"] = _names_of_rows(_path(settings["ID_FILE"].text), _path(values["input.bed"]))
-    if (conserved := read("CONSERVE", _names, read("conserved", _names))) and "input.model" in values:
+    if (conserved := read("CONSERVE", split_names, read("conserved", split_names))) and "input.model" in values:
         _settle_targets(path, values, conserved, is_typed="species.targets" in typed)
     return values
 

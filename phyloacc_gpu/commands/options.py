@@ -1,17 +1,21 @@
 """Checked access to a command's config."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phyloacc_gpu.errors import InputError, nearest
 from phyloacc_gpu.formats.text import read_names, split_names
+from phyloacc_gpu.inputs.bounds import Bounds
 from phyloacc_gpu.provenance import dotted
+
+Record = TypeVar("Record")
 
 
 class Options:
@@ -49,23 +53,30 @@ class Options:
         return self.get(key)
 
     def whole(self, key: str, lowest: int, highest: int) -> int:
-        if type(self.get(key)) is not int or not lowest <= self.get(key) <= highest:
-            raise self._refusal(key, f"a whole number from {lowest:,} to {highest:,}")
-        return self.get(key)
+        return Bounds(lowest, highest, is_whole=True).checked(key, self.get(key))
 
     def optional_whole(self, key: str, lowest: int, highest: int) -> int | None:
         return None if self.get(key) is None else self.whole(key, lowest, highest)
 
-    def threads(self) -> int | None:
-        return self.optional_whole("threads", 1, 4096)
-
     def number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float:
-        if type(self.get(key)) not in (int, float) or not lowest <= self.get(key) <= highest:
-            raise self._refusal(key, f"a number from {lowest:g} to {highest:g}")
-        return float(self.get(key))
+        return Bounds(lowest, highest).checked(key, self.get(key))
 
     def optional_number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float | None:
         return None if self.get(key) is None else self.number(key, lowest, highest)
+
+    def limited(self, key: str) -> Any:
+        """A number whose limits the Python interface shares."""
+        from phyloacc_gpu.jobs.limits import LIMITS  # it loads the sampler, which the network commands do not need
+
+        return LIMITS[key].checked(key, self.get(key))
+
+    def record(self, kind: type[Record], group: str) -> Record:
+        """A dataclass of such numbers, each from the key GROUP.FIELD."""
+        from phyloacc_gpu.jobs.limits import check
+
+        values = {field.name: self.limited(f"{group}.{field.name}") for field in dataclasses.fields(cast(Any, kind))}
+        check({f"{group}.{name}": value for name, value in values.items()})
+        return kind(**values)
 
     def path(self, key: str) -> Path:
         if not isinstance(self.get(key), str | int):

@@ -4,7 +4,6 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from phyloacc_gpu.commands.calls import read_cutoffs
 from phyloacc_gpu.commands.from_phyloacc import with_phyloacc_file
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import input_options
@@ -12,7 +11,7 @@ from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.jobs.shards import MAX_SHARDS
 from phyloacc_gpu.pipeline.backends import BACKENDS, GPU_SAMPLERS
 from phyloacc_gpu.provenance import nested
-from phyloacc_gpu.sampler.chain import MAX_BLOCKS, MODELS
+from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.sampler.settings import Settings
 
 _LAUNCHER_COUNTS = {"cpus": 1, "memory_gb": 1, "minutes": 1, "requeues": 0, "jobs": 1}
@@ -30,11 +29,11 @@ def read_job(config: DictConfig) -> tuple[Job, dict[str, Any]]:
     job = Job(
         inputs=input_options(options),
         out=options.path("out"),
-        sampler=sampler_settings(options),
-        cutoffs=read_cutoffs(options),
+        sampler=options.record(Settings, "sampler"),
+        cutoffs=options.record(Cutoffs, "calls"),
         backend=options.choice("backend", BACKENDS),
         gpu_sampler=options.choice("gpu_sampler", GPU_SAMPLERS),
-        threads=options.threads(),
+        threads=options.limited("threads"),
         shard=options.optional_whole("shard", 0, MAX_SHARDS),
         shards=options.whole("shards", 1, MAX_SHARDS),
         cache=options.optional_path("cache"),
@@ -50,17 +49,3 @@ def _check_launcher(options: Options) -> None:
         key = f"launcher.{name}"
         if key in options.values and options.get(key) is not None and name in _LAUNCHER_COUNTS:
             options.whole(key, _LAUNCHER_COUNTS[name], 10**6)
-
-
-def sampler_settings(options: Options) -> Settings:
-    max_effort = options.number("sampler.max_effort", 1, 1e6)
-    return Settings(
-        site_blocks=options.whole("sampler.site_blocks", 1, MAX_BLOCKS),
-        replicates=options.whole("sampler.replicates", MODELS, 64),
-        draws=options.whole("sampler.draws", 100, 100_000),
-        bayes_factor_se=options.number("sampler.bayes_factor_se"),
-        evidence_se=options.number("sampler.evidence_se"),
-        relative_se=options.number("sampler.relative_se"),
-        min_effort=options.number("sampler.min_effort", 0, max_effort),
-        max_effort=max_effort,
-    )

@@ -12,7 +12,7 @@ def main(config: DictConfig) -> None:
     options = Options(config)
     inputs = model_options(options) if options.get("input.alignment") is None else input_options(options)
     alignment_options(options)  # checked, with or without an alignment
-    threads = options.threads() or usable_cores()
+    threads = options.limited("threads") or usable_cores()
     out, cache, overwrite = options.path("out"), options.optional_path("cache"), options.flag("overwrite")
     options.refuse_unread()
     write_thetas(inputs, out, threads, cache, overwrite)

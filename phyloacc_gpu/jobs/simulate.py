@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import replacing
-from phyloacc_gpu.formats.bed import MAX_LOCI, Region, write_bed
+from phyloacc_gpu.formats.bed import Region, write_bed
 from phyloacc_gpu.formats.fasta import writing_columns
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.table import Cell, write_table
@@ -84,8 +84,6 @@ def simulate(options: ModelOptions, design: Design, out: Path, overwrite: bool =
 
 
 def _lengths(design: Design, tips: int, random: np.random.Generator) -> NDArray[np.int64]:
-    if not 1 <= design.loci <= MAX_LOCI:
-        raise InputError(f"loci={design.loci}: expected a whole number from 1 to {MAX_LOCI:,}.")
     bounds = list(design.sites) if isinstance(design.sites, list | tuple) else [design.sites] * 2
     if [type(bound) for bound in bounds] != [int, int] or not 1 <= bounds[0] <= bounds[1] <= MAX_SITES:
         raise InputError(f"sites={design.sites}: expected a whole number up to {MAX_SITES:,}, or [shortest,longest].")

@@ -1,20 +1,13 @@
 """Calls as BED, trees as Newick, and traces for ArviZ."""
 
-import contextlib
-import json
 import logging
 import urllib.parse
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import require_absent, write_text
 from phyloacc_gpu.formats.netcdf import write_trace
 from phyloacc_gpu.formats.table import joined_rows, line
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
@@ -30,55 +23,12 @@ from phyloacc_gpu.sampler.start import ChainFactory
 log = logging.getLogger(__name__)
 
 _LONGEST_STEM = 150
-_RECORD = ".made_from.json"
 
 
 def file_stem(name: str) -> str:
     """A locus's name as that of a file in one folder. Different names stay different."""
     stem = urllib.parse.quote(name, safe="")
     return stem if len(stem) <= _LONGEST_STEM else f"{stem[:_LONGEST_STEM]}-{zlib.crc32(name.encode()):08x}"
-
-
-@contextlib.contextmanager
-def making_folders(stamps: dict[Path, dict[str, Any]], overwrite: bool) -> Iterator[dict[str, Path]]:
-    """Gives an empty folder for each one that is not up to date, by name, and moves its files into place at the end.
-
-    A folder's record says what its files were made from. Files that it does not list are the user's, and stay.
-    """
-    records = {folder: _read_record(folder) for folder in stamps}
-    wanted = []
-    for folder, record in records.items():
-        if record and not overwrite and record["made_from"] != stamps[folder]:
-            keys = sorted(key for key, value in stamps[folder].items() if record["made_from"].get(key) != value)
-            raise InputError(
-                f"{folder} differs in its {', '.join(keys)}. Choose another folder, or set overwrite=true."
-            )
-        if overwrite or not record or not all((folder / name).exists() for name in record["files"]):
-            wanted.append(folder)
-    with contextlib.ExitStack() as stack:
-        drafts = {}
-        for folder in wanted:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            drafts[folder] = Path(stack.enter_context(TemporaryDirectory(".partial", f"{folder.name}.", folder.parent)))
-        yield {folder.name: draft for folder, draft in drafts.items()}
-        for folder, draft in drafts.items():
-            names, old = sorted(path.name for path in draft.iterdir()), records[folder].get("files", [])
-            if not overwrite:
-                require_absent(*(folder / name for name in names if name not in old))
-            write_text(folder / _RECORD, json.dumps({"made_from": stamps[folder], "files": names}))
-            for name in old:
-                (folder / Path(name).name).unlink(missing_ok=True)
-            for name in names:
-                (draft / name).replace(folder / name)
-    for folder in stamps:
-        log.info("Wrote %s" if folder in wanted else "%s is up to date.", folder)
-
-
-def _read_record(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / _RECORD).read_bytes()))
-    except (FileNotFoundError, ValueError):
-        return {}
 
 
 def write_beds(findings: Findings, folder: Path) -> None:
