@@ -17,6 +17,14 @@ def skip_outside_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+@pytest.fixture
+def in_example(tmp_path, monkeypatch):
+    """The test stands in a copy of the example."""
+    shutil.copytree(CHECKOUT / "example", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 @pytest.fixture(scope="session")
 def make_device(tmp_path_factory):
     if sys.platform != "linux" or not shutil.which("g++"):

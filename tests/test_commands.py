@@ -1,9 +1,7 @@
 """The program, as users call it."""
 
-import csv
 import dataclasses
 import json
-import shutil
 import subprocess
 import sys
 
@@ -11,10 +9,10 @@ import dendropy
 import h5py
 import numpy as np
 import pytest
-from conftest import CHECKOUT
 from omegaconf import OmegaConf
+from runs import call, read_table
 
-from phyloacc_gpu.commands.main import main
+from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.likelihood.device import NoDeviceError
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.pipeline import backends
@@ -27,34 +25,18 @@ RUN = ["run", *MODEL, TARGETS, "input.alignment=loci.fa", "input.bed=loci.bed"]
 FEW = [*RUN, "input.ids=[L0,L6]"]
 
 
-def read_table(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
 def no_device():
     raise NoDeviceError("none here")
 
 
-@pytest.fixture
-def here(tmp_path, monkeypatch):
-    shutil.copytree(CHECKOUT / "example", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def here(in_example, monkeypatch):
     monkeypatch.setattr(backends, "visible_devices", no_device)
-    return tmp_path
-
-
-@pytest.fixture
-def call(here, monkeypatch):
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["phyloacc-gpu", *arguments])
-        main()
-
-    return call
+    return in_example
 
 
 @pytest.mark.parametrize("mode", ["gt", "st"])
-def test_run_finds_the_accelerated_loci_of_the_example(call, here, mode, caplog, capsys):
+def test_run_finds_the_accelerated_loci_of_the_example(here, mode, caplog, capsys):
     before = set(here.iterdir())
     call(*RUN, f"mode={mode}")
     assert set(here.iterdir()) - before == {here / "results"}
@@ -80,7 +62,7 @@ def test_run_finds_the_accelerated_loci_of_the_example(call, here, mode, caplog,
         assert ("gene_tree_parent" in file) == (mode == "gt")
 
 
-def test_gene_trees_come_out_as_five_distinct_topologies(call, here):
+def test_gene_trees_come_out_as_five_distinct_topologies(here):
     call(*FEW)
     chances, texts = zip(*gene_trees(here / "results" / "results.h5", "L6", "M1"), strict=True)
     assert list(chances) == sorted(chances, reverse=True)
@@ -92,14 +74,14 @@ def test_gene_trees_come_out_as_five_distinct_topologies(call, here):
     assert length["diver2"] > 2 * length["crow"]
 
 
-def test_without_targets_only_m0_and_m2_are_fitted(call, here):
+def test_without_targets_only_m0_and_m2_are_fitted(here):
     call(*FEW, "species.targets=[]")
     null, accelerated = read_table(here / "results" / "loci.tsv")
     assert {null[key] for key in ("loglik_m1", "loglik_m1_se", "log_bf1", "log_bf2_se", "r2_m1")} == {"NA"}
     assert (null["best_model"], accelerated["best_model"]) == ("M0", "M2")
 
 
-def test_a_bad_locus_has_a_row_of_na_in_its_place(call, here):
+def test_a_bad_locus_has_a_row_of_na_in_its_place(here):
     (here / "loci.bed").write_text("x\t0\t50\t=first\nx\t60\t60\tnothing\nx\t20\t90\tlast\n")
     call(*RUN)
     rows = read_table(here / "results" / "loci.tsv")
@@ -111,12 +93,12 @@ def test_a_bad_locus_has_a_row_of_na_in_its_place(call, here):
     assert {rows[1][key] for key in ("loglik_m0", "log_bf1", "log_bf3_se", "best_model", "accelerated_m2")} == {"NA"}
 
 
-def test_without_a_bed_the_alignment_is_one_locus(call, here):
+def test_without_a_bed_the_alignment_is_one_locus(here):
     call(*RUN, "input.bed=null", "mode=st", "sampler.max_effort=1")
     assert [row["locus"] for row in read_table(here / "results" / "loci.tsv")] == ["loci"]
 
 
-def test_results_are_neither_redone_nor_overwritten_unasked(call, here):
+def test_results_are_neither_redone_nor_overwritten_unasked(here):
     results, table = here / "results" / "results.h5", here / "results" / "loci.tsv"
     call(*FEW)
     written, text = results.stat().st_mtime_ns, table.read_text()
@@ -157,14 +139,14 @@ def test_results_are_neither_redone_nor_overwritten_unasked(call, here):
         ("out=loci.fa", "loci.fa"),
     ],
 )
-def test_bad_input_is_refused_before_any_sampling(call, here, override, message, capsys):
+def test_bad_input_is_refused_before_any_sampling(here, override, message, capsys):
     with pytest.raises(SystemExit, match=f"^Error: .*{message}"):
         call(*RUN, override)
     assert "loci |" not in capsys.readouterr().err
     assert not (here / "results").exists()
 
 
-def test_an_alignment_that_is_not_dna_is_refused(call, here):
+def test_an_alignment_that_is_not_dna_is_refused(here):
     (here / "loci.fa").write_text(">crow\nMEEPQSDPSVEPPLSQETFS\n")
     with pytest.raises(SystemExit, match="crow is not DNA, from column 2"):
         call(*RUN)
@@ -182,14 +164,14 @@ def test_help_imports_no_compiler(here):
     assert "llvmlite" not in done.stderr
 
 
-def test_a_users_yaml_file_sits_between_the_defaults_and_the_command_line(call, here, capsys):
+def test_a_users_yaml_file_sits_between_the_defaults_and_the_command_line(here, capsys):
     (here / "mine.yaml").write_text("mode: st\nseed: 5\nsampler:\n  site_blocks: 3\n")
     call("run", "--config-path", ".", "--config-name", "mine", "--cfg", "job", "seed=6")
     config = OmegaConf.create(capsys.readouterr().out)
     assert (config.mode, config.seed, config.sampler.site_blocks, config.sampler.max_effort) == ("st", 6, 3, 200)
 
 
-def test_a_printed_config_runs_as_a_users_file(call, here, capsys):
+def test_a_printed_config_runs_as_a_users_file(here, capsys):
     call(*FEW, "sampler=site_blocks", "--cfg", "job")
     (here / "saved.yaml").write_text(capsys.readouterr().out)
     call("run", "--config-name", "saved.yaml")
@@ -197,26 +179,26 @@ def test_a_printed_config_runs_as_a_users_file(call, here, capsys):
         assert json.loads(file.attrs["config"])["sampler"]["site_blocks"] == 10
 
 
-def test_the_configs_defaults_are_the_librarys(call, capsys):
+def test_the_configs_defaults_are_the_librarys(capsys):
     call("run", "--cfg", "job")
     config = OmegaConf.to_container(OmegaConf.create(capsys.readouterr().out))
     assert config["sampler"] == dataclasses.asdict(Settings())
     assert config["prior"] == dataclasses.asdict(Priors())
 
 
-def test_multirun_gives_each_job_a_folder(call, here):
+def test_multirun_gives_each_job_a_folder(here):
     call(*FEW, "--multirun", "mode=gt,st")
     assert [read_table(here / "results" / job / "loci.tsv")[0]["mode"] for job in "01"] == ["gt", "st"]
 
 
-def test_auto_takes_a_working_gpu_and_says_so(call, here, make_device, monkeypatch, caplog):
+def test_auto_takes_a_working_gpu_and_says_so(here, make_device, monkeypatch, caplog):
     monkeypatch.setattr(backends, "visible_devices", lambda: (make_device(),))
     call(*RUN, "input.ids=L2", "mode=st", "threads=1")
     assert "Backend: cuda, on emulated GPU" in caplog.text
     assert read_table(here / "results" / "loci.tsv")[0]["best_model"] == "M0"
 
 
-def test_doctor_passes_a_sound_backend_and_fails_a_broken_one(call, make_device, monkeypatch, capsys):
+def test_doctor_passes_a_sound_backend_and_fails_a_broken_one(make_device, monkeypatch, capsys):
     call("doctor")
     assert capsys.readouterr().out.count("ok     cpu") == 5
     broken = make_device(edit=lambda text: text.replace("expm1f", "expf"))
@@ -226,7 +208,7 @@ def test_doctor_passes_a_sound_backend_and_fails_a_broken_one(call, make_device,
     assert "FAILED cuda" in capsys.readouterr().out
 
 
-def test_simulate_writes_inputs_for_run_and_their_truth(call, here):
+def test_simulate_writes_inputs_for_run_and_their_truth(here):
     simulate = ["simulate", *MODEL, TARGETS, "loci=6", "sites=[200,400]", "accelerated_share=0.5"]
     call(*simulate)
     call(*simulate)
@@ -243,13 +225,20 @@ def test_simulate_writes_inputs_for_run_and_their_truth(call, here):
     assert all(200 <= int(row["sites"]) <= 400 for row in rows)
 
 
-def test_simulate_draws_states_from_a_models_prior(call, here):
+def test_simulate_draws_states_from_a_models_prior(here):
     call("simulate", *MODEL, "states=M2", "loci=30", "sites=5")
     truths = read_table(here / "simulated" / "truth.tsv")
     assert len({truth["accelerated"] for truth in truths}) > 10
     assert not any("lizard" in truth["accelerated"] for truth in truths)
 
 
-def test_simulate_does_not_overwrite_a_users_files(call):
+def test_simulate_does_not_overwrite_a_users_files():
     with pytest.raises(SystemExit, match=r"loci\.fa exists already"):
         call("simulate", *MODEL, "out=.")
+
+
+def test_a_simulation_is_the_same_in_any_size_of_buffer(here, monkeypatch):
+    call("simulate", MODEL[0], "mode=st", "loci=9", "sites=[5,50]", "out=whole")
+    monkeypatch.setattr(fasta, "_BUFFERED_BASES", 300)
+    call("simulate", MODEL[0], "mode=st", "loci=9", "sites=[5,50]", "out=parts")
+    assert (here / "parts" / "loci.fa").read_text() == (here / "whole" / "loci.fa").read_text()

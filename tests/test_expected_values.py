@@ -1,12 +1,9 @@
 """Default runs against an independent sampler's long ones, where its data sets are beside the checkout."""
 
-import csv
-import subprocess
-import sys
-
 import h5py
 import numpy as np
 import pytest
+from runs import call, read_table
 
 GROUPS = {
     "five": ("A,B", "O"),
@@ -16,7 +13,6 @@ GROUPS = {
         "allMis,allSin,croPor,gavGan,chrPic,cheMyd,anoCar",
     ),
 }
-
 
 FILES = {"alignment": "evidence.fa", "bed": "evidence.bed", "model": "neutral.mod", "coalescent_tree": "coalescent.tre"}
 pytestmark = [pytest.mark.parametrize("mode", ["gt", "st"]), pytest.mark.parametrize("name", GROUPS)]
@@ -29,9 +25,8 @@ def compare(shared_data, tmp_path, name, mode):
         folder, (targets, outgroup) = shared_data / name, GROUPS[name]
         options += f"species.targets=[{targets}]", f"species.outgroup=[{outgroup}]", f"mode={mode}", f"out='{tmp_path}'"
         files = [f"input.{key}='{folder / file}'" for key, file in FILES.items()]
-        subprocess.run([sys.executable, "-m", "phyloacc_gpu", "run", "backend=cpu", *files, *options], check=True)
-        with (folder / "evidence.expected.tsv").open() as file:
-            expected = [row for row in csv.DictReader(file, delimiter="\t") if row["mode"] == mode]
+        call("run", "backend=cpu", *files, *options)
+        expected = [row for row in read_table(folder / "evidence.expected.tsv") if row["mode"] == mode]
         with h5py.File(tmp_path / "results.h5") as results:
             assert list(results["locus"].asstr()) == [row["locus"] for row in expected]
             yield from ((results, index, row) for index, row in enumerate(expected))

@@ -2,11 +2,10 @@
 
 import json
 import math
-import shutil
 
 import h5py
 import pytest
-from runs import EXAMPLE, call, read_table
+from runs import call, read_table
 
 from phyloacc_gpu import Beta, InputError, Priors, prior_preset
 from phyloacc_gpu.commands.from_phyloacc import translate
@@ -42,9 +41,7 @@ phyloacc_opts: 'ACCE_PRIOR_A 12; ROPT 0;'
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
-    shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
+def read(tmp_path, in_example):
     (tmp_path / "rows.txt").write_text("0\n6\n")
 
     def read(text, **typed):

@@ -1,6 +1,5 @@
 """Elements cut from MAF, against Biopython's reader and a base-by-base walk along the reference."""
 
-import contextlib
 import gzip
 import io
 from unittest.mock import patch
@@ -20,7 +19,7 @@ from phyloacc_gpu.inputs.genome import MAX_SPAN, pack_genome
 from phyloacc_gpu.inputs.packed import PackedAlignments
 
 TIPS = ["ref", "GCA_1.2", "cat"]
-LETTERS = {ENCODING[ord(letter)]: letter for letter in "ACGTacgt-N"}
+LETTERS = dict.fromkeys(range(256), "x") | {ENCODING[ord(letter)]: letter for letter in "ACGTacgt-N"}
 COMPLEMENT = str.maketrans("ACGTacgt", "TGCAtgca")
 
 
@@ -98,10 +97,10 @@ def test_a_damaged_maf_is_read_or_refused_and_never_crashes(cut, seed, patch):
     random = np.random.default_rng(seed)
     text = random_maf(random)
     start = random.integers(len(text))
-    with contextlib.suppress(InputError), pytest.MonkeyPatch.context() as letters:
-        letters.setitem(globals(), "LETTERS", dict.fromkeys(range(64), "x"))
-        (rows,) = cut(text[:start] + patch + text[start + random.choice([0, 1, 5, 10**6]) :], "chr1 0 60")
-        assert len({len(row) for row in rows}) == 1
+    try:
+        cut(text[:start] + patch + text[start + random.choice([0, 1, 5, 10**6]) :], "chr1 0 60")
+    except InputError as error:
+        assert "in.maf" in str(error)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from benchmarks.validation.rate_shifts._design import PAPER_LOCI
+from benchmarks.validation.rate_shifts._fits import Array
 
-Array = NDArray[np.float64]
 RESAMPLES = 400
 
 

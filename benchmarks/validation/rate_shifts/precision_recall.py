@@ -56,7 +56,7 @@ def study(plan: Plan) -> Outcome:
             thresholds.append(Threshold(subject, cells["gt"], lowest=0.9))
         else:
             thresholds.append(Threshold(f"{subject}, gt minus st", cells["gt"] - cells["st"], lowest=0.001))
-            if case.kind != "none":
+            if case.kind in LEAST_AREA:
                 thresholds.append(Threshold(subject, cells["gt"], lowest=LEAST_AREA[case.kind]))
 
         plot_areas(upper, scores, RATIOS)
