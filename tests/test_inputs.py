@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from runs import call, read_table
 
 from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs import alignments
@@ -94,6 +95,19 @@ def test_every_form_of_the_same_data_gives_the_same_loci(source, save, tmp_path)
             np.testing.assert_equal(entry.statistics, twin.statistics)
         (picked,) = entries(source(form, bed=bed, ids=["L9"]))
         assert (picked.index, picked.locus.name, picked.locus.bases.tolist()) == (0, "L9", expected[:, :35].tolist())
+
+
+@pytest.mark.parametrize("piece", [3, 1000])
+def test_the_loci_that_lack_a_species_are_counted_in_one_fasta_file(source, save, monkeypatch, piece):
+    monkeypatch.setattr(fasta, "PIECE", piece)
+    random = np.random.default_rng(0)
+    rows = {name: "\n".join(map("".join, random.choice(list("a-N-N"), (30, 7)))) for name in "ABC"}
+    starts = random.integers(190, size=60)
+    ranges = list(zip(starts, starts + random.integers(9, size=60), strict=True))
+    bed = save("a.bed", "".join(f"L{index} {start} {end}\n" for index, (start, end) in enumerate(ranges)))
+    counts = source(save("a.fa", fasta_of(rows)), bed=bed).notes["loci_with_species"]
+    for name, row in rows.items():
+        assert counts[name] == sum("a" in "".join(row.split())[start:end] for start, end in ranges)
 
 
 def test_a_bad_file_in_a_folder_spoils_only_its_own_locus(source, save, caplog):
