@@ -1,6 +1,5 @@
 """Simulated loci as files that both phyloacc-gpu and PhyloAcc can read."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.theta import coalescent_tree
 
 
 def groups(problem: Problem) -> tuple[list[str], list[str], list[str]]:
@@ -33,6 +33,4 @@ def write_dataset(folder: Path, problem: Problem, loci: Sequence[Locus]) -> None
     header = ["ALPHABET: A C G T", "ORDER: 0", "SUBST_MOD: REV", f"BACKGROUND: {background}", "RATE_MAT:", *rates]
     (folder / "neutral.mod").write_text("\n".join([*header, f"TREE: {format_newick(species.as_tree())}\n"]))
     if problem.thetas is not None:
-        lengths = np.nan_to_num(2 * species.lengths / problem.thetas, nan=1.0)
-        coalescent = dataclasses.replace(species, lengths=lengths)
-        (folder / "coalescent.tre").write_text(format_newick(coalescent.as_tree()) + "\n")
+        (folder / "coalescent.tre").write_text(format_newick(coalescent_tree(species, problem.thetas)) + "\n")
