@@ -180,6 +180,10 @@ def test_st_loci_get_q_values_from_a_simulated_null(tmp_path):
     assert power[4] > 0.9
     assert len(read_table(out / "null.tsv")) == 800
     assert "Null distribution and power" in (out / "report.html").read_text(encoding="utf-8")
+    null = pd.read_csv(out / "null.tsv", sep="\t")
+    (notice,) = phyloacc_gpu.open_results(out, Cutoffs(1e9, 0, null["log_bf3"].median())).notices()
+    assert "about 100 loci would be called M2" in notice
+    assert not phyloacc_gpu.open_results(out, Cutoffs(15, 0, 15)).notices()
 
     written = (out / "calibration.h5").stat().st_mtime_ns
     call(*command)

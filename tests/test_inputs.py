@@ -19,6 +19,7 @@ from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs import alignments
+from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import open_source
@@ -321,3 +322,11 @@ def test_real_models_and_trees_are_read_or_refused_by_name(shared_data):
     trees.append(read_tree(folder / "zoonomia241.nh"))
     assert [len(species_tree(tree, [], "test").tips) for tree in trees] == [4, 95, 241]
     assert [len(read_tree(folder / name).tip_names()) for name in ("astral_18tips.tre", "mpest_ratite.tre")] == [16, 15]
+
+
+def test_a_killed_commands_cache_is_cleared_and_a_live_ones_is_not(tmp_path):
+    (left := tmp_path / "cache-killed.partial").mkdir()
+    (left / ".lock").touch()
+    with cache_for(tmp_path, None) as live, cache_for(tmp_path, None) as other:
+        assert set(tmp_path.iterdir()) == {live, other}
+    assert not list(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked
 
 
@@ -38,8 +39,11 @@ def cache_for(out: Path, kept: Path | None) -> Iterator[Path]:
         return
     is_new = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
+    for lock in out.glob("cache-*.partial/.lock"):  # a job that was killed holds its lock no longer
+        with contextlib.suppress(InputError), locked(lock, "in use"):
+            shutil.rmtree(lock.parent, ignore_errors=True)
     try:
-        with tempfile.TemporaryDirectory(prefix="cache-", dir=out) as folder:
+        with tempfile.TemporaryDirectory(".partial", "cache-", out) as folder, locked(Path(folder, ".lock")):
             yield Path(folder)
     finally:
         if is_new and not any(out.iterdir()):

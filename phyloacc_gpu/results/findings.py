@@ -17,6 +17,8 @@ from phyloacc_gpu.results.rows import Rows
 _LEAST_LIST = 50
 """Nobody takes fewer loci for a genome."""
 
+_CHANCE_SHARE = 0.1
+
 
 class Findings:
     def __init__(self, run: StoredRun, cutoffs: Cutoffs) -> None:
@@ -51,7 +53,7 @@ class Findings:
         return {name: totals[name] if is_possible[name] else None for name in is_possible}
 
     def notices(self) -> list[str]:
-        """Why q-values are missing, or are to be doubted."""
+        """Why q-values are missing, or they or the calls are to be doubted."""
         found, notices = self.discoveries, []
         if found.accelerated_share > discovery.MAX_SHARE and self.run.loci >= _LEAST_LIST:
             notices.append(
@@ -65,7 +67,19 @@ class Findings:
                 f"q-values are NA for {count:,} loci, since st mode can take lineage sorting for acceleration. Use "
                 "mode=gt, or simulate a null distribution with 'phyloacc-gpu calibrate'."
             )
-        return notices
+        return notices + list(self._calls_by_chance())
+
+    def _calls_by_chance(self) -> Iterator[str]:
+        if not self.calibration or not len(null := self.calibration.null_table(self.cutoffs)["best_model"]):
+            return
+        fitted = np.count_nonzero(~np.isnan(self.discoveries.q_any))
+        for name in ("M1", "M2"):
+            expected, calls = round(fitted * np.mean(null == name)), self.counts[name]
+            if calls and expected > _CHANCE_SHARE * calls:
+                yield (
+                    f"By the simulated null, about {expected:,} loci would be called {name} without any acceleration, "
+                    f"and {calls:,} are. Choose loci by their q-values, and not by best_model."
+                )
 
 
 class Totals:
