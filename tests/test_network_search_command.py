@@ -68,13 +68,42 @@ def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(c
     assert not Path("results/support.tsv").exists()
 
 
-def test_an_interrupted_command_carries_on(call, monkeypatch):
+def interrupt(call, monkeypatch, *arguments):
     def fail(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(stages, "conclusion", fail)
-        call(*SEARCH, "theta=0.01")
+        call(*SEARCH, *arguments)
+
+
+def without_max_copies(text):
+    """An identity as it was stored before that option came."""
+    identity = json.loads(text) | {"bootstrap.block_sites": 1}
+    return json.dumps({key: value for key, value in identity.items() if key not in ("max_copies", "model")})
+
+
+def test_outputs_that_name_no_max_copies_still_open_and_stand_for_all_copies(call, monkeypatch, caplog):
+    interrupt(call, monkeypatch)
+    record = Path("results/unfinished/networks/identity.json")
+    record.write_text(without_max_copies(record.read_text()))
+    call(*SEARCH)
+    assert "Carrying on" not in caplog.text
+    with h5py.File("results/networks.h5", "r+") as file:
+        file.attrs["identity"] = without_max_copies(file.attrs["identity"])
+    score = ["network-score", "input.network=net.enewick", SEARCH[1], "out=scored"]
+    call(*score)
+    Path("scored/score.json").write_text(without_max_copies(Path("scored/score.json").read_text()))
+    for command in (SEARCH, score):
+        caplog.clear()
+        call(*command)
+        assert "already" in caplog.text
+        with pytest.raises(SystemExit, match="another max_copies"):
+            call(*command, "max_copies=2")
+
+
+def test_an_interrupted_command_carries_on(call, monkeypatch):
+    interrupt(call, monkeypatch, "theta=0.01")
     with pytest.raises(SystemExit, match="another theta"):
         call(*SEARCH, "theta=0.02")
     monkeypatch.setattr(stages, "ascent", None)

@@ -14,8 +14,9 @@ from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
 from phyloacc_gpu.inputs.network import complete_network, require_species
-from phyloacc_gpu.jobs.record import is_finished, write_record
+from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
+from phyloacc_gpu.provenance import require_same
 from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
 from phyloacc_gpu.results.network_outputs import optional_paths, output_paths, write_network_outputs
 
@@ -34,6 +35,8 @@ def main(config: DictConfig) -> None:
         record, wanted = out / "score.json", identity(options)
         del wanted["max_seconds"]
         outputs = output_paths(out, figure_format)
+        if record.exists() and not overwrite:  # one that does not name max_copies took all copies
+            require_same({"max_copies": None} | json.loads(read_text(record)), wanted, record)
         if is_finished(record, wanted, outputs, overwrite, optional_paths(out, figure_format)):
             log.info("%s holds this score already.", out)
             print(json.loads(read_text(record))["loglik"])
@@ -41,8 +44,8 @@ def main(config: DictConfig) -> None:
     data, network = _inputs(settings, path, theta)
     loglik = _loglik(data, network, max_seconds)
     if out is not None:
-        write_network_outputs(out, network, {}, data.markers, data.model, True, figure_format=figure_format)
-        write_record(record, {**wanted, "loglik": loglik})
+        with recording(record, {**wanted, "loglik": loglik}):
+            write_network_outputs(out, network, {}, data.markers, data.model, True, figure_format=figure_format)
         log.info("Wrote the figures and tables to %s", out)
     log.info("The log %slikelihood is:", "pseudo-" if data.likelihood == "pseudo" else "")
     print(loglik)

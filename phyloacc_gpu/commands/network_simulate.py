@@ -15,7 +15,7 @@ from phyloacc_gpu.formats.markers.species_map import Members, format_species_map
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.network import complete_network, require_species
-from phyloacc_gpu.jobs.record import is_finished, write_record
+from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.networks.genotypes import MAX_COPIES
 from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
@@ -50,11 +50,11 @@ def main(config: DictConfig) -> None:
         log.info("%s holds this simulation already.", out)
         return
     genotypes = simulate_genotypes(network, model, members, sites, seed, sites_per_tree)
-    with replacing(markers) as partial:
-        write_nexus(partial, genotypes, format_phylonet(model, members))
-    for file, text in texts.items():
-        write_text(file, text)
-    write_record(record, wanted)
+    with recording(record, wanted):
+        with replacing(markers) as partial:
+            write_nexus(partial, genotypes, format_phylonet(model, members))
+        for file, text in texts.items():
+            write_text(file, text)
     log.info("Wrote %s sites of %d individuals to %s", f"{sites:,}", individuals, markers)
 
 

@@ -4,31 +4,30 @@ networks.h5             appears last, once all other outputs are there
 unfinished/networks/    the identity of the search that is under way, and journals of its finished stages
 """
 
-import contextlib
+import dataclasses
 import json
 import logging
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phyloacc_gpu import __version__
 from phyloacc_gpu.errors import InputError
 from phyloacc_gpu.files import locked, remove_partials, require_absent
 from phyloacc_gpu.inputs.markers import MarkerInput
-from phyloacc_gpu.jobs.record import write_record
+from phyloacc_gpu.jobs.unfinished import discard, take_up
 from phyloacc_gpu.journal import JournalWriter, read_journals
 from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.runner import Progress
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
-from phyloacc_gpu.provenance import Identity, differences, require_same, versions
+from phyloacc_gpu.provenance import Identity, require_same, versions
 from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
 from phyloacc_gpu.results.network_outputs import optional_paths, output_paths, write_network_outputs
-from phyloacc_gpu.results.network_store import TABLES, read_search, write_search, write_search_tables
+from phyloacc_gpu.results.network_store import TABLES, read_model, read_search, write_search, write_search_tables
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +59,10 @@ def run_search(job: SearchJob) -> SearchResult:
     data, settings = job.load()
     with locked(job.out / ".networks.lock", f"Another search is working in {job.out}. Let it finish."):
         if result := _finished(job, store):
-            _write_outputs(job, data, result)
+            _write_outputs(job, dataclasses.replace(data, model=read_model(store)), result)
             return result
         device = _device(job.backend, len(data.markers.species))
-        done = _begin(job, work)
+        done = _begin(job, data.model, work)
         try:
             with JournalWriter(work, "stages") as journal:
                 progress = Progress(done, journal.append)
@@ -71,14 +70,14 @@ def run_search(job: SearchJob) -> SearchResult:
                 result = search_networks(data.markers, data.model, settings, threads, device, progress)
         except InputError:
             if not any(read_journals(work.glob("*.journal"))):  # so that the corrected command is not refused
-                _remove(work)
+                discard(work)
             raise
         _remove_outputs(job.out)
         _write_outputs(job, data, result)
         provenance = {"identity": job.identity, "config": job.config, "versions": versions()}
         facts = {"device": device.name if device else "cpu", "likelihood": data.likelihood, "model": vars(data.model)}
         write_search(store, result, provenance | facts)
-        _remove(work)
+        discard(work)
     return result
 
 
@@ -87,6 +86,10 @@ def _finished(job: SearchJob, store: Path) -> SearchResult | None:
         return None
     try:
         result, stored = read_search(store)
+        if "max_copies" not in stored:  # such a store took all copies, and blocks of one site by default
+            stored["max_copies"] = None
+            if stored["bootstrap.block_sites"] == 1 and job.identity["bootstrap.block_sites"] is None:
+                stored["bootstrap.block_sites"] = None
         require_same(stored, job.identity, store)
     except InputError:
         if job.overwrite:
@@ -100,18 +103,15 @@ def _all_outputs(out: Path) -> list[Path]:
     return [out / STORE, *(out / name for name in TABLES), *described]
 
 
-def _begin(job: SearchJob, work: Path) -> dict[int, bytes]:
-    """Returns the stages that an earlier attempt finished."""
-    record, wanted = work / "identity.json", {**job.identity, "version of phyloacc-gpu": __version__}
-    stored = json.loads(record.read_bytes()) if record.exists() else None
-    if stored is None and not job.overwrite:
+def _begin(job: SearchJob, model: MarkerModel, work: Path) -> dict[int, bytes]:
+    """Returns the stages that an earlier attempt finished. Their scores hold only under the same model."""
+    record = work / "identity.json"
+    if record.exists() and "model" not in json.loads(record.read_bytes()):
+        log.info("The unfinished search in %s does not state its model, so it starts again.", job.out)
+        record.unlink()
+    elif not record.exists() and not job.overwrite:
         require_absent(*_all_outputs(job.out))
-    elif stored is not None and not job.overwrite:
-        require_same(stored, wanted, work)
-    if stored is None or differences(stored, wanted):
-        _remove(work)
-        write_record(record, wanted)
-    if done := dict(read_journals(work.glob("*.journal"))):
+    if done := take_up(work, {**job.identity, "model": vars(model)}, job.overwrite):
         log.info("Carrying on: %d stages are done already.", len(done))
     return done
 
@@ -121,12 +121,6 @@ def _remove_outputs(out: Path) -> None:
     for path in _all_outputs(out):
         path.unlink(missing_ok=True)
         remove_partials(path)
-
-
-def _remove(work: Path) -> None:
-    shutil.rmtree(work, ignore_errors=True)
-    with contextlib.suppress(OSError):  # it stays if it holds other work
-        work.parent.rmdir()
 
 
 def _device(backend: str, species: int) -> Device | None:

@@ -14,6 +14,7 @@ from phyloacc_gpu.files import replacing
 from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, rich_newick
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.hdf5 import write_hdf5
+from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.search.result import SearchResult, Solution
 from phyloacc_gpu.networks.search.support import Part
@@ -66,6 +67,11 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
             return SearchResult(*groups, *facts), json.loads(file.attrs["identity"])
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is no search's. Choose another out, or set overwrite=true.") from error
+
+
+def read_model(path: Path) -> MarkerModel:
+    with h5py.File(path, locking=False) as file:
+        return MarkerModel(**json.loads(file.attrs["model"]))
 
 
 def _network(text: str, species: list[str]) -> Network:
