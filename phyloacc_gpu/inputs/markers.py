@@ -69,6 +69,11 @@ def load_markers(settings: MarkerSettings, allow_absent_species: bool = False) -
         log.warning("%s: there are no data for %s.", path, some(absent))
     conditioned = first_set(settings.polymorphic_only, block.polymorphic_only)
     model = replace(model, polymorphic_only=_is_filtered(file, model) if conditioned is None else conditioned)
+    if model.polymorphic_only and conditioned is None:
+        log.warning(
+            "The file has too few constant sites to be unfiltered, so conditioning on polymorphism is turned on "
+            "(polymorphic_only=true)."
+        )
     model = replace(model, pi0=_pi0(first_set(settings.pi0, block.pi0), markers, model, file, path))
     _require_scored_sites(markers, model, likelihood, path)
     kind = "haploid" if ploidy == 1 else "diploid" if dominant is None else "dominant"
@@ -155,7 +160,8 @@ def _pi0(given: float | None, markers: Markers, model: MarkerModel, file: Marker
         raise InputError(f"{path}: every marker has the same allele, so there is no estimate of pi0. Check the file.")
     if model.dominant is not None:
         return share
-    if file.coding == "vcf" or model.polymorphic_only:  # polymorphic sites have even shares, whatever the rates
+    # Polymorphic sites have even shares, whatever the rates.
+    if file.coding == "vcf" or (model.polymorphic_only and _is_filtered(file, model)):
         return 0.5
     if shows_unequal_rates(markers, share):
         return share
@@ -170,10 +176,4 @@ def _is_filtered(file: MarkerFile, model: MarkerModel) -> bool:
     """Judged on all of the file's individuals, since a site that passed the filter can be constant in some of them."""
     names, states = file.genotypes.individuals, file.genotypes.states
     thinned = Genotypes(names, states[:, :: -(-states.size // _GENOTYPES_JUDGED)].copy())
-    if not is_filtered(thinned.as_markers({name: [name] for name in names}, model), file.coding):
-        return False
-    log.warning(
-        "The file has too few constant sites to be unfiltered, so conditioning on polymorphism is turned on "
-        "(polymorphic_only=true)."
-    )
-    return True
+    return is_filtered(thinned.as_markers({name: [name] for name in names}, model), file.coding)

@@ -17,6 +17,8 @@ _CONFUSABLE_SATURATION = 0.45
 """One population's ancestral alleles look exactly like unequal rates with a saturation of 0.5."""
 _SKEW_PER_SATURATION = 0.75
 """The most that unequal rates give while saturation is low. A star tree reaches it."""
+_MOST_SPECIES, _MOST_SITES = 20, 100_000
+_RESOLVED, _TELLING_CORRELATION, _TELLING_SITES = 0.4, 0.1, 15
 
 
 def share_of_zeros(markers: Markers) -> float:
@@ -26,7 +28,39 @@ def share_of_zeros(markers: Markers) -> float:
 def shows_unequal_rates(markers: Markers, pi0: float) -> bool:
     saturation = pair_differences(markers).shares.max() / (2 * pi0 * (1 - pi0))
     is_confusable = saturation > _CONFUSABLE_SATURATION and min(pi0, 1 - pi0) < _BALANCED
-    return not (is_confusable or _has_reference(markers, pi0) or _is_too_skewed(markers, pi0, saturation))
+    if is_confusable and not (_has_even_shares(markers) and _loses_rare_alleles(markers, pi0)):
+        return False
+    return not (_has_reference(markers, pi0) or _is_too_skewed(markers, pi0, saturation))
+
+
+def _has_even_shares(markers: Markers) -> bool:
+    """Within four standard errors. A reference that is nearer to some species gives them more of its allele."""
+    has_data, differences = markers.sampled.any(axis=1), pair_differences(markers)
+    shares = markers.ones.sum(axis=1) / markers.sampled.sum(axis=1).clip(1)
+    errors = np.sqrt((differences.mismatches + 1) / differences.stride) / differences.sites.clip(1)
+    return bool(np.all((shares[:, None] - shares < 4 * errors)[np.ix_(has_data, has_data)]))
+
+
+def _loses_rare_alleles(markers: Markers, pi0: float) -> bool:
+    """Unequal rates soon take a rare allele from one of two sisters, and a derived allele stays in both.
+
+    For sisters a and b and a distant c, the scaled third moment is about sqrt(r_ab r_ac r_bc) under the first, where r
+    is a correlation, and r_ac under the second. Incomplete sorting also parts sisters, so a radiation shows nothing.
+    """
+    steps = -(-len(markers.species) // _MOST_SPECIES), -(-markers.sites // _MOST_SITES)
+    sampled, ones = (counts[:: steps[0], :: steps[1]] for counts in (markers.sampled, markers.ones))
+    present, variance = (sampled > 0).astype(float), pi0 * (1 - pi0)
+    centred = present * (ones / sampled.clip(1) - (1 - pi0))
+    r = (centred @ centred.T / (present @ present.T).clip(1) / variance).clip(0)
+    sites, products = (np.stack([(row * rows) @ rows.T for row in rows]) for rows in (present, centred))
+    observed = products / sites.clip(1) / (variance * (2 * pi0 - 1))
+    sisters, distant = r[:, :, None], np.sqrt(r[:, None] * r)
+    tells = (1 - sisters < _RESOLVED * (1 - distant)) & (distant > _TELLING_CORRELATION)
+    tells &= ~np.eye(len(r), dtype=bool)[:, :, None]
+    # In sites with the rare allele: how far naming would lift the moment, and how far it is lifted.
+    lifts = np.stack([distant * (1 - np.sqrt(sisters.clip(max=1))), observed - distant * np.sqrt(sisters)])
+    by_naming, found = (lifts * sites * min(pi0, 1 - pi0))[:, tells].sum(axis=1)
+    return bool(by_naming > _TELLING_SITES * tells.sum() and abs(found) < by_naming / 2)
 
 
 def _has_reference(markers: Markers, pi0: float) -> bool:
