@@ -9,4 +9,4 @@ ploidy: null                  # 1 or 2; by default, 2 if the data have heterozyg
 dominant: null                # for AFLPs and the like: 0 or 1, the state that a heterozygote shows
 polymorphic_only: null        # true conditions on polymorphism; by default, true if constant sites are lacking
 drop_incomplete_sites: false  # true drops a site where a species has no data, as PhyloNet does
-max_copies: null              # average the pseudo-likelihood over draws of so many gene copies; a search picks 1, 2 or 4
+max_copies: null              # average the pseudo-likelihood over draws of so many gene copies; a search takes all that it can afford

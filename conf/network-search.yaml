@@ -6,7 +6,7 @@ defaults:
 input:
   start: null            # a network to start from, besides the distance tree
 max_reticulations: null  # 3
-min_gain: null           # what a reticulation must gain to be drawn: 6, or 2.5 for pseudo with one gene copy each; more if linked
+min_gain: null           # what a reticulation must gain to be drawn: 2.5 to 6, by the gene copies and the likelihood; more if linked
 theta: null              # one theta for all edges, held fixed; by default it is fitted
 search:
   networks: null         # 5: how many of the best to report

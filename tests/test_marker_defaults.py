@@ -8,8 +8,13 @@ from network_helpers import HYBRID
 from benchmarks.network_truths import FIGURE_4, FIGURE_6
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
-from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.genotypes import MISSING as NO_CALL
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search.copies import with_default_copies
+from phyloacc_gpu.networks.search.misfit import misfit_of
+from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.search import search_networks
+from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes, simulate_markers
 
 RADIATION = parse_network("[0.02]((((A:1e-3,B:1e-3):1e-3,C:2e-3):1e-3,(D:2e-3,E:2e-3):1e-3):1e-3,F:4e-3);")
@@ -55,6 +60,21 @@ def test_ancestral_alleles_of_one_population_give_equal_rates(model_of):
 def test_unequal_rates_are_estimated(model_of, name, pi0, sites):
     states = drawn(NETWORKS[name], sites, pi0=pi0)
     assert model_of(states) == MarkerModel(1 - int(states.sum()) / states.size)
+
+
+@pytest.mark.parametrize(("name", "pi0"), [("five", 0.9), ("five", 0.1), ("sixteen", 0.8)])
+def test_unequal_rates_are_estimated_where_they_saturate_the_markers(model_of, name, pi0):
+    states = drawn(NETWORKS[name], pi0=pi0)
+    assert model_of(states).pi0 == pytest.approx(pi0, abs=0.01)
+    assert model_of(states, polymorphic_only=True).pi0 == pytest.approx(pi0, abs=0.01)
+
+
+@pytest.mark.parametrize("height", [0.001, 0.03, 0.06])
+def test_alleles_that_were_named_after_an_ancestor_give_equal_rates(model_of, height):
+    ingroup = "(((A:0.006,B:0.006):0.016,C:0.022):0.058,(D:0.01,E:0.01):0.07)"
+    network = parse_network(f"[0.006]({ingroup}:{height},Z:1e-6);")
+    states, ancestor = drawn(network), network.names.index("Z")
+    assert model_of(np.delete(states, ancestor, axis=0) ^ states[ancestor]).pi0 == 0.5
 
 
 def test_dominant_markers_keep_their_share_and_a_given_pi0_stands(model_of):
@@ -108,19 +128,64 @@ def test_a_vcf_of_variants_is_conditioned_on_however_distant_its_reference(tmp_p
         assert load_markers(MarkerSettings(tmp_path / "a.vcf")).model.polymorphic_only == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "individuals", "expected"),
-    [("five", 1, None), ("five", 2, None), ("five", 5, 4), ("hybrid", 5, 4), ("sixteen", 1, None), ("sixteen", 2, 2)],
-)
-def test_a_search_draws_copies_only_from_large_samples_even_of_hybrids(name, individuals, expected):
-    model = MarkerModel(ploidy=2)
-    markers = simulate_markers(NETWORKS[name], model, individuals, 30_000, 1)
-    assert with_default_copies(markers, model, "pseudo").max_copies == expected
-    assert with_default_copies(markers, model, "full").max_copies is None
-    assert with_default_copies(markers, MarkerModel(ploidy=2, max_copies=7), "pseudo").max_copies == 7
+def default_copies(markers, ploidy=1, **settings):
+    return with_default_copies(markers, MarkerModel(ploidy=ploidy), SearchSettings(**settings)).max_copies
+
+
+@pytest.mark.parametrize(("name", "diploids"), [("five", 1), ("five", 4), ("hybrid", 4), ("sixteen", 3)])
+def test_a_search_takes_all_copies_where_they_are_affordable_even_of_hybrids(name, diploids):
+    assert default_copies(simulate_markers(NETWORKS[name], MarkerModel(ploidy=2), diploids, 5000, 1), 2) is None
+
+
+def test_a_search_draws_fewer_copies_the_more_they_cost():
+    few, many = (simulate_markers(network, MarkerModel(), 30, 1000, 1) for network in (FIGURE_6, FIGURE_4))
+    by_size = [default_copies(few, max_reticulations=size) for size in (1, 3, 30)]
+    assert 30 > by_size[0] > by_size[1] > default_copies(many) > 4 > by_size[2] == 2
+    assert default_copies(few, likelihood="full") is None
+    assert with_default_copies(few, MarkerModel(max_copies=25), SearchSettings()).max_copies == 25
+
+
+def test_missing_data_count_towards_the_cost():
+    members = named_individuals(FIGURE_4, 6)
+    genotypes = simulate_genotypes(FIGURE_4, MarkerModel(), members, 50_000, 1)
+    assert default_copies(genotypes.as_markers(members, MarkerModel())) is None
+    genotypes.states[np.random.default_rng(1).random(genotypes.states.shape) < 0.4] = NO_CALL
+    assert default_copies(genotypes.as_markers(members, MarkerModel())) in (4, 5)
+
+
+def test_draws_need_a_smaller_gain_since_they_have_less_noise():
+    markers = simulate_markers(FIGURE_6, MarkerModel(), 6, 500, 0)
+    result = search_networks(
+        markers, MarkerModel(max_copies=2), SearchSettings(max_reticulations=1, restarts=0, exact_restarts=0)
+    )
+    assert (result.by_size[1].loglik - result.by_size[0].loglik) / result.unit < 6
+    assert result.chosen_size == 1
+
+
+def sampled_unevenly(seed):
+    """Small data sets of the model itself: young or old species, linked or not, with unequal samples and gaps."""
+    random = np.random.default_rng(seed)
+    network = random_network(random.choice([3, 5, 8]), seed % 2, random).with_theta(random.choice([5e-4, 3e-3, 0.01]))
+    model = MarkerModel(ploidy=random.integers(1, 3).item(), polymorphic_only=seed % 3 == 0)
+    members = named_individuals(network, random.integers(2, 7, len(network.names)))
+    sites, sites_per_tree = random.choice([100, 500, 3000]), random.choice([1, 50])
+    genotypes = simulate_genotypes(network, model, members, sites, seed, sites_per_tree)
+    states = genotypes.states
+    states[random.random(states.shape) < random.uniform(0, 0.6, (len(states), 1))] = NO_CALL
+    return genotypes.as_markers(members, model)
+
+
+def test_the_models_own_data_seldom_show_a_misfit():
+    assert sum(misfit_of(sampled_unevenly(seed)) is not None for seed in range(100)) <= 1
+
+
+def test_a_species_that_lacks_the_fast_sites_is_no_less_diverse():
+    slow, fast = (simulate_markers(FIGURE_6.with_theta(theta), MarkerModel(), 4, 10_000, 1) for theta in (0.005, 0.02))
+    fast.sampled[0] = fast.ones[0] = 0
+    both = Markers(slow.species, np.hstack([slow.sampled, fast.sampled]), np.hstack([slow.ones, fast.ones]))
+    assert misfit_of(both) is None
 
 
 def test_a_search_draws_one_copy_where_rare_alleles_were_removed():
     markers = simulate_markers(HYBRID, MarkerModel(), 4, 5000, 1)
-    common = markers.at_sites(np.abs(markers.ones.sum(axis=0, dtype=int) - 8) < 7)
-    assert with_default_copies(common, MarkerModel(polymorphic_only=True), "pseudo").max_copies == 1
+    assert default_copies(markers.at_sites(np.abs(markers.ones.sum(axis=0, dtype=int) - 8) < 7)) == 1

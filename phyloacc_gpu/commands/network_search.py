@@ -91,7 +91,7 @@ def _load(markers: MarkerSettings, path: Path | None, given: dict[str, Any]) -> 
         if len(start.reticulations) > settings.max_reticulations:
             raise InputError(f"{source} has {len(start.reticulations)} reticulations. Raise max_reticulations.")
         settings = dataclasses.replace(settings, start=start)
-    return dataclasses.replace(data, model=with_default_copies(data.markers, data.model, data.likelihood)), settings
+    return dataclasses.replace(data, model=with_default_copies(data.markers, data.model, settings)), settings
 
 
 def _report(result: SearchResult, out: Path) -> None:

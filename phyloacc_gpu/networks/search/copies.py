@@ -2,53 +2,71 @@
 
 import dataclasses
 import logging
+import math
 
 import numpy as np
 
-from phyloacc_gpu.networks.differences import pair_differences
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.network import Floats
+from phyloacc_gpu.networks.pseudo.counts import MAX_CELLS, count_triples
+from phyloacc_gpu.networks.search.misfit import misfit_of
+from phyloacc_gpu.networks.search.settings import SearchSettings
 
 log = logging.getLogger(__name__)
 
-FEW_SPECIES, COPIES_OF_FEW, COPIES_OF_MANY = 6, 4, 2
-_LOW_DIVERSITY, _STANDARD_ERRORS = 0.9, 3
-_FEW_SINGLETONS, _TELLING_SITES = 0.01, 200
+AFFORDABLE_SECONDS, _MOST_PATTERNS = 300, MAX_CELLS // 4
+_FEWEST_COPIES = 2
+"""Whatever they cost, since one says nothing of theta."""
+# Fitted to default searches of 5 to 16 species on an AMD EPYC (Zen 5). No clock is read, since a seed fixes results.
+_GRADIENTS_OF_TREES, _GRADIENTS_PER_RETICULATION = 250, 1100
+_ENTRY_SECONDS, _HYBRID_SECONDS, _CELL_SECONDS, _DRAW_SECONDS = 5e-8, 1.5e-8, 5e-9, 6e-11
 
 
-def with_default_copies(markers: Markers, model: MarkerModel, likelihood: str) -> MarkerModel:
-    """One copy shows only the distances between species, so it is blind to a misfit of the diversity within them."""
+def with_default_copies(markers: Markers, model: MarkerModel, settings: SearchSettings) -> MarkerModel:
+    """All that are affordable. But one copy sees only distances, so it is blind to a misfit within species."""
     if model.max_copies is not None:
         return model
-    misfit, can_draw = _misfit(markers), likelihood == "pseudo" and markers.sampled.max() > 1
-    if misfit:
+    if misfit := misfit_of(markers):
         log.warning("Warning: %s, which can buy false reticulations.", misfit)
-    most = 1 if misfit else COPIES_OF_FEW if len(markers.species) <= FEW_SPECIES else COPIES_OF_MANY
-    if not can_draw or int(markers.sampled.max()) * model.copies_per_unit <= most:
+    if settings.likelihood == "full" or markers.sampled.max() == 1:
         return model
-    purpose = "To guard against that" if misfit else "To keep the search short"
-    log.info("%s, scores are averaged over draws from each species' gene copies (max_copies=%d).", purpose, most)
+    present = int(markers.sampled.max()) * model.copies_per_unit
+    most = 1 if misfit else _most_affordable(markers, model, present, settings.max_reticulations)
+    if most == present:
+        return model
+    reason = "To guard against that" if misfit else f"All {present} gene copies of a species would take too long"
+    log.info("%s: scores are averaged over draws from each species' gene copies (max_copies=%d).", reason, most)
     return dataclasses.replace(model, max_copies=most)
 
 
-def _misfit(markers: Markers) -> str | None:
-    sampled, ones = (counts.sum(axis=0, dtype=np.int64) for counts in (markers.sampled, markers.ones))
-    rarer = np.minimum(ones, sampled - ones)
-    if (polymorphic := np.count_nonzero(rarer)) >= _TELLING_SITES and np.sum(
-        rarer == 1
-    ) < _FEW_SINGLETONS * polymorphic:
-        return "the markers lack rare alleles, as after a filter on the minor allele's frequency"
-    if species := _least_diverse(markers):
-        return f"one theta serves all species, but {species} is less diverse than most"
-    return None
+def _most_affordable(markers: Markers, model: MarkerModel, present: int, reticulations: int) -> int:
+    sizes = [np.flatnonzero(np.bincount(sampled)).astype(np.uint8) for sampled in markers.sampled]
+    gradients = _GRADIENTS_OF_TREES + _GRADIENTS_PER_RETICULATION * reticulations
+    triples = math.comb(len(sizes), 3)
+    for copies in range(present, _FEWEST_COPIES, -model.copies_per_unit):
+        drawing = dataclasses.replace(model, max_copies=copies)
+        drawn = [np.unique(drawing.drawn(own)).astype(float) for own in sizes]
+        most = np.array([own[-1] for own in drawn]) * model.copies_per_unit
+        patterns = np.mean([np.sum(own + 1) for own in drawn]) ** 3
+        # The triples are counted once, and so is one more for each number of copies that is tried here.
+        counting = (copies < present) * _DRAW_SECONDS * markers.sites * patterns * (triples + copies)
+        spare = (AFFORDABLE_SECONDS - counting) / gradients - _tensor_seconds(most, reticulations)
+        if spare > 0 and triples * patterns < _MOST_PATTERNS and _cell_seconds(markers, drawing) < spare:
+            return copies
+    return _FEWEST_COPIES
 
 
-def _least_diverse(markers: Markers) -> str | None:
-    """If it is clearly below the median. Under one theta all species are equally diverse, but hybrids are more so."""
-    differences = pair_differences(markers)
-    shares, sites = differences.shares.diagonal(), differences.sites.diagonal()
-    ranked = [species for species in np.argsort(shares) if sites[species]]
-    if len(ranked) < 3:
-        return None
-    usual = shares[ranked[len(ranked) // 2]]
-    cutoffs = usual - np.maximum((1 - _LOW_DIVERSITY) * usual, _STANDARD_ERRORS * np.sqrt(2 * usual / sites.clip(1)))
-    return next((markers.species[species] for species in ranked if shares[species] < cutoffs[species]), None)
+def _tensor_seconds(copies: Floats, reticulations: int) -> float:
+    """Of one gradient. Each triple has a tensor, and the few below reticulations have more axes."""
+    width, species = math.sqrt(np.mean((copies + 1) ** 2)), len(copies)
+    hybrids = _HYBRID_SECONDS * species * width ** (4.5 + reticulations / 2)
+    return float(_ENTRY_SECONDS * math.comb(species, 3) * width**3 + hybrids)
+
+
+def _cell_seconds(markers: Markers, model: MarkerModel) -> float:
+    """Of one gradient, judged by a typical triple. Missing data make more cells, and each sums over what it lacks."""
+    species = len(markers.species)
+    rows = np.argsort(markers.sampled.max(axis=1), kind="stable")[np.array([1, 3, 5]) * species // 6]
+    counts = count_triples(Markers(markers.species[:3], markers.sampled[rows], markers.ones[rows]), model)
+    lacking = counts.sampled[counts.first[1:] - 1] - counts.sampled[counts.cells]
+    return _CELL_SECONDS * math.comb(species, 3) * float((model.copies_per_unit * lacking + 1.0).prod(axis=1).sum())

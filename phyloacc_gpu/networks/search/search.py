@@ -83,7 +83,11 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
 
 
 def _usual_gain(land: Landscape) -> float:
-    gain = MIN_GAIN if land.settings.likelihood == "full" or land.has_several_copies else MIN_GAIN_OF_DISTANCES
+    gain = MIN_GAIN if land.settings.likelihood == "full" else MIN_GAIN_OF_DISTANCES
+    if land.settings.likelihood == "pseudo" and land.has_several_copies:
+        # Averaging over draws removes noise within species: about half of all, if they are a small share of the copies.
+        drawn, sampled = land.model.drawn(land.markers.sampled).sum(axis=1), land.markers.sampled.sum(axis=1)
+        gain = MIN_GAIN * (1 + float((drawn / sampled.clip(1)).mean())) / 2
     if land.inflation > 1:
         log.info(
             "Linked sites make the noise %.2g times as large, so min_gain is %.3g.",
