@@ -76,15 +76,17 @@ def test_evidence_and_posterior(case, blocks):
             assert np.nansum(chances * lengths) == pytest.approx(truth["tree_length"], rel=0.03)
 
 
-def test_m1_and_m2_are_measured_alone_when_m0_traps_the_chains(monkeypatch):
-    monkeypatch.setattr(schedule, "MIN_ASCENTS", 10**9)
+def test_a_trapping_m0_is_bracketed_and_the_others_are_measured_alone(monkeypatch):
+    ascents = schedule.Schedule._ascents
+    monkeypatch.setattr(schedule.Schedule, "_ascents", lambda self: ascents(self) * [0, 1, 1])
     problem, locus, truths = exact("three tips, st")
-    (result,) = fit(problem, [locus], min_effort=1000, max_effort=1000, draws=100_000)
+    (result,) = fit(problem, [locus], min_effort=2000, max_effort=2000, draws=100_000)
     evidence, (m0, m1, m2) = result.evidence, (log_evidence for log_evidence, _ in truths.values())
     assert result.status == "effort_cap"
-    assert evidence.effort == pytest.approx(1000, rel=0.01)
-    np.testing.assert_allclose(evidence.log_evidence, [m0, m1, m2], atol=0.035)
-    np.testing.assert_allclose(evidence.log_bf, [m1 - m0, m1 - m2, m2 - m0], atol=0.035)
+    assert evidence.effort == pytest.approx(2000, rel=0.01)
+    np.testing.assert_allclose([*evidence.log_evidence[1:], evidence.log_bf[1]], [m1, m2, m1 - m2], atol=0.035)
+    # M0 rests on the walks alone, whose spread across seeds is about 0.05 here.
+    np.testing.assert_allclose([evidence.log_evidence[0], *evidence.log_bf[::2]], [m0, m1 - m0, m2 - m0], atol=0.2)
     assert evidence.log_bf_se[0] == pytest.approx(np.hypot(*evidence.log_evidence_se[:2]))
     for model, (_, truth) in truths.items():
         np.testing.assert_allclose(result.posterior.state_probability[model], truth["states"], atol=0.025)
