@@ -7,15 +7,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.cpu import new_workspace
 from phyloacc_gpu.likelihood.interface import Capacity, blank_trees
-from phyloacc_gpu.model.locus import Patterns, site_patterns
+from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.pipeline.backends import HOST_BYTES
 from phyloacc_gpu.pipeline.pools import HostPool, Kind
-from phyloacc_gpu.pipeline.threaded import run_round
-from phyloacc_gpu.sampler.fit import Fit
+from phyloacc_gpu.pipeline.threaded import run_round, start_on_cpu
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
@@ -40,9 +38,7 @@ def measure(tips: int, sites: int) -> tuple[float, int, float]:
     """Seconds a sweep on the CPU backend, a locus's bytes there, and the host's seconds a sweep in lockstep."""
     problem = synthetic_problem(tips, "gt")
     (locus,), factory = synthetic_loci(problem, 1, sites), ChainFactory(problem, Settings(), 1)
-    kind, work = Kind(factory, sites), new_workspace(site_patterns(locus.bases), factory.spectra)
-    chains = kind.one_slot()
-    fit = Fit(factory, chains, locus)
+    kind, (fit, chains, work) = Kind(factory, sites), start_on_cpu(factory, locus)
     for _ in range(3):
         fit.next_round(chains)
         run_round(chains, work, np.zeros(1))

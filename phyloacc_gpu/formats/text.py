@@ -96,9 +96,6 @@ class Files:
     def __iter__(self) -> Iterator[Path]:
         return map(self.folder.joinpath, self.names)
 
-    def __str__(self) -> str:
-        return str(self.folder)
-
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> Files:
     """In natural order (L2 before L10), whether compressed or not. Hidden files and subfolders are left out."""

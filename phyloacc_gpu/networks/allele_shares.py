@@ -7,7 +7,7 @@ some height. So the share is taken for pi0 only where naming cannot explain it.
 
 import numpy as np
 
-from phyloacc_gpu.networks.differences import pair_differences
+from phyloacc_gpu.networks.differences import Differences, pair_differences
 from phyloacc_gpu.networks.markers import Markers
 
 _BALANCED = 0.25
@@ -26,16 +26,17 @@ def share_of_zeros(markers: Markers) -> float:
 
 
 def shows_unequal_rates(markers: Markers, pi0: float) -> bool:
-    saturation = pair_differences(markers).shares.max() / (2 * pi0 * (1 - pi0))
+    differences = pair_differences(markers)
+    saturation = differences.shares.max() / (2 * pi0 * (1 - pi0))
     is_confusable = saturation > _CONFUSABLE_SATURATION and min(pi0, 1 - pi0) < _BALANCED
-    if is_confusable and not (_has_even_shares(markers) and _loses_rare_alleles(markers, pi0)):
+    if is_confusable and not (_has_even_shares(markers, differences) and _loses_rare_alleles(markers, pi0)):
         return False
     return not (_has_reference(markers, pi0) or _is_too_skewed(markers, pi0, saturation))
 
 
-def _has_even_shares(markers: Markers) -> bool:
+def _has_even_shares(markers: Markers, differences: Differences) -> bool:
     """Within four standard errors. A reference that is nearer to some species gives them more of its allele."""
-    has_data, differences = markers.sampled.any(axis=1), pair_differences(markers)
+    has_data = markers.sampled.any(axis=1)
     shares = markers.ones.sum(axis=1) / markers.sampled.sum(axis=1).clip(1)
     errors = np.sqrt((differences.mismatches + 1) / differences.stride) / differences.sites.clip(1)
     return bool(np.all((shares[:, None] - shares < 4 * errors)[np.ix_(has_data, has_data)]))

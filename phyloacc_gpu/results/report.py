@@ -55,8 +55,9 @@ def report_html(findings: Findings, totals: Totals) -> str:
 
     run = findings.run
     top, views = _top_loci(findings)
-    table, order = findings.rows(np.sort(top)).columns, top.argsort().argsort()
-    columns = {name: table[name][order] for name in _COLUMNS if any(map(_is_known, table[name]))}
+    order = top.argsort().argsort()
+    table = {name: values[order] for name, values in findings.rows(np.sort(top)).columns.items()}
+    columns = {name: table[name] for name in _COLUMNS if any(map(_is_known, table[name]))}
     species = run.species
     data = {
         "loci": run.loci,
@@ -70,7 +71,7 @@ def report_html(findings: Findings, totals: Totals) -> str:
         "columns": [_column(name, values) for name, values in columns.items()],
         "rows": list(zip(*(map(_cell, values.tolist()) for values in columns.values()), strict=True)),
         "views": views,
-        "charts": charts(findings, {name: values[order] for name, values in table.items()}),
+        "charts": charts(findings, table),
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

@@ -37,6 +37,10 @@ class Rows:
         return self._run.fits_of(self._loci)
 
     @cached_property
+    def _probabilities(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return probabilities(self._fits, self._weights)
+
+    @cached_property
     def log_bf(self) -> NDArray[np.float64]:
         return self._read("log_bf")
 
@@ -68,7 +72,7 @@ class Rows:
 
     @cached_property
     def lineages(self) -> Lineages:
-        p_model = probabilities(self._fits, self._weights)[0]
+        p_model = self._probabilities[0]
         return find_lineages(self._run, self._loci, p_model, np.where(self.is_called, self.shown_model, M0))
 
     @cached_property
@@ -83,7 +87,7 @@ class Rows:
             for index in range(3):
                 name = f"{prefix}{first + index}"
                 columns[name], columns[f"{name}_se"] = values[:, index], errors[:, index]
-        chances = probabilities(self._fits, self._weights)[1]
+        chances = self._probabilities[1]
         columns["p_target"] = np.where(run.has_targets, chances[IN_TARGETS], np.nan)
         columns["p_any"] = chances[IN_TARGETS] + chances[ELSEWHERE]
         columns |= self.lineages.columns
