@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 from emulated_device import EmulatedDevice
 from hypothesis import settings
+from runs import datasets, example_job
+
+from phyloacc_gpu.jobs import stream
+from phyloacc_gpu.jobs.run import run
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -39,3 +43,18 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data sets are not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    out = run(example_job(tmp_path_factory.mktemp("undisturbed"), threads=1))
+    assert set(datasets(out / "results.h5")["mode"]) == {b"gt", b"st"}
+    return out
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The index of every locus that this process hands to the sampler."""
+    keys, fit_on = [], stream.fit_on
+    monkeypatch.setattr(stream, "fit_on", lambda on, tasks: fit_on(on, (keys.append(t.key) or t for t in tasks)))
+    return keys

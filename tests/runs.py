@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import itertools
 import multiprocessing
+import os
 import signal
 import sys
 from pathlib import Path
@@ -11,10 +12,12 @@ from unittest.mock import patch
 
 import h5py
 import numpy as np
+import pytest
 
 from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.inputs.options import InputOptions
-from phyloacc_gpu.jobs.run import Job
+from phyloacc_gpu.jobs import run as running
+from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.journal import read_journals
 from phyloacc_gpu.sampler.settings import Settings
 
@@ -95,3 +98,32 @@ def journals(out):
 def recorded(out):
     """The index of each locus in the journals, as often as it is there."""
     return sorted(key for key, _ in read_journals(journals(out)) if key >= 0)
+
+
+def run_without_merging(job):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(running, "finish", lambda *_: None)
+        run(job)
+
+
+def killed_before_each_change(work, folder):
+    """Yields the `out` of each attempt, which was killed one change later than the last."""
+
+    def work_until_killed(out, changes):
+        def count(event, arguments):
+            is_change = event in ("os.rename", "os.remove", "os.rmdir", "shutil.copyfile", "shutil.rmtree")
+            if is_change and next(changes_left) == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        changes_left = itertools.count(changes, -1)
+        sys.addaudithook(count)
+        work(out)
+
+    for changes in itertools.count():
+        child = in_child(work_until_killed, out := folder / str(changes), changes)
+        child.join()
+        if child.exitcode == 0:
+            assert changes > 5
+            return
+        assert child.exitcode == -signal.SIGKILL
+        yield out
