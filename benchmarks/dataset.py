@@ -10,7 +10,7 @@ from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.model.theta import coalescent_tree
+from phyloacc_gpu.theta.sizes import coalescent_tree
 
 
 def groups(problem: Problem) -> tuple[list[str], list[str], list[str]]:

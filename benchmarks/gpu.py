@@ -13,10 +13,11 @@ import sys
 import time
 from collections.abc import Iterable
 
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.drivers.backends import GPU_SAMPLERS, choose_engine, fit_on
+from phyloacc_gpu.drivers.checks import Check, check_sampler
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.pipeline.backends import GPU_SAMPLERS, choose_engine, fit_on, usable_cores
-from phyloacc_gpu.pipeline.checks import Check, check_sampler
-from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 

@@ -12,14 +12,14 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.drivers import threaded
+from phyloacc_gpu.drivers.backends import has_device_sampler
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.likelihood.cpu import Workspace, rescore, revert
 from phyloacc_gpu.likelihood.cuda import CudaScorer
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.pipeline import threaded
-from phyloacc_gpu.pipeline.backends import has_device_sampler
-from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -94,7 +94,7 @@ def watching_the_gpu() -> Iterator[Callable[[float], float]]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(CudaScorer, "collect", timed_collect))
         if has_device_sampler():
-            from phyloacc_gpu.pipeline.resident import STEPS_A_LAUNCH, DevicePool
+            from phyloacc_gpu.drivers.resident import STEPS_A_LAUNCH, DevicePool
 
             pools: list[DevicePool] = []
             wait = DevicePool.wait

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 from xopen import xopen
 
-from phyloacc_gpu.formats.markers.nexus import write_nexus
 from phyloacc_gpu.formats.rich_newick import rich_newick
+from phyloacc_gpu.networks.formats.nexus import write_nexus
 from phyloacc_gpu.networks.genotypes import Genotypes
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.search.random_networks import random_network

@@ -13,15 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
+from phyloacc_gpu.common.provenance import identity_of
+from phyloacc_gpu.drivers.backends import choose_engine, fit_on
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
 from phyloacc_gpu.inputs.settings import settings
-from phyloacc_gpu.inputs.source import Source, open_source
+from phyloacc_gpu.inputs.source import Source
+from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.simulate import Design, simulate
 from phyloacc_gpu.model.synthetic import synthetic_problem
-from phyloacc_gpu.pipeline.backends import choose_engine, fit_on
-from phyloacc_gpu.pipeline.task import Task
-from phyloacc_gpu.provenance import identity_of
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 

@@ -12,13 +12,13 @@ import numpy as np
 from benchmarks import peer
 from benchmarks.dataset import write_dataset
 from benchmarks.timed_run import Case, Timing, time_run
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.drivers.backends import choose_engine, has_device_sampler
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.model.locus import Locus
-from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.model.theta import uniform_thetas
-from phyloacc_gpu.pipeline.backends import choose_engine, has_device_sampler, usable_cores
 
 HEADER = (
     "Mode | Tips | Sites | Backend | Threads | Loci | Loci a second | CPU s a locus | Largest error | At the cap | "

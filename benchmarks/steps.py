@@ -7,13 +7,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.drivers.backends import HOST_BYTES
+from phyloacc_gpu.drivers.pools import HostPool, Kind
+from phyloacc_gpu.drivers.threaded import run_round, start_on_cpu
 from phyloacc_gpu.likelihood.interface import Capacity, blank_trees
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.pipeline.backends import HOST_BYTES
-from phyloacc_gpu.pipeline.pools import HostPool, Kind
-from phyloacc_gpu.pipeline.threaded import run_round, start_on_cpu
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
 from phyloacc_gpu.jobs.simulate import STATES, Design, simulate
-from phyloacc_gpu.jobs.theta import write_thetas
 from phyloacc_gpu.model.priors import Priors
+from phyloacc_gpu.theta.job import write_thetas
 
 
 def _truth(text: str) -> dict[str, float | Path]:

@@ -14,13 +14,13 @@ import numpy as np
 
 from benchmarks.dataset import groups
 from benchmarks.likelihood_share import on_the_cpu, watching_the_gpu
+from phyloacc_gpu.drivers.backends import Engine, fit_on
+from phyloacc_gpu.drivers.task import Results, Task
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.jobs import stream
 from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.pipeline.backends import Engine, fit_on
-from phyloacc_gpu.pipeline.task import Results, Task
 from phyloacc_gpu.sampler.settings import Settings
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from phyloacc_gpu.api import open_results as open_results
     from phyloacc_gpu.api import run as run
     from phyloacc_gpu.api import simulate as simulate
-    from phyloacc_gpu.errors import InputError as InputError
+    from phyloacc_gpu.common.errors import InputError as InputError
     from phyloacc_gpu.inputs.options import Filters as Filters
     from phyloacc_gpu.inputs.options import Routing as Routing
     from phyloacc_gpu.jobs.twins import CalibrationDesign as CalibrationDesign
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "api": ("Results", "open_results", "run", "simulate"),
-    "errors": ("InputError",),
+    "common.errors": ("InputError",),
     "inputs.options": ("Filters", "Routing"),
     "jobs.twins": ("CalibrationDesign",),
     "model.priors": ("Beta", "CutGamma", "Priors"),

@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.files import replacing
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.figures import FIGURE_FORMATS, figure_bytes
+from phyloacc_gpu.common.files import replacing
+from phyloacc_gpu.common.hardware import BACKENDS
+from phyloacc_gpu.common.provenance import dotted
+from phyloacc_gpu.drivers.traces import Trace
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.inputs.options import MODES, InputOptions, ModelOptions
 from phyloacc_gpu.inputs.settings import settings
@@ -21,13 +25,9 @@ from phyloacc_gpu.jobs.calibrate import calibrate
 from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.jobs.twins import CalibrationDesign
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.pipeline.backends import BACKENDS
-from phyloacc_gpu.pipeline.traces import Trace
-from phyloacc_gpu.provenance import dotted
 from phyloacc_gpu.results import export, outputs
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
 from phyloacc_gpu.results.export_folders import making_folders
-from phyloacc_gpu.results.figure_files import FIGURE_FORMATS, figure_bytes
 from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import LocusView
 from phyloacc_gpu.results.phyloacc_tables import write_tables

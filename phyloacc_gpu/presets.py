@@ -4,9 +4,9 @@ from typing import Any
 
 import yaml
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.resources import resource_folder
 from phyloacc_gpu.model.priors import Beta, CutGamma, Priors
-from phyloacc_gpu.resources import resource_folder
 
 
 def preset_values(name: str) -> dict[str, Any]:

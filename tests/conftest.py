@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from emulated_device import EmulatedDevice
 from hypothesis import settings
-from runs import datasets, example_job
 
 from phyloacc_gpu.jobs import stream
 from phyloacc_gpu.jobs.run import run
+from tests.support.emulated_device import EmulatedDevice
+from tests.support.runs import datasets, example_job
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")

@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from finished_runs import MODEL, copy_of_example, run_example
 
 import phyloacc_gpu
 from phyloacc_gpu import CalibrationDesign, CutGamma, Cutoffs, Filters, InputError, Priors, Settings
+from tests.support.finished_runs import MODEL, copy_of_example, run_example
 
 
 def test_the_frame_is_the_table(tmp_path):

@@ -4,7 +4,7 @@ import ast
 import graphlib
 import re
 
-from conftest import CHECKOUT
+from tests.conftest import CHECKOUT
 
 PACKAGE = CHECKOUT / "phyloacc_gpu"
 MODULES = {
@@ -25,14 +25,24 @@ def imported_by(module):
                 yield from [found for found in (f"{source}.{name.name}".lstrip("."), source) if found in MODULES][:1]
 
 
+PAIRS = [(module, other) for module in MODULES for other in imported_by(module)]
+
+
+def part_of(module):
+    return "networks" if module in ("inputs.markers", "formats.rich_newick") else module.split(".")[0]
+
+
 def test_each_part_imports_only_from_its_own_row_and_those_below():
     page = (CHECKOUT / "docs" / "architecture.md").read_text(encoding="utf-8")
     cells = re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE)
     row_of = {name: row for row, cell in enumerate(cells) for name in re.findall(r"`(\w+)(?:/|\.py)`", cell)}
     assert row_of.keys() == {module.split(".")[0] for module in MODULES}
-    pairs = [(module, other) for module in MODULES for other in imported_by(module)]
-    assert ("jobs.run", "journal") in pairs
-    assert [(one, other) for one, other in pairs if row_of[one.split(".")[0]] > row_of[other.split(".")[0]]] == []
+    assert ("jobs.run", "common.journal") in PAIRS
+    assert [(one, other) for one, other in PAIRS if row_of[part_of(one)] > row_of[part_of(other)]] == []
+
+
+def test_the_networks_take_nothing_from_the_rate_shifts():
+    assert {part_of(other) for one, other in PAIRS if part_of(one) == "networks"} == {"networks", "formats", "common"}
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -6,12 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from conftest import CHECKOUT
+
+from tests.conftest import CHECKOUT
 
 SHIPPED = ("phyloacc_gpu", "conf", "kernels", "pyproject.toml", "README.md")
 CHECK_KERNELS = """
 import phyloacc_gpu
-from phyloacc_gpu.likelihood.launcher import kernel_source
+from phyloacc_gpu.common.launcher import kernel_source
 assert "__global__" in kernel_source("pruning", {})
 print(phyloacc_gpu.__file__)
 """

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.validation.study import Outcome, Plan, Threshold
-from phyloacc_gpu.pipeline.backends import usable_cores
+from phyloacc_gpu.common.hardware import usable_cores
 
 STUDIES = {
     path.stem: f"benchmarks.validation.{path.parent.name}.{path.stem}"

@@ -9,8 +9,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
-from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.resources import resource_folder
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.resources import resource_folder
 
 # Hydra would read the locus 1_10 as 110, and refuse a path with a bracket, a comma or an accent.
 _TEXTS = re.compile(
@@ -67,7 +67,7 @@ def explained(error: HydraException, command: str, arguments: list[str]) -> Inpu
     """Hydra's own advice for an unknown key is to add it with '+', which only leads to another refusal."""
     text = str(error).strip()
     if found := re.match(r"Could not override '(?!hydra)(.+?)'", text):
-        from phyloacc_gpu.provenance import dotted
+        from phyloacc_gpu.common.provenance import dotted
 
         key = found[1]
         launcher = [word for word in arguments if word.startswith("launcher=") and command == "run"]

@@ -4,8 +4,8 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.api import open_results
 from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.common.hardware import BACKENDS
 from phyloacc_gpu.jobs.twins import CalibrationDesign
-from phyloacc_gpu.pipeline.backends import BACKENDS
 
 
 def main(config: DictConfig) -> None:

@@ -11,11 +11,12 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.common.device import Device
+from phyloacc_gpu.common.hardware import BACKENDS, usable_cores
+from phyloacc_gpu.drivers.backends import GPU_SAMPLERS, Engine, choose_engine
+from phyloacc_gpu.drivers.checks import Check, check_likelihoods, check_sampler
 from phyloacc_gpu.likelihood.cpu import CpuScorer
 from phyloacc_gpu.likelihood.cuda import CudaScorer
-from phyloacc_gpu.likelihood.device import Device
-from phyloacc_gpu.pipeline.backends import BACKENDS, GPU_SAMPLERS, Engine, choose_engine, usable_cores
-from phyloacc_gpu.pipeline.checks import Check, check_likelihoods, check_sampler
 
 
 def main(config: DictConfig) -> None:

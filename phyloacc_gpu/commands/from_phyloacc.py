@@ -10,14 +10,14 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.phyloacc import Setting, read_settings
 from phyloacc_gpu.formats.text import read_text, split_names
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.presets import preset_values
-from phyloacc_gpu.provenance import dotted
 
 log = logging.getLogger(__name__)
 

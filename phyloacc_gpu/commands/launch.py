@@ -23,11 +23,11 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from phyloacc_gpu.commands.arguments import compose
 from phyloacc_gpu.commands.messages import failure, show_log
 from phyloacc_gpu.commands.run import read_job
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.jobs.sweep import Sweep
-from phyloacc_gpu.pipeline.backends import usable_cores
 
 log = logging.getLogger(__name__)
 

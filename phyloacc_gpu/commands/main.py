@@ -11,8 +11,8 @@ from typing import Any
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.commands.messages import failure, show_log
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.resources import resource_folder
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.resources import resource_folder
 
 COMMANDS = {
     "run": "find rate shifts in every locus",

@@ -9,16 +9,16 @@ from omegaconf import DictConfig
 from phyloacc_gpu.commands.markers import marker_settings
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.figures import FIGURE_FORMATS
+from phyloacc_gpu.common.provenance import require_same
+from phyloacc_gpu.common.record import is_finished, recording
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
-from phyloacc_gpu.inputs.network import complete_network, require_species
-from phyloacc_gpu.jobs.record import is_finished, recording
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
-from phyloacc_gpu.provenance import require_same
-from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
-from phyloacc_gpu.results.network_outputs import optional_paths, output_paths, write_network_outputs
+from phyloacc_gpu.networks.requirements import complete_network, require_species
+from phyloacc_gpu.networks.results.outputs import optional_paths, output_paths, write_network_outputs
 
 log = logging.getLogger(__name__)
 

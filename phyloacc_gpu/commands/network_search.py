@@ -10,19 +10,19 @@ from omegaconf import DictConfig
 from phyloacc_gpu.commands.markers import marker_settings
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.figures import FIGURE_FORMATS
+from phyloacc_gpu.common.hardware import BACKENDS
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, MarkerSettings, load_markers
-from phyloacc_gpu.inputs.network import require_species
-from phyloacc_gpu.jobs.network_search import SearchJob, run_search
 from phyloacc_gpu.networks.genotypes import is_polymorphic
+from phyloacc_gpu.networks.jobs.search import SearchJob, run_search
 from phyloacc_gpu.networks.network import THETA_RANGE
+from phyloacc_gpu.networks.requirements import require_species
 from phyloacc_gpu.networks.search.copies import with_default_copies
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.settings import SearchSettings
-from phyloacc_gpu.pipeline.backends import BACKENDS
-from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
 
 log = logging.getLogger(__name__)
 

@@ -6,19 +6,19 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.output import identity
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing, write_text
-from phyloacc_gpu.formats.markers.nexus import write_nexus
-from phyloacc_gpu.formats.markers.phylonet import format_phylonet
-from phyloacc_gpu.formats.markers.rows import MAX_CELLS
-from phyloacc_gpu.formats.markers.species_map import Members, format_species_map, read_species_map
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import replacing, write_text
+from phyloacc_gpu.common.record import is_finished, recording
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
 from phyloacc_gpu.formats.text import read_text
-from phyloacc_gpu.inputs.network import complete_network, require_species
-from phyloacc_gpu.jobs.record import is_finished, recording
+from phyloacc_gpu.networks.formats.nexus import write_nexus
+from phyloacc_gpu.networks.formats.phylonet import format_phylonet
+from phyloacc_gpu.networks.formats.rows import MAX_CELLS
+from phyloacc_gpu.networks.formats.species_map import Members, format_species_map, read_species_map
 from phyloacc_gpu.networks.genotypes import MAX_COPIES
 from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
 from phyloacc_gpu.networks.network import THETA_RANGE, Network
+from phyloacc_gpu.networks.requirements import complete_network, require_species
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes
 
 log = logging.getLogger(__name__)

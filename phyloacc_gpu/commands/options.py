@@ -10,10 +10,10 @@ from typing import Any, TypeVar, cast
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.text import read_names, split_names
 from phyloacc_gpu.inputs.bounds import Bounds
-from phyloacc_gpu.provenance import dotted
 
 Record = TypeVar("Record")
 

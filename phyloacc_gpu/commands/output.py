@@ -1,7 +1,7 @@
 """What tells whether an output folder holds a command's results already."""
 
 from phyloacc_gpu.commands.options import Options
-from phyloacc_gpu.provenance import Identity, identity_of
+from phyloacc_gpu.common.provenance import Identity, identity_of
 
 _WITHOUT_EFFECT = ("out", "overwrite", "threads", "backend")
 

@@ -4,9 +4,9 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.api import open_results
 from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.common.figures import FIGURE_FORMATS
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.results.export import file_stem
-from phyloacc_gpu.results.figure_files import FIGURE_FORMATS
 
 
 def main(config: DictConfig) -> None:

@@ -7,10 +7,11 @@ from omegaconf import DictConfig
 from phyloacc_gpu.commands.from_phyloacc import with_phyloacc_file
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import input_options
+from phyloacc_gpu.common.hardware import BACKENDS
+from phyloacc_gpu.common.provenance import nested
+from phyloacc_gpu.drivers.backends import GPU_SAMPLERS
 from phyloacc_gpu.jobs.run import Job, run
 from phyloacc_gpu.jobs.shards import MAX_SHARDS
-from phyloacc_gpu.pipeline.backends import BACKENDS, GPU_SAMPLERS
-from phyloacc_gpu.provenance import nested
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.sampler.settings import Settings
 

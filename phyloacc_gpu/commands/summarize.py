@@ -4,10 +4,10 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import input_options
+from phyloacc_gpu.common.hardware import BACKENDS
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.jobs.summarize import summarize
 from phyloacc_gpu.jobs.trial import Trial
-from phyloacc_gpu.pipeline.backends import BACKENDS
 from phyloacc_gpu.sampler.settings import Settings
 
 

@@ -4,8 +4,8 @@ from omegaconf import DictConfig
 
 from phyloacc_gpu.commands.options import Options
 from phyloacc_gpu.commands.problem import alignment_options, input_options, model_options
-from phyloacc_gpu.jobs.theta import write_thetas
-from phyloacc_gpu.pipeline.backends import usable_cores
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.theta.job import write_thetas
 
 
 def main(config: DictConfig) -> None:

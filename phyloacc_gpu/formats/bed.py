@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.text import Texts, compact, read_lines
 
 MAX_LOCI = 10_000_000

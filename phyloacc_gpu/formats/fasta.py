@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.model.locus import GAP, INVALID, LOWER_CASE, MISSING
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.jit import Record, entry_point, inlined
 from phyloacc_gpu.formats.text import open_bytes
-from phyloacc_gpu.jit import Record, entry_point, inlined
 
 PIECE_BYTES = 2**22
 MAX_BLOCK_BYTES = 2**28

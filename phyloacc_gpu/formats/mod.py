@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.formats.newick import parse_newick
 from phyloacc_gpu.formats.text import read_lines, read_text
 from phyloacc_gpu.model.substitution import SubstitutionModel
-from phyloacc_gpu.model.tree import Tree
 
 ROUNDING = 2e-3
 """How far the printed numbers may miss an identity that the model must obey."""

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.hdf5 import Check, write_hdf5
+from phyloacc_gpu.common.hdf5 import Check, write_hdf5
 
 
 def write_trace(path: Path, trace: Mapping[str, NDArray[Any]], branches: Sequence[str], **attributes: str) -> None:

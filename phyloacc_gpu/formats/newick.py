@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.formats.text import read_lines, read_text
-from phyloacc_gpu.model.tree import Tree
 
 MAX_TIPS = 10_000
 TREE_SUFFIXES = (".tre", ".tree", ".treefile", ".nwk", ".newick", ".nh")

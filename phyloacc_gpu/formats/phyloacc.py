@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.text import read_text
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xopen import xopen
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 
 COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 MAX_TEXT = 100_000_000

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.messages import some
+from phyloacc_gpu.common.provenance import Paths, fingerprint
 from phyloacc_gpu.formats.text import files_in, open_text, plain_name
 from phyloacc_gpu.inputs.cache import cached
 from phyloacc_gpu.inputs.concatenated import pack_concatenated
@@ -16,9 +18,7 @@ from phyloacc_gpu.inputs.folder import pack_folder
 from phyloacc_gpu.inputs.genome import pack_genome
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.packed import Index, PackedAlignments, load_index
-from phyloacc_gpu.messages import some
 from phyloacc_gpu.model.species_tree import SpeciesTree
-from phyloacc_gpu.provenance import Paths, fingerprint
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 
 
 class Bounds(NamedTuple):

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import locked
 
 
 def cached(folder: Path, fill: Callable[[Path], None]) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import read_pieces
 from phyloacc_gpu.formats.text import compact, plain_name

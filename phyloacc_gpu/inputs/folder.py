@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.messages import nearest_of_many, progress
+from phyloacc_gpu.common.provenance import Paths
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import Texts, compact, plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
-from phyloacc_gpu.messages import nearest_of_many, progress
 from phyloacc_gpu.model.locus import MISSING
-from phyloacc_gpu.provenance import Paths
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.jit import entry_point, inlined
 from phyloacc_gpu.formats.fasta import ENCODING
 from phyloacc_gpu.formats.maf import Piece
-from phyloacc_gpu.jit import entry_point, inlined
 from phyloacc_gpu.model.locus import GAP, MISSING
 
 FRAGMENT = np.dtype([("locus", "i4"), ("start", "i4"), ("end", "i4"), ("columns", "i4"), ("is_copy", "?")])

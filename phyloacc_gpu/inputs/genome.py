@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.messages import progress, some
 from phyloacc_gpu.formats.bed import Regions, read_regions
 from phyloacc_gpu.formats.maf import STRANGER, Piece, read_maf
 from phyloacc_gpu.inputs.catalogue import Catalogue
 from phyloacc_gpu.inputs.fragments import FRAGMENT, cut_fragments
 from phyloacc_gpu.inputs.heap import FragmentHeap
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
-from phyloacc_gpu.messages import progress, some
 from phyloacc_gpu.model.locus import MISSING
 
 MAX_SPAN = 1_000_000

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.formats.markers.files import MarkerFile, read_marker_file
-from phyloacc_gpu.formats.markers.phylonet import PhyloNetOptions
-from phyloacc_gpu.formats.markers.species_map import Members, check_members, read_species_map
-from phyloacc_gpu.messages import some
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.networks.allele_shares import share_of_zeros, shows_unequal_rates
 from phyloacc_gpu.networks.filtering import is_filtered
+from phyloacc_gpu.networks.formats.files import MarkerFile, read_marker_file
+from phyloacc_gpu.networks.formats.phylonet import PhyloNetOptions
+from phyloacc_gpu.networks.formats.species_map import Members, check_members, read_species_map
 from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 

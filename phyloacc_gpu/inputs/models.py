@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.messages import some
+from phyloacc_gpu.common.tree import bits_of
 from phyloacc_gpu.formats.mod import read_mod, read_model_table
 from phyloacc_gpu.inputs.catalogue import AnyTexts
 from phyloacc_gpu.inputs.options import ModelOptions
-from phyloacc_gpu.messages import some
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree, species_tree
-from phyloacc_gpu.model.tree import bits_of
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,16 @@
 """The options under the keys by which users know them."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.mod import read_model_table
+from phyloacc_gpu.formats.newick import TREE_SUFFIXES
+from phyloacc_gpu.formats.text import files_in
 from phyloacc_gpu.inputs.alignments import alignment_files
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.inputs.thetas import gene_tree_files
-from phyloacc_gpu.provenance import dotted
 
 _KEYS = {
     "theta_value": "theta.value",
@@ -22,6 +25,12 @@ _KEYS = {
     "filters": "filter",
     "routing": "adaptive",
 }
+
+
+def gene_tree_files(path: Path) -> list[Path]:
+    if not (paths := list(files_in(path, TREE_SUFFIXES)) if path.is_dir() else [path]):
+        raise InputError(f"{path}: no file in this folder ends in {', '.join(TREE_SUFFIXES)}. Rename or join them.")
+    return paths
 
 
 def settings(options: ModelOptions) -> dict[str, Any]:

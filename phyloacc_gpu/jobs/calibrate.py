@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, remove_partials
-from phyloacc_gpu.jobs import twins, unfinished
+from phyloacc_gpu.common import unfinished
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import locked, remove_partials
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.common.journal import JournalWriter
+from phyloacc_gpu.common.messages import sampling_progress
+from phyloacc_gpu.common.provenance import identity_of, require_same
+from phyloacc_gpu.drivers.backends import Engine, choose_engine, fit_on
+from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.jobs import twins
 from phyloacc_gpu.jobs.twins import CalibrationDesign
-from phyloacc_gpu.journal import JournalWriter
-from phyloacc_gpu.messages import sampling_progress
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.pipeline.backends import Engine, choose_engine, fit_on, usable_cores
-from phyloacc_gpu.pipeline.task import Task
-from phyloacc_gpu.provenance import identity_of, require_same
 from phyloacc_gpu.results.calibration import CALIBRATION, Calibration, read_calibration, write_calibration
 from phyloacc_gpu.results.discovery import Fits
 from phyloacc_gpu.results.reader import StoredRun

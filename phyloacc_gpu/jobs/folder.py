@@ -18,11 +18,11 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, remove_partials, require_absent
-from phyloacc_gpu.jobs.record import write_record
-from phyloacc_gpu.journal import journals_in
-from phyloacc_gpu.provenance import Identity, differences, require_same
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import locked, remove_partials, require_absent
+from phyloacc_gpu.common.journal import journals_in
+from phyloacc_gpu.common.provenance import Identity, differences, require_same
+from phyloacc_gpu.common.record import write_record
 from phyloacc_gpu.results.outputs import OUTPUT_FILES
 from phyloacc_gpu.results.reader import RESULTS
 from phyloacc_gpu.results.store import open_results, read_attribute

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.bed import MAX_LOCI
 from phyloacc_gpu.inputs.bounds import Bounds
-from phyloacc_gpu.inputs.thetas import MIN_LOCI
 from phyloacc_gpu.model.priors import CutGamma
 from phyloacc_gpu.sampler.chain import MAX_BLOCKS, MODELS
+from phyloacc_gpu.theta.sources import MIN_LOCI
 
 
 def _whole(lowest: int, highest: int, is_optional: bool = False) -> Bounds:

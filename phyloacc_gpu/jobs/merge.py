@@ -11,12 +11,12 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import remove_partials, replacing, write_text
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import remove_partials, replacing, write_text
+from phyloacc_gpu.common.journal import entries, entry_at
 from phyloacc_gpu.jobs.folder import RunFolder, Work
 from phyloacc_gpu.jobs.shards import as_ranges, shard_of_each
 from phyloacc_gpu.jobs.sweep import Sweep
-from phyloacc_gpu.journal import entries, entry_at
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.outputs import OUTPUT_FILES, SUMMARY, saved_cutoffs, write_outputs
 from phyloacc_gpu.results.reader import StoredRun

@@ -11,20 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, replacing, require_absent
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import locked, replacing, require_absent
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.common.journal import JournalWriter, journals_in, read_journals
+from phyloacc_gpu.common.provenance import dotted, identity_of, nested, versions
+from phyloacc_gpu.drivers.backends import choose_engine
+from phyloacc_gpu.drivers.checkpoints import Checkpoints
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.settings import settings
-from phyloacc_gpu.inputs.source import Source, open_source
+from phyloacc_gpu.inputs.source import Source
 from phyloacc_gpu.jobs.folder import RunFolder, Shard, Stamp, Work, shard_of
 from phyloacc_gpu.jobs.merge import DEVICE, finish
+from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.shards import shard_of_each
 from phyloacc_gpu.jobs.stream import fit_loci
-from phyloacc_gpu.journal import JournalWriter, journals_in, read_journals
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.pipeline.backends import choose_engine, usable_cores
-from phyloacc_gpu.pipeline.checkpoints import Checkpoints
-from phyloacc_gpu.provenance import dotted, identity_of, nested, versions
 from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
 from phyloacc_gpu.results.store import Recorder, open_results, read_problems, write_outline
 from phyloacc_gpu.sampler.settings import Settings

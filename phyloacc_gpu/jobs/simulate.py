@@ -10,8 +10,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import replacing
+from phyloacc_gpu.common.messages import progress
+from phyloacc_gpu.common.provenance import identity_of
+from phyloacc_gpu.common.record import is_finished, recording
 from phyloacc_gpu.formats.bed import Region, write_bed
 from phyloacc_gpu.formats.fasta import writing_columns
 from phyloacc_gpu.formats.newick import format_newick
@@ -19,14 +22,11 @@ from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.inputs.settings import settings
-from phyloacc_gpu.inputs.thetas import find_thetas
-from phyloacc_gpu.jobs.record import is_finished, recording
-from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.simulation import States, draw_states, scenario_states, simulate_locus
-from phyloacc_gpu.provenance import identity_of
+from phyloacc_gpu.theta.sources import find_thetas
 
 log = logging.getLogger(__name__)
 

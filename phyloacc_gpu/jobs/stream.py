@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from phyloacc_gpu.common.journal import JournalWriter
+from phyloacc_gpu.common.messages import sampling_progress
+from phyloacc_gpu.drivers.backends import Engine, fit_on
+from phyloacc_gpu.drivers.checkpoints import Checkpoints
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.inputs.source import Entry, Source
-from phyloacc_gpu.journal import JournalWriter
-from phyloacc_gpu.messages import sampling_progress
-from phyloacc_gpu.pipeline.backends import Engine, fit_on
-from phyloacc_gpu.pipeline.checkpoints import Checkpoints
-from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.results.store import Recorder
 from phyloacc_gpu.sampler.fit import LocusResult, reason_to_skip, without_numbers
 from phyloacc_gpu.sampler.start import ChainFactory

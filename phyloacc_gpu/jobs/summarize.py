@@ -8,22 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
-from phyloacc_gpu.files import replacing
+from phyloacc_gpu.common.files import replacing
+from phyloacc_gpu.common.messages import progress
+from phyloacc_gpu.common.provenance import dotted, identity_of
+from phyloacc_gpu.common.record import is_finished, recording
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.settings import settings
-from phyloacc_gpu.inputs.source import Entry, Source, open_source
-from phyloacc_gpu.inputs.thetas import MIN_LOCI, has_thetas
-from phyloacc_gpu.jobs.record import is_finished, recording
+from phyloacc_gpu.inputs.source import Entry, Source
+from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.trial import Trial, run_trial
-from phyloacc_gpu.messages import progress
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
-from phyloacc_gpu.model.theta import first_guess
-from phyloacc_gpu.provenance import dotted, identity_of
 from phyloacc_gpu.sampler.fit import OK, reason_to_skip
+from phyloacc_gpu.theta.sizes import first_guess
+from phyloacc_gpu.theta.sources import MIN_LOCI, has_thetas
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from phyloacc_gpu.files import replacing
+from phyloacc_gpu.common.files import replacing
+from phyloacc_gpu.common.record import write_record
 from phyloacc_gpu.formats.table import write_table
 from phyloacc_gpu.jobs.comparison import write_comparison
 from phyloacc_gpu.jobs.folder import RunFolder
-from phyloacc_gpu.jobs.record import write_record
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.drivers.backends import choose_engine, fit_on
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.inputs.source import Source
-from phyloacc_gpu.pipeline.backends import choose_engine, fit_on, usable_cores
-from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 

@@ -11,21 +11,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.provenance import checksum
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED, Beta, CutGamma
-from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.simulation import States, scenario_states, simulate_locus
-from phyloacc_gpu.model.theta import thetas_from_coalescent_tree, uniform_thetas
-from phyloacc_gpu.pipeline.task import Task
-from phyloacc_gpu.provenance import checksum
 from phyloacc_gpu.results.reader import StoredRun
 from phyloacc_gpu.results.store import STATISTICS, read_settings
 from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.theta.sizes import thetas_from_coalescent_tree
 
 LENGTH_CLASSES = 3
 _EXACT = 1e6

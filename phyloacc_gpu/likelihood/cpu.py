@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import Record, entry_point, inlined
+from phyloacc_gpu.common.jit import Record, entry_point, inlined
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import IDLE, NONE, SMALLEST_PROBABILITY, Capacity, blank_trees
 from phyloacc_gpu.likelihood.lanes import LN2, WIDTH, Lanes

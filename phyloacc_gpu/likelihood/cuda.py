@@ -3,14 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.device import Device, DeviceArray
+from phyloacc_gpu.common.device import Device, DeviceArray
+from phyloacc_gpu.common.launcher import Kernel
 from phyloacc_gpu.likelihood.interface import EDGE, REQUEST, SMALLEST_PROBABILITY, Capacity, blank_trees
-from phyloacc_gpu.likelihood.launcher import BASES, Kernel
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SPECTRUM, SubstitutionModel
 
 KERNELS = ("traversal", "transitions", "pruning")
 WARP = 32
+BASES = np.dtype([("probabilities", "f4", 4)])
+RECORDS = {"Edge": EDGE, "Request": REQUEST, "Spectrum": SPECTRUM, "Bases": BASES}
 
 
 def kernel_constants(tips: int) -> dict[str, int | float]:
@@ -30,7 +32,7 @@ class CudaScorer:
     ) -> None:
         self._capacity, self.stream = capacity, device.new_stream()
         self._traversal, self._transitions, self._pruning = (
-            Kernel(device, name, kernel_constants(capacity.tips)) for name in KERNELS
+            Kernel(device, name, kernel_constants(capacity.tips), RECORDS) for name in KERNELS
         )
         self.requests, self.edges = map(device.pinned, blank_trees(capacity.trees, capacity.tips))
         self._loglik = device.pinned(np.zeros((capacity.trees, capacity.blocks)))

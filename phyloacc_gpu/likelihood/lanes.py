@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from phyloacc_gpu.jit import inlined
+from phyloacc_gpu.common.jit import inlined
 from phyloacc_gpu.model.locus import PATTERN_MULTIPLE
 
 WIDTH = PATTERN_MULTIPLE

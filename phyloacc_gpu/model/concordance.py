@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point, inlined
+from phyloacc_gpu.common.jit import entry_point, inlined
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
 

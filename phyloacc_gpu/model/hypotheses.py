@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
 MODEL_NAMES = ("M0", "M1", "M2")

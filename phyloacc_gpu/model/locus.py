@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 
 INVALID, MISSING = 0, 15
 GAP, LOWER_CASE = MISSING | 16, 32

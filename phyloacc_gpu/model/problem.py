@@ -46,3 +46,9 @@ class Problem:
         from_below, from_above = np.diff(special.betainc(a, b, edges)), -np.diff(special.betainc(b, a, 1 - edges))
         masses = np.where(edges[1:] < a / (a + b), from_below, from_above)
         return np.asarray(np.log(np.maximum(masses, np.finfo(float).tiny)))
+
+
+def uniform_thetas(species: SpeciesTree, value: float) -> NDArray[np.float64]:
+    thetas = np.full(len(species.names), value)
+    thetas[species.tips] = np.nan
+    return thetas

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.common.tree import Tree, tree_from_parents
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.substitution import strand_symmetric
-from phyloacc_gpu.model.tree import Tree, tree_from_parents
 
 _DRAWS_AT_ONCE = 2**20
 

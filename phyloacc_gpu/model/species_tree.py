@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError, nearest
-from phyloacc_gpu.model.tree import Tree, bits_of, tree_from_parents
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.tree import Tree, bits_of, tree_from_parents
 
 
 @dataclass(frozen=True)

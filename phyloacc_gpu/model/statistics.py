@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.model.locus import GAP, INVALID, MISSING
 
 

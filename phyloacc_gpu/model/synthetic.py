@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phyloacc_gpu.common.tree import tree_from_parents
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import Locus
-from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.simulation import scenario_states, simulate_locus
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.model.substitution import SubstitutionModel
-from phyloacc_gpu.model.theta import uniform_thetas
-from phyloacc_gpu.model.tree import tree_from_parents
 
 MEAN_BRANCH, THETA = 0.04, 0.03
 """About those of a class of vertebrates."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.full.patterns import distinct_rows, scored_sites
 from phyloacc_gpu.networks.markers import MarkerModel, Markers

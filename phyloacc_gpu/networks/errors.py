@@ -1,6 +1,6 @@
 """The refusal that both likelihoods share."""
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
 
 
 class TooCostly(InputError):

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.model.tree import Tree
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.networks.network import Network
 
 

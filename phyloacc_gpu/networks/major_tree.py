@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.model.tree import Tree, tree_from_parents
+from phyloacc_gpu.common.tree import Tree, tree_from_parents
 from phyloacc_gpu.networks.network import NONE, Network
 
 

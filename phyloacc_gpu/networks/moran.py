@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from phyloacc_gpu.jit import compiled
+from phyloacc_gpu.common.jit import compiled
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Floats
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.genotypes import Genotypes
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import NONE, Network

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.formats.newick import quoted
-from phyloacc_gpu.jit import entry_point
 
 Bytes = NDArray[np.uint8]
 

@@ -9,10 +9,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import replacing
+from phyloacc_gpu.common.hdf5 import Check, write_hdf5
 from phyloacc_gpu.formats.table import Columns
-from phyloacc_gpu.hdf5 import Check, write_hdf5
 from phyloacc_gpu.model.hypotheses import BAYES_FACTORS, M0, M1
 from phyloacc_gpu.results.calls import Cutoffs, model_names
 from phyloacc_gpu.results.discovery import Fits

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.drivers.traces import Trace, trace_locus
 from phyloacc_gpu.formats.netcdf import write_trace
 from phyloacc_gpu.formats.table import joined_rows, line
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.pipeline.traces import Trace, trace_locus
 from phyloacc_gpu.results.bulk_text import newick_texts
 from phyloacc_gpu.results.calls import model_names
 from phyloacc_gpu.results.findings import Findings

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import locked, remove_partials, require_absent, write_text
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import locked, remove_partials, require_absent, write_text
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
+from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.priors import ACCELERATED
-from phyloacc_gpu.model.tree import Tree
 from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
 from phyloacc_gpu.results.substitutions import UNCHANGED, UNKNOWN, marks
 

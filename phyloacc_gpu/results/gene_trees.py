@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from phyloacc_gpu.common.tree import tree_from_parents
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.model.tree import tree_from_parents
 from phyloacc_gpu.results.store import open_results
 
 

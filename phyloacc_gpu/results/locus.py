@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.tree import Tree, bits_of
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
-from phyloacc_gpu.model.tree import Tree, bits_of
 
 STATE_COLOURS = ("#9aa0a8", "#35639e", "#d9480f")
 MARK_COLOURS = ("#eef0f3", "#009e73", "#0072b2", "#e69f00", "#cc5fa0", "#ffffff")

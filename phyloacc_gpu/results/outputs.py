@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.files import replacing, write_text
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.files import replacing, write_text
 from phyloacc_gpu.formats.table import write_blocks, write_columns
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.results.calibration import CALIBRATION

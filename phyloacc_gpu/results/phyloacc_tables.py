@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.files import write_text
+from phyloacc_gpu.common.files import write_text
 from phyloacc_gpu.formats.table import Columns, joined_rows, line, write_columns
 from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.messages import nearest_of_many
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.messages import nearest_of_many
 from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.results.discovery import Fits

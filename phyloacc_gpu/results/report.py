@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.provenance import dotted
+from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.species_tree import SpeciesTree
-from phyloacc_gpu.model.tree import Tree
-from phyloacc_gpu.provenance import dotted
 from phyloacc_gpu.results.calls import NO_MODEL
 from phyloacc_gpu.results.charts import charts
 from phyloacc_gpu.results.findings import Findings, Totals

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.tree import tree_from_parents
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import M0, M1, M2, MODEL_NAMES
-from phyloacc_gpu.model.tree import tree_from_parents
 from phyloacc_gpu.results.calls import NO_MODEL, Cutoffs, model_names
 from phyloacc_gpu.results.discovery import ELSEWHERE, IN_TARGETS, Discoveries, Fits, probabilities
 from phyloacc_gpu.results.lineages import Lineages, find_lineages

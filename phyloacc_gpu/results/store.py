@@ -17,8 +17,8 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.hdf5 import Check, write_hdf5
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.hdf5 import Check, write_hdf5
 from phyloacc_gpu.inputs.catalogue import AnyTexts
 from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
 from phyloacc_gpu.inputs.stored_texts import TEXTS_A_LINE, in_parts

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import Record, expanded
+from phyloacc_gpu.common.jit import Record, expanded
 
 MOVE_NAMES = ("recoalesce", "regraft", "slide", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
 RECOALESCE, REGRAFT, SLIDE, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phyloacc_gpu.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import BETA, MODELS, Chain

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.common.jit import compiled, entry_point
 
 Array = NDArray[np.float64]
 _UNSEEN = 1e-3

@@ -2,7 +2,7 @@
 
 import math
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.sampler import parsimony, random
 from phyloacc_gpu.sampler.chain import Chain

@@ -5,7 +5,7 @@ Each species branch lists its coalescences from the bottom up, and counts the li
 
 import math
 
-from phyloacc_gpu.jit import inlined
+from phyloacc_gpu.common.jit import inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain

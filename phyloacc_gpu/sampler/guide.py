@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from phyloacc_gpu.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import parsimony, random

@@ -1,6 +1,6 @@
 """Edge lengths: time in each species branch, stretched by that branch's rate."""
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.sampler.chain import Chain
 

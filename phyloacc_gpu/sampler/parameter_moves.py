@@ -2,7 +2,7 @@
 
 import math
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.sampler import guide, random
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.lengths import mark_changed, update_clade, update_levels

@@ -5,7 +5,7 @@ They only guide proposals. Every move is accepted or rejected on the exact likel
 
 import numpy as np
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.genealogy import list_top_down, sibling_of

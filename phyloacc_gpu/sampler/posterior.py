@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.common.jit import compiled, entry_point
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.model.hypotheses import M1, M2, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED

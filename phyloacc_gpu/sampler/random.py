@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from phyloacc_gpu.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)

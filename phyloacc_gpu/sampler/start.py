@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.likelihood.interface import NONE, blank_trees
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Locus

@@ -2,7 +2,7 @@
 
 import math
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, MODELS, Chain

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import IDLE, NONE
 from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.sampler import gene_moves, parameter_moves, random, state_moves

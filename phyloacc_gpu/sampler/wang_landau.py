@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import MODELS, Chain
 from phyloacc_gpu.sampler.draws import record_draw

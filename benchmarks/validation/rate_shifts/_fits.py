@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from benchmarks.validation.rate_shifts._design import SITES, paper_problem
 from benchmarks.validation.study import Plan
+from phyloacc_gpu.drivers.backends import Engine, fit_on
+from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.simulation import SimulatedLocus, scenario_states, simulate_locus
-from phyloacc_gpu.pipeline.backends import Engine, fit_on
-from phyloacc_gpu.pipeline.task import Task
 from phyloacc_gpu.sampler.fit import FAILED, LocusResult
 from phyloacc_gpu.sampler.posterior import PARAMETERS, STATISTICS
 from phyloacc_gpu.sampler.settings import Settings

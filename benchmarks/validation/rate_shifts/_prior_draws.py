@@ -14,10 +14,9 @@ from phyloacc_gpu.formats.newick import parse_newick
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.priors import Priors
-from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.simulation import SimulatedLocus, States, draw_states, simulate_locus
 from phyloacc_gpu.model.species_tree import species_tree
-from phyloacc_gpu.model.theta import uniform_thetas
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 

@@ -10,8 +10,8 @@ from benchmarks.validation.rate_shifts._fits import random_for
 from benchmarks.validation.rate_shifts._plots import panels
 from benchmarks.validation.rate_shifts._prior_draws import Setting, prior_draws, settings, true_values
 from benchmarks.validation.study import Outcome, Plan, Threshold
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.pipeline.traces import trace_locus
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.drivers.traces import trace_locus
 
 VARIABLES = ("r1", "r2", "alpha", "beta", "beta2", "pi_a", "gene_tree_length")
 DRAWS = 50

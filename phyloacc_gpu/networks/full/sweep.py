@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point, inlined
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks.full.plan import (
     CLIMB,
     FIRST,

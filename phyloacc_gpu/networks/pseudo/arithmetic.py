@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from phyloacc_gpu.jit import entry_point, inlined
+from phyloacc_gpu.common.jit import entry_point, inlined
 from phyloacc_gpu.networks.network import Floats
 
 SMALLEST_PROBABILITY = 1e-300

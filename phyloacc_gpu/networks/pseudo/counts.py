@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Floats
 from phyloacc_gpu.networks.pseudo.arithmetic import popcount

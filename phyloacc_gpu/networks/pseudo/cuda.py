@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phyloacc_gpu.likelihood.device import Device, DeviceArray
-from phyloacc_gpu.likelihood.launcher import Kernel
+from phyloacc_gpu.common.device import Device, DeviceArray
+from phyloacc_gpu.common.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Floats, Network
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables

@@ -6,7 +6,7 @@ which determines theta and betrays recent hybrids.
 
 import numpy as np
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.markers import Markers
 from phyloacc_gpu.networks.network import Floats
 from phyloacc_gpu.networks.pseudo.arithmetic import SMALLEST_PROBABILITY

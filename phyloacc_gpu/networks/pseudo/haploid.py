@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point
+from phyloacc_gpu.common.jit import compiled, entry_point
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Floats, Network
 from phyloacc_gpu.networks.pseudo import correlations

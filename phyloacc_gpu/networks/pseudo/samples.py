@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks import moran
 from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel

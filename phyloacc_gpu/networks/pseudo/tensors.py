@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.jit import compiled, entry_point, inlined
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks import moran
 from phyloacc_gpu.networks.network import Floats
 from phyloacc_gpu.networks.pseudo.arithmetic import add_product

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.network import NONE, Floats, Network, Parents
 
 MIN_GAMMA = 1e-4

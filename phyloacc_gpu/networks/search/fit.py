@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.network import NONE, Floats, Network, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
 from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.pseudo.cuda import CudaFoldedLikelihood, disagreement

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.common.device import Device
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.linkage import BLOCKS, variance_inflation
 from phyloacc_gpu.networks.markers import MarkerModel, Markers

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from phyloacc_gpu.jit import entry_point
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.network import NONE, Floats, Parents, Place
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
 from phyloacc_gpu.networks.search.dated import Dated

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
 
-from phyloacc_gpu.errors import InputError
-from phyloacc_gpu.likelihood.device import CupyDevice
+from phyloacc_gpu.common.device import CupyDevice
+from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.settings import SearchSettings

@@ -6,7 +6,7 @@ import logging
 
 from threadpoolctl import threadpool_limits
 
-from phyloacc_gpu.likelihood.device import Device
+from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search import stages
 from phyloacc_gpu.networks.search.fit import Fit

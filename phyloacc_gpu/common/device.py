@@ -1,0 +1,139 @@
+"""A CUDA device and its memory. Every call to CuPy is in this file."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from phyloacc_gpu.common.python_kernels import cubin_of
+
+Stream = Any
+
+
+class NoDeviceError(Exception):
+    """Says why there is no GPU to use."""
+
+
+class Device(Protocol):
+    """The little that we need of CuPy. Tests put a CPU behind it."""
+
+    name: str
+
+    def free_bytes(self) -> int: ...
+
+    def allocate(self, size: int) -> Any:
+        """Device memory of `size` bytes, at the address `.ptr`, freed with the object. May raise MemoryError."""
+
+    def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
+        """A copy in page-locked host memory, which transfers can read in the background."""
+
+    def new_stream(self) -> Stream: ...
+    def copy(self, target: int, source: int, size: int, stream: Stream) -> None: ...
+    def compile(self, source: str, name: str) -> Any: ...
+
+    def compile_python(self, function: Callable[..., None], signature: Any) -> Any:
+        """A kernel from a Python function of pointers and numbers."""
+
+    def launch(self, function: Any, blocks: int, threads: int, arguments: list[np.generic], stream: Stream) -> None: ...
+
+    def record(self, enqueue: Callable[[], None], stream: Stream) -> Callable[[], None]:
+        """Turn the copies and launches that `enqueue` puts on the stream into a CUDA graph, which one call replays."""
+
+
+def visible_devices() -> tuple[Device, ...]:
+    try:
+        import cupy
+
+        return tuple(CupyDevice(index) for index in range(max(cupy.cuda.runtime.getDeviceCount(), 1)))
+    except ModuleNotFoundError as error:
+        raise NoDeviceError("CuPy is not installed; it comes with the extras [cuda12] and [cuda13]") from error
+    except Exception as error:  # a missing driver, device or NVRTC: each has an exception class of its own
+        raise NoDeviceError(f"CuPy cannot use a GPU: {error}") from error
+
+
+class CupyDevice:
+    """CUDA acts on the thread's current device, so each method selects its own first."""
+
+    def __init__(self, index: int) -> None:
+        import cupy
+        import cupyx
+
+        self._cupy, self._cupyx, self._select = cupy, cupyx, cupy.cuda.Device(index).use
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self._capability = properties["major"], properties["minor"]
+        self.compile('extern "C" __global__ void probe() {}', "probe")
+
+    def free_bytes(self) -> int:
+        self._select()
+        return int(self._cupy.cuda.runtime.memGetInfo()[0] + self._cupy.get_default_memory_pool().free_bytes())
+
+    def allocate(self, size: int) -> Any:
+        self._select()
+        return self._cupy.cuda.alloc(size)
+
+    def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
+        copy: NDArray[Any] = self._cupyx.empty_pinned(array.shape, array.dtype)
+        copy[...] = array
+        return copy
+
+    def new_stream(self) -> Stream:
+        self._select()
+        return self._cupy.cuda.Stream(non_blocking=True)
+
+    def copy(self, target: int, source: int, size: int, stream: Stream) -> None:
+        self._select()
+        runtime = self._cupy.cuda.runtime
+        runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, stream.ptr)
+
+    def compile(self, source: str, name: str) -> Any:
+        self._select()
+        kernel = self._cupy.RawKernel(source, name, options=("-std=c++17",))
+        kernel.compile()
+        return kernel
+
+    def compile_python(self, function: Callable[..., None], signature: Any) -> Any:
+        self._select()
+        module = self._cupy.cuda.Module()
+        module.load(cubin_of(function, signature, self._capability))
+        return module.get_function(function.__name__)
+
+    def launch(self, function: Any, blocks: int, threads: int, arguments: list[np.generic], stream: Stream) -> None:
+        self._select()
+        function((blocks,), (threads,), tuple(arguments), stream=stream)
+
+    def record(self, enqueue: Callable[[], None], stream: Stream) -> Callable[[], None]:
+        self._select()
+        stream.begin_capture()
+        try:
+            enqueue()
+        finally:
+            graph = stream.end_capture()
+
+        def replay() -> None:
+            self._select()
+            graph.launch(stream)
+
+        return replay
+
+
+class DeviceArray:
+    """A flat array on the device. The host side of a transfer must stay alive until the stream has finished it."""
+
+    def __init__(self, device: Device, size: int, dtype: DTypeLike) -> None:
+        self.size, self.dtype = size, np.dtype(dtype)
+        self._device, self._memory = device, device.allocate(size * self.dtype.itemsize)
+        self.address: int = self._memory.ptr
+
+    def upload(self, host: NDArray[Any], stream: Stream, start: int = 0) -> None:
+        self._check(host, start)
+        self._device.copy(self.address + start * host.itemsize, host.ctypes.data, host.nbytes, stream)
+
+    def download(self, host: NDArray[Any], stream: Stream, start: int = 0) -> None:
+        self._check(host, start)
+        self._device.copy(host.ctypes.data, self.address + start * host.itemsize, host.nbytes, stream)
+
+    def _check(self, host: NDArray[Any], start: int) -> None:
+        if host.dtype != self.dtype or not host.flags.c_contiguous or start + host.size > self.size:
+            raise TypeError(f"expected a contiguous array of at most {self.size - start} of {self.dtype}")

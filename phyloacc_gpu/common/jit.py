@@ -1,0 +1,46 @@
+"""The decorators that own Numba's options."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+from phyloacc_gpu.common.code_cache import DispatcherCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any
+"""One element of a structured array. Compiled code reads its fields as attributes."""
+
+# Without reference counts (_nrt), passing arrays costs no atomic operations, and allocation fails to compile.
+_ALLOCATION_FREE = {"error_model": "numpy", "_nrt": False}
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_ALLOCATION_FREE}
+
+
+def _cached(dispatcher: Any) -> Any:
+    dispatcher._cache = DispatcherCache(dispatcher.py_func)
+    return dispatcher
+
+
+def entry_point(function: Function) -> Function:
+    """Compiled code that Python calls. It releases the GIL and is cached on disk."""
+    return cast(Function, _cached(numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)))
+
+
+def parallel_entry_point(function: Function) -> Function:
+    """An entry point whose `prange` loops use Numba's threads."""
+    return cast(Function, _cached(numba.njit(function, nogil=True, error_model="numpy", parallel=True)))
+
+
+def compiled(function: Function) -> Function:
+    """Allocation-free code that only other compiled code may call."""
+    return cast(Function, numba.njit(function, **_INTERNAL))
+
+
+def inlined(function: Function) -> Function:
+    """Like `compiled`, for helpers so small or hot that the call would cost more than the work."""
+    return cast(Function, numba.njit(function, forceinline=True, **_INTERNAL))
+
+
+def expanded(function: Function) -> Function:
+    """Pasted into its caller before typing: the only way to return a tuple that holds records."""
+    return cast(Function, numba.njit(function, inline="always", **_INTERNAL))

@@ -1,0 +1,57 @@
+"""The snapshots of loci that take long, kept in journals so that a stopped run takes them up where they were.
+
+A GPU has thousands of loci under way, too many for a file each. A journal goes once all its snapshots are outdated.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from phyloacc_gpu.common.journal import JournalWriter, entries, entry_at, journals_in
+
+INTERVAL = 25.0
+"""In seconds. A locus is saved within two of these, and then after each. Most are done long before."""
+
+
+class Checkpoints:
+    """Threads may share it. No other live job may have its `name`."""
+
+    def __init__(self, folder: Path, name: str, earlier: Iterable[Path], is_wanted: Callable[[int], bool]) -> None:
+        self._folder, self._name, self._lock = folder, name, threading.Lock()
+        self._writer: JournalWriter | None = None
+        self._opened = 0.0
+        self._places: dict[int, tuple[Path, int]] = {}
+        for path in earlier:
+            with contextlib.suppress(FileNotFoundError):  # it may be another job's
+                self._places |= {key: (path, offset) for key, offset, _ in entries(path) if is_wanted(key)}
+
+    def read(self, key: int) -> bytes | None:
+        if (place := self._places.get(key)) is None:
+            return None
+        with contextlib.suppress(FileNotFoundError), place[0].open("rb") as file:
+            entry = entry_at(file, place[1])
+            return entry.payload if entry else None
+        return None
+
+    def write(self, key: int, snapshot: bytes) -> None:
+        with self._lock:
+            if self._writer is None or time.monotonic() - self._opened > INTERVAL:
+                self.close()
+                self._remove_outdated()
+                self._writer, self._opened = JournalWriter(self._folder, self._name), time.monotonic()
+            self._places[key] = self._writer.path, self._writer.append(key, snapshot)
+
+    def forget(self, key: int) -> None:
+        with self._lock:
+            self._places.pop(key, None)
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    def _remove_outdated(self) -> None:
+        for path in set(journals_in(self._folder, self._name)) - {path for path, _ in self._places.values()}:
+            path.unlink()

@@ -1,0 +1,1 @@
+"""The network commands' work, from the input files to an output folder."""

@@ -1,0 +1,1 @@
+"""networks.h5, and the tables and figures of a network."""

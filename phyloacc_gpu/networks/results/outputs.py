@@ -1,0 +1,124 @@
+"""The files that describe one network: its Newick forms, its major tree, its figures, and its fit to the markers."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.figures import save_figure
+from phyloacc_gpu.common.files import replacing, write_text
+from phyloacc_gpu.formats.newick import format_newick
+from phyloacc_gpu.formats.rich_newick import extended_newick, rich_newick
+from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.networks.adequacy import TRIPLE_PATTERNS, Comparison, triple_patterns, whole_patterns
+from phyloacc_gpu.networks.major_tree import major_tree
+from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.pseudo.counts import all_triples
+
+log = logging.getLogger(__name__)
+
+MOST_TRIPLE_ROWS = 10_000
+_NEWICK_FORMS = ("phylonet", "phylonetworks", "dendroscope")
+
+
+def output_paths(out: Path, figure_format: str = "svg") -> list[Path]:
+    """Those that are always written."""
+    return [
+        *(out / f"network.{form}.enewick" for form in _NEWICK_FORMS),
+        out / "major_tree.tre",
+        out / f"network.{figure_format}",
+    ]
+
+
+def optional_paths(out: Path, figure_format: str = "svg") -> list[Path]:
+    names = ("coalescent.tre", "patterns.tsv", "triples.tsv", f"patterns.{figure_format}", f"scores.{figure_format}")
+    return [out / name for name in names]
+
+
+def write_network_outputs(
+    out: Path,
+    network: Network,
+    scores_by_reticulations: Mapping[int, float],
+    markers: Markers,
+    model: MarkerModel,
+    theta_known: bool,
+    support: NDArray[np.float64] | None = None,
+    figure_format: str = "svg",
+) -> None:
+    """`support` is from 0 to 1 for each edge, or NaN. What depends on a theta that is not known is left out."""
+    from phyloacc_gpu.networks.results.figures import fit_figure, network_figure, scores_figure
+
+    for path in optional_paths(out, figure_format):
+        path.unlink(missing_ok=True)  # an earlier network's would pass for this one's
+    forms = (
+        rich_newick(network.without_zero_lengths(), theta_known),
+        extended_newick(network, support),
+        extended_newick(network, None, False),
+    )
+    for path, text in zip(output_paths(out), [*forms, format_newick(major_tree(network))], strict=False):
+        write_text(path, text + "\n")
+    if theta_known:
+        write_text(out / "coalescent.tre", format_newick(major_tree(network, in_coalescent_units=True)) + "\n")
+
+    save_figure(network_figure(network, theta_known, support), out / f"network.{figure_format}")
+    if scores_by_reticulations:
+        save_figure(scores_figure(scores_by_reticulations), out / f"scores.{figure_format}")
+    if comparisons := _write_comparisons(out, network, markers, model, theta_known):
+        save_figure(fit_figure(comparisons), out / f"patterns.{figure_format}")
+
+
+def _write_comparisons(
+    out: Path, network: Network, markers: Markers, model: MarkerModel, theta_known: bool
+) -> dict[str, Comparison]:
+    comparisons = {}
+    for title, name, compare, applies in (
+        ("Commonest patterns of all species", "patterns.tsv", _whole_rows, theta_known),
+        ("Patterns of three species", "triples.tsv", _triple_rows, model.dominant is None and len(network.names) > 2),
+    ):
+        if not applies:
+            continue
+        try:
+            comparisons[title], rows = compare(network, markers, model)
+        except InputError as error:
+            log.info("There is no %s. %s", name, error)
+            continue
+        with replacing(out / name) as partial:
+            write_table(partial, rows)
+    return comparisons
+
+
+Rows = Iterator[dict[str, Cell]]
+
+
+def _whole_rows(network: Network, markers: Markers, model: MarkerModel) -> tuple[Comparison, Rows]:
+    patterns, comparison = whole_patterns(network, markers, model)
+    has_counts = markers.sampled.max() > 1
+
+    def carriers(pattern: list[int]) -> str:
+        counts = zip(markers.species, pattern, strict=True)
+        return ",".join(f"{name}:{ones}" if has_counts else name for name, ones in counts if ones) or "none"
+
+    return comparison, (
+        {"carriers": carriers(pattern.tolist()), "observed": int(observed), "expected": expected, "z": z}
+        for pattern, observed, expected, z in zip(patterns, *comparison[:2], comparison.z, strict=True)
+    )
+
+
+def _triple_rows(network: Network, markers: Markers, model: MarkerModel) -> tuple[Comparison, Rows]:
+    patterns, comparison = triple_patterns(network, markers, model)
+    names, z = np.array(markers.species)[all_triples(len(markers.species))], comparison.z
+    worst = np.unravel_index(np.argsort(-np.abs(z), axis=None, kind="stable")[:MOST_TRIPLE_ROWS], z.shape)
+    return comparison, (
+        {
+            "species": ",".join(names[triple]),
+            "carriers": ",".join(names[triple][TRIPLE_PATTERNS[patterns[row]] == 1]) or "none",
+            "observed": comparison.observed[row, triple],
+            "expected": comparison.expected[row, triple],
+            "z": z[row, triple],
+        }
+        for row, triple in zip(*worst, strict=True)
+    )

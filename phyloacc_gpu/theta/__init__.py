@@ -1,0 +1,1 @@
+"""Population sizes, from any source."""

@@ -1,0 +1,98 @@
+"""The commands other than `run` carry on after a kill."""
+
+import dataclasses
+import itertools
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+from phyloacc_gpu import open_results
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.jobs import calibrate as calibrating
+from phyloacc_gpu.jobs.simulate import Design, simulate
+from phyloacc_gpu.jobs.summarize import summarize
+from phyloacc_gpu.results.calls import Cutoffs
+from phyloacc_gpu.theta.job import write_thetas
+from tests.support.runs import (
+    assert_same_run,
+    call,
+    datasets,
+    example_job,
+    in_child,
+    killed_before_each_change,
+    recorded,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+
+SHORT_COMMANDS = {
+    "simulate": lambda inputs, out: simulate(inputs, Design(loci=2, sites=5), out),
+    "summarize": lambda inputs, out: summarize(inputs, out, None, out.with_name("cache")),
+    "theta": write_thetas,
+}
+
+
+@pytest.mark.parametrize("command", SHORT_COMMANDS)
+def test_a_killed_short_command_carries_on_and_another_is_refused(tmp_path, command):
+    def contents(out):
+        return {path.name: path.read_bytes() for path in out.iterdir() if path.is_file()}
+
+    inputs, work = dataclasses.replace(example_job(tmp_path, ["L0"]).inputs, mode="gt"), SHORT_COMMANDS[command]
+    work(inputs, tmp_path / "expected")
+    expected = contents(tmp_path / "expected")
+    for out in killed_before_each_change(lambda out: work(inputs, out), tmp_path):
+        if contents(out).keys() & expected.keys():
+            with pytest.raises(InputError, match="overwrite=true"):
+                work(dataclasses.replace(inputs, seed=2), out)
+        work(inputs, out)
+        assert contents(out) == expected
+
+
+def test_a_killed_export_leaves_no_draft_and_no_old_file_that_passes_for_new(tmp_path, undisturbed):
+    def contents(root):
+        return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+    def replace(root):
+        lax.export("bed", root)
+        strict.export("bed", root, overwrite=True)
+
+    with open_results(undisturbed) as lax, open_results(undisturbed, Cutoffs(log_bf1=1000)) as strict:
+        expected = contents(strict.export("bed", tmp_path / "expected"))
+        for root in killed_before_each_change(replace, tmp_path):
+            try:
+                strict.export("bed", root)
+            except InputError as error:
+                assert "differs in its cutoffs" in str(error)
+                strict.export("bed", root, overwrite=True)
+            assert contents(root) == expected
+
+
+def test_a_killed_calibration_fits_only_the_twins_that_are_left(tmp_path, undisturbed, monkeypatch):
+    def calibrate(out, *more):
+        call("calibrate", f"out={out}", "null_loci=9", "power.loci=1", "power.rates=2", "backend=cpu", *more)
+
+    def calibrate_until_killed():
+        def dying(engine, tasks):
+            yield from itertools.islice(fit_on(engine, tasks), 5)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        calibrating.fit_on = dying
+        calibrate(out)
+
+    fit_on, keys = calibrating.fit_on, []
+    calibrate(expected := shutil.copytree(undisturbed, tmp_path / "expected"))
+    out = shutil.copytree(undisturbed, tmp_path / "out")
+    in_child(calibrate_until_killed).join()
+    kept = recorded(out)
+    assert len(kept) == 5
+    with pytest.raises(SystemExit, match="another seed"):
+        calibrate(out, "seed=2")
+
+    monkeypatch.setattr(calibrating, "fit_on", lambda on, tasks: fit_on(on, (keys.append(t.key) or t for t in tasks)))
+    calibrate(out)
+    assert sorted(kept + keys) == list(range(12))
+    np.testing.assert_equal(datasets(out / "calibration.h5"), datasets(expected / "calibration.h5"))
+    assert_same_run(out, expected)

@@ -1,0 +1,137 @@
+"""One set of tests for the three backends."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.linalg import expm
+
+from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.drivers.checks import check_likelihoods
+from phyloacc_gpu.likelihood import lanes
+from phyloacc_gpu.likelihood.comparison import fill_random_tree
+from phyloacc_gpu.likelihood.cpu import CpuScorer
+from phyloacc_gpu.likelihood.cuda import CudaScorer
+from phyloacc_gpu.likelihood.interface import IDLE, NONE, SHORTEST_EDGE, Capacity
+from phyloacc_gpu.likelihood.reference import ReferenceScorer
+from phyloacc_gpu.model.locus import MISSING, site_patterns
+from phyloacc_gpu.model.substitution import SubstitutionModel
+from tests.support.problems import SUBSTITUTION, make_locus
+
+JUKES_CANTOR = SubstitutionModel(np.full(4, 0.25), 4 / 3 * (1 - np.eye(4)))
+
+
+@pytest.fixture(params=["reference", "cpu", "cuda", "cuda backwards"])
+def backend(request):
+    if not request.param.startswith("cuda"):
+        yield {"reference": ReferenceScorer, "cpu": CpuScorer}[request.param]
+        return
+    device = request.getfixturevalue("make_device")(backwards=request.param.endswith("backwards"))
+    yield functools.partial(CudaScorer, device)
+    assert not device.wrote_out_of_bounds()
+
+
+def score(backend, model, bases, build_tree):
+    """The tree goes in the second of two requests, with its locus in the second of two slots."""
+    patterns = site_patterns(bases)
+    scorer = backend(model, model.frequencies[None], Capacity(2, 2, len(bases), len(patterns.weights) + 7, 1))
+    scorer.load(1, patterns)
+    scorer.requests["locus"] = IDLE, 1
+    scorer.requests["root"][1] = build_tree(scorer.edges[1])
+    scorer.submit()
+    return scorer.collect()[1, 0], scorer.edges[1]
+
+
+def caterpillar(length):
+    def build(edges):
+        tips = len(edges) // 2 + 1
+        edges["length"], edges["left"], edges["right"], edges["parent"] = length, NONE, NONE, NONE
+        for node in range(tips, len(edges)):
+            children = [node - 1 if node > tips else 0, node - tips + 1]
+            edges["left"][node], edges["right"][node] = children
+            edges["parent"][children] = node
+        return len(edges) - 1
+
+    return build
+
+
+@pytest.mark.parametrize("length", [SHORTEST_EDGE, 1e-6, 0.01, 1, 500])
+def test_two_tips_match_the_jukes_cantor_formula(backend, length):
+    changed = -np.expm1(-4 / 3 * 2 * length) / 4
+    expected = 3 * np.log((1 - 3 * changed) / 4) + 2 * np.log(changed / 4) + np.log(1 / 4)
+    found, _ = score(backend, JUKES_CANTOR, make_locus("ACGTAC", "ACGAC-").bases, caterpillar(length))
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_five_tips_match_a_sum_over_all_ancestors(backend, seed):
+    bases = make_locus("AACGT-R", "AACGA-C", "ACCTTGG", "AC-TTGA", "AGCTA-A").bases
+    found, edges = score(
+        backend, SUBSTITUTION, bases, lambda edges: fill_random_tree(edges, np.random.default_rng(seed))
+    )
+
+    rates = SUBSTITUTION.exchangeabilities * SUBSTITUTION.frequencies
+    matrices = [expm((rates - np.diag(rates.sum(axis=1))) * float(length)) for length in edges["length"]]
+    expected = 0
+    for column in bases.T:
+        allowed = [[base for base in range(4) if bits >> base & 1] for bits in column]
+        total = 0
+        for states in itertools.product(*allowed, *[range(4)] * 4):
+            total += np.prod(
+                [
+                    SUBSTITUTION.frequencies[states[node]] if up == NONE else matrices[node][states[up], states[node]]
+                    for node, up in enumerate(edges["parent"])
+                ]
+            )
+        expected += np.log(total)
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_saturated_caterpillar_of_1000_tips_does_not_underflow(backend):
+    bases = (1 << np.random.default_rng(0).integers(4, size=(1000, 20))).astype(np.uint8)
+    found, _ = score(backend, JUKES_CANTOR, bases, caterpillar(100))
+    assert found == pytest.approx(bases.size * np.log(0.25), rel=1e-6)
+
+
+def test_random_trees_up_to_1000_tips_and_2000_sites_match_the_reference(backend):
+    if backend is ReferenceScorer:
+        pytest.skip("it is the reference")
+    checks = list(check_likelihoods(backend))
+    assert "1,000 tips x 2,000 sites" in checks[-1].subject
+    assert [check for check in checks if not check.passed] == []
+
+
+@given(
+    arrays(np.uint8, st.tuples(st.integers(2, 4), st.integers(1, 80)), elements=st.sampled_from([1, 2, 15])),
+    st.integers(1, 6),
+)
+def test_patterns_count_each_blocks_columns(bases, blocks):
+    patterns = site_patterns(bases, blocks)
+    for block, (start, end) in enumerate(itertools.pairwise(patterns.block_starts)):
+        sites = bases[:, block * bases.shape[1] // blocks : (block + 1) * bases.shape[1] // blocks]
+        columns, counts = np.unique(sites.T, axis=0, return_counts=True)
+        found = {bytes(patterns.bases[:, at]): patterns.weights[at] for at in range(start, start + len(counts))}
+        assert found == dict(zip(map(bytes, columns), counts, strict=True))
+        assert (end - start) % lanes.WIDTH == 0
+        assert not patterns.weights[start + len(counts) : end].any()
+        assert (patterns.bases[:, start + len(counts) : end] == MISSING).all()
+
+
+def test_vector_expm1_and_log_have_single_precision():
+    @entry_point
+    def apply(x, decays, twos, rests):
+        for offset in range(0, len(x), lanes.WIDTH):
+            lanes.store(decays, offset, lanes.expm1(0.0 - lanes.load(x, offset)))
+            exponent, rest = lanes.split_log(lanes.load(x, offset))
+            lanes.store(twos, offset, exponent)
+            lanes.store(rests, offset, rest)
+
+    x = np.geomspace(1e-30, 1e5, 16_000, dtype=np.float32)
+    decays, twos, rests = np.zeros((3, len(x)), np.float32)
+    apply(x, decays, twos, rests)
+    np.testing.assert_allclose(decays, np.expm1(-x.astype(float)), rtol=3e-7)
+    np.testing.assert_allclose(twos.astype(float) * np.log(2) + rests, np.log(x.astype(float)), rtol=0, atol=1e-7)

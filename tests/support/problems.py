@@ -1,0 +1,49 @@
+"""Small problems, and ways to run the sampler on them."""
+
+import numpy as np
+
+from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.threaded import fit_on_threads
+from phyloacc_gpu.formats.newick import parse_newick
+from phyloacc_gpu.model.hypotheses import free_branches
+from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.model.priors import Priors
+from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.model.species_tree import species_tree
+from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.sampler.settings import Settings
+from phyloacc_gpu.sampler.start import ChainFactory
+
+SUBSTITUTION = synthetic_problem(2, "st").substitution
+
+
+def make_species(newick, outgroup=()):
+    return species_tree(parse_newick(newick, "test"), outgroup, "test")
+
+
+def make_problem(newick, thetas=None, targets=(), outgroup=(), **priors):
+    """`thetas` maps each internal branch's name to its theta."""
+    species = make_species(newick)
+    by_branch = None if thetas is None else np.array([thetas.get(name, np.nan) for name in species.names])
+    return Problem(species, SUBSTITUTION, by_branch, free_branches(species, targets, outgroup), Priors(**priors))
+
+
+def make_locus(*sequences):
+    bits = {"A": 1, "C": 2, "G": 4, "T": 8, "R": 5, "-": 15}
+    return Locus("locus", np.array([[bits[base] for base in sequence] for sequence in sequences], np.uint8))
+
+
+def make_tasks(problem, loci, seed=1, **settings):
+    factory = ChainFactory(problem, Settings(**settings), seed)
+    return [Task(key, factory, locus) for key, locus in enumerate(loci)]
+
+
+def fit(problem, loci, seed=1, threads=2, **settings):
+    results = dict(fit_on_threads(make_tasks(problem, loci, seed, **settings), threads))
+    return [results[index] for index in range(len(loci))]
+
+
+def assert_same_results(found, expected):
+    assert found.status == expected.status
+    np.testing.assert_equal(vars(found.evidence), vars(expected.evidence))
+    np.testing.assert_equal(vars(found.posterior), vars(expected.posterior))
