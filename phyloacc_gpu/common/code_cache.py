@@ -2,11 +2,14 @@
 
 Numba's own cache misses edits to a callee in another file. It also numbers its files through an index, so two jobs that
 compile at once, for different processors, can be given each other's code.
+
+Each file starts with a checksum of the rest, since damaged machine code would crash the process that loads it.
 """
 
 import contextlib
 import functools
 import hashlib
+import logging
 import pickle
 import re
 import sys
@@ -20,7 +23,10 @@ from numba.core import caching, compiler, serialize
 
 from phyloacc_gpu.common.files import replacing
 
+log = logging.getLogger(__name__)
+
 _ROOT = Path(__file__).parents[2]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -59,14 +65,21 @@ class CachedCode:
         return Path(folder) / f"{self._name}-{digest[:32]}"
 
     def load(self, variant: object) -> bytes | None:
-        with contextlib.suppress(OSError):
-            return self._path(variant).read_bytes()
-        return None
+        path = self._path(variant)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != hashlib.sha256(code).digest():
+            log.warning("%s is damaged, so it is compiled again.", path)
+            return None
+        return code
 
     def save(self, variant: object, code: bytes) -> None:
         """Without a writable folder, every start compiles."""
         with contextlib.suppress(OSError), replacing(self._path(variant)) as partial:
-            partial.write_bytes(code)
+            partial.write_bytes(hashlib.sha256(code).digest() + code)
 
 
 class DispatcherCache(caching.NullCache):

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 import sys
 
+import numba
 import pytest
 
+from phyloacc_gpu.common import python_kernels
 from tests.conftest import CHECKOUT
 
 CALLEE = "from phyloacc_gpu.common.jit import compiled\n@compiled\ndef scale(x):\n    return {} * x\n"
@@ -51,3 +53,29 @@ def test_jobs_that_compile_at_once_each_find_their_own_code_again(start, tmp_pat
 
 def test_a_job_runs_when_the_cache_cannot_be_written(start, tmp_path):
     assert printed(start(3, cache="phyloacc_gpu/caller.py/cache")) == ["6 0"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda code: code[: len(code) // 2], lambda code: code[:2000] + bytes([code[2000] ^ 1]) + code[2001:]],
+    ids=["cut short", "changed"],
+)
+def test_a_damaged_file_is_compiled_again(start, tmp_path, capfd, damage):
+    printed(start(3))
+    (path,) = (tmp_path / "cache").iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert printed(start(3)) + printed(start(3)) == ["6 0", "6 1"]
+    assert capfd.readouterr().err == f"{path} is damaged, so it is compiled again.\n"
+
+
+@pytest.mark.parametrize("left", [0, 40])
+def test_a_damaged_gpu_kernel_is_compiled_again(tmp_path, monkeypatch, caplog, left):
+    compilations = []
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(python_kernels.importlib.metadata, "version", lambda _: "1")
+    monkeypatch.setattr(python_kernels, "_compile", lambda *_: compilations.append(1) or b"machine code")
+    python_kernels.cubin_of(printed, (), (9, 0))
+    (path,) = tmp_path.iterdir()
+    os.truncate(path, left)
+    assert [python_kernels.cubin_of(printed, (), (9, 0)) for _ in range(2)] == [b"machine code"] * 2
+    assert (len(compilations), caplog.text.count("is damaged")) == (2, 1)
