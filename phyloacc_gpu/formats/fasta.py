@@ -51,7 +51,7 @@ def read_pieces(path: Path, tips: Container[str]) -> Iterator[tuple[str, bytes]]
     """Like `read_sequences`, a piece at a time: a genome's sequences are hundreds of megabytes long."""
     found: set[str] = set()
     first, columns, is_empty = "", 0, True
-    for (_, header), pieces in itertools.groupby(_pieces_of_text(path), lambda piece: piece[0]):
+    for (_, header), pieces in itertools.groupby(pieces_of_text(path), lambda piece: piece[0]):
         is_empty = False
         name = header if header in tips else _name(header, tips)
         if name not in tips:
@@ -97,7 +97,7 @@ def _name(header: str, tips: Container[str]) -> str:
     return next((name for name in (" ".join(words), "_".join(words)) if name in tips), words[0])
 
 
-def _pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:
+def pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:
     """Each with the number and the header of its sequence."""
     number, header, line_end = 0, "", "\n"
     with open_text(path) as file:

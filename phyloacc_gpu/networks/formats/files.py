@@ -1,10 +1,12 @@
 """Telling the formats of markers apart, by their content."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.formats.fasta import pieces_of_text
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.networks.formats.nexus import matrix_rows, read_nexus
 from phyloacc_gpu.networks.formats.phylonet import PhyloNetOptions
@@ -54,14 +56,14 @@ def _whole_text(path: Path) -> str:
 
 
 def _fasta_rows(path: Path) -> Rows:
-    from Bio.SeqIO.FastaIO import SimpleFastaParser
-
     records, cells = [], 0
-    with open_text(path) as file:
-        for header, text in SimpleFastaParser(file):
-            records.append((header.split() or [""], text.encode().translate(None, b" \t")))
-            if (cells := cells + len(text)) > MAX_CELLS:
+    for (_, header), pieces in itertools.groupby(pieces_of_text(path), lambda piece: piece[0]):
+        states = []
+        for _, text in pieces:
+            states.append("".join(text.split()).encode())
+            if (cells := cells + len(states[-1])) > MAX_CELLS:
                 raise too_large(path)
+        records.append((header.split() or [""], b"".join(states)))
     # What follows the first word is a description, unless it is needed to tell the sequences apart.
     words = 1 if len({header[0] for header, _ in records}) == len(records) else None
     return [(" ".join(header[:words]), states) for header, states in records]
