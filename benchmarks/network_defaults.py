@@ -22,8 +22,8 @@ from phyloacc_gpu.networks.allele_shares import share_of_zeros, shows_unequal_ra
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.search.copies import with_default_copies
-from phyloacc_gpu.networks.search.draft import dated_from
-from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.moves import random_network
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import parts_of

@@ -19,7 +19,7 @@ from phyloacc_gpu.formats.rich_newick import rich_newick
 from phyloacc_gpu.networks.formats.nexus import write_nexus
 from phyloacc_gpu.networks.genotypes import Genotypes
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.moves import random_network
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes
 
 MOST_SECONDS, MOST_BYTES = 30, 2e9

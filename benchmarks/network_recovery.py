@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.draft import Draft, dated_from
-from phyloacc_gpu.networks.search.fit import FINE, Fit
+from phyloacc_gpu.networks.search.dated import Dated, Draft, dated_from
+from phyloacc_gpu.networks.search.fit import FINE, FittedNetwork
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Surroundings
 from phyloacc_gpu.networks.search.result import TIE, SearchResult, Solution, ranked
@@ -20,7 +19,7 @@ class Recovery:
     """`truth` is the true topology, fitted to the same markers. `seconds` is the search's CPU time."""
 
     result: SearchResult
-    truth: Fit
+    truth: FittedNetwork
     seconds: float
 
     def is_true(self, solution: Solution) -> bool:

@@ -15,7 +15,7 @@ from benchmarks.network_recovery import Recovery, recover
 from benchmarks.network_truths import FIGURE_4, FIGURE_6
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.moves import random_network
 from phyloacc_gpu.networks.search.result import TIE
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import simulate_markers

@@ -20,7 +20,7 @@ _HEAD = struct.Struct("<qQ")  # the key, and the payload's size
 _CHECKSUM = struct.Struct("<I")
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     key: int
     offset: int
     payload: bytes
@@ -62,14 +62,14 @@ def journals_in(folder: Path, name: str = "*") -> list[Path]:
     return sorted(folder.glob(f"{name}.*.journal"))
 
 
-def entries(path: Path) -> Iterator[Entry]:
+def entries(path: Path) -> Iterator[JournalEntry]:
     """The records before the first damaged one."""
     with path.open("rb") as file:
         while entry := entry_at(file, file.tell()):
             yield entry
 
 
-def entry_at(file: BinaryIO, offset: int) -> Entry | None:
+def entry_at(file: BinaryIO, offset: int) -> JournalEntry | None:
     """None if the record there is cut off or damaged."""
     room = os.fstat(file.fileno()).st_size - offset - _HEAD.size - _CHECKSUM.size
     if room < 0:
@@ -81,7 +81,7 @@ def entry_at(file: BinaryIO, offset: int) -> Entry | None:
         return None
     payload = file.read(size)
     is_sound = file.read(_CHECKSUM.size) == _CHECKSUM.pack(zlib.crc32(payload, zlib.crc32(head)))
-    return Entry(key, offset, payload) if is_sound else None
+    return JournalEntry(key, offset, payload) if is_sound else None
 
 
 def read_journals(paths: Iterable[Path]) -> Iterator[tuple[int, bytes]]:

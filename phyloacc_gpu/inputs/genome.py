@@ -11,8 +11,7 @@ from phyloacc_gpu.common.messages import progress, some
 from phyloacc_gpu.formats.bed import Regions, read_regions
 from phyloacc_gpu.formats.maf import STRANGER, Piece, read_maf
 from phyloacc_gpu.inputs.catalogue import Catalogue
-from phyloacc_gpu.inputs.fragments import FRAGMENT, cut_fragments
-from phyloacc_gpu.inputs.heap import FragmentHeap
+from phyloacc_gpu.inputs.fragments import FRAGMENT, FragmentHeap, cut_fragments
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
 from phyloacc_gpu.model.locus import MISSING
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.inputs.catalogue import AnyTexts, Catalogue
-from phyloacc_gpu.inputs.stored_texts import StoredTexts, store_texts
+from phyloacc_gpu.inputs.catalogue import AnyTexts, Catalogue, StoredTexts, store_texts
 from phyloacc_gpu.model.locus import MISSING
 
 CODES = "codes.bin"

@@ -9,6 +9,7 @@ import numpy as np
 
 from phyloacc_gpu.networks.differences import Differences, pair_differences
 from phyloacc_gpu.networks.markers import Markers
+from phyloacc_gpu.networks.network import Floats
 
 _BALANCED = 0.25
 """Naming makes an allele rarer than this, unless the reference is very distant."""
@@ -50,18 +51,34 @@ def _loses_rare_alleles(markers: Markers, pi0: float) -> bool:
     """
     steps = -(-len(markers.species) // _MOST_SPECIES), -(-markers.sites // _MOST_SITES)
     sampled, ones = (counts[:: steps[0], :: steps[1]] for counts in (markers.sampled, markers.ones))
-    present, variance = (sampled > 0).astype(float), pi0 * (1 - pi0)
+    present = (sampled > 0).astype(float)
     centred = present * (ones / sampled.clip(1) - (1 - pi0))
-    r = (centred @ centred.T / (present @ present.T).clip(1) / variance).clip(0)
-    sites, products = (np.stack([(row * rows) @ rows.T for row in rows]) for rows in (present, centred))
-    observed = products / sites.clip(1) / (variance * (2 * pi0 - 1))
-    sisters, distant = r[:, :, None], np.sqrt(r[:, None] * r)
-    tells = (1 - sisters < _RESOLVED * (1 - distant)) & (distant > _TELLING_CORRELATION)
-    tells &= ~np.eye(len(r), dtype=bool)[:, :, None]
-    # In sites with the rare allele: how far naming would lift the moment, and how far it is lifted.
-    lifts = np.stack([distant * (1 - np.sqrt(sisters.clip(max=1))), observed - distant * np.sqrt(sisters)])
-    by_naming, found = (lifts * sites * min(pi0, 1 - pi0))[:, tells].sum(axis=1)
+    variance = pi0 * (1 - pi0)
+    third_moment_of_one_copy = variance * (2 * pi0 - 1)
+
+    covariances = centred @ centred.T / (present @ present.T).clip(1)
+    r = (covariances / variance).clip(0)
+    # From here on, the axes are a, b and c.
+    sites = _triple_products(present)
+    observed = _triple_products(centred) / sites.clip(1) / third_moment_of_one_copy
+    r_sisters = r[:, :, None]
+    r_distant = np.sqrt(r[:, None] * r)  # the geometric mean of r_ac and r_bc
+    under_unequal_rates = r_distant * np.sqrt(r_sisters)
+    lift_by_naming = r_distant * (1 - np.sqrt(r_sisters.clip(max=1)))
+    lift_observed = observed - under_unequal_rates
+
+    are_two_species = ~np.eye(len(r), dtype=bool)[:, :, None]
+    are_sisters = 1 - r_sisters < _RESOLVED * (1 - r_distant)
+    tells = are_two_species & are_sisters & (r_distant > _TELLING_CORRELATION)
+    sites_with_rare_allele = sites * min(pi0, 1 - pi0)
+    by_naming = (lift_by_naming * sites_with_rare_allele)[tells].sum()
+    found = (lift_observed * sites_with_rare_allele)[tells].sum()
     return bool(by_naming > _TELLING_SITES * tells.sum() and abs(found) < by_naming / 2)
+
+
+def _triple_products(rows: Floats) -> Floats:
+    """[a, b, c]: the sum over sites of the product of three rows."""
+    return np.stack([(row * rows) @ rows.T for row in rows])
 
 
 def _has_reference(markers: Markers, pi0: float) -> bool:

@@ -1,4 +1,4 @@
-"""What a user's network must have to be scored or simulated."""
+"""What a network must have to be scored or simulated."""
 
 import logging
 from collections.abc import Sequence
@@ -12,6 +12,10 @@ from phyloacc_gpu.networks.network import THETA_RANGE, Network
 log = logging.getLogger(__name__)
 
 SATURATED_LENGTH, MAX_LENGTH = 0.5, 1000.0
+
+
+class TooCostly(InputError):
+    """This network's score would take too much time or memory. A search passes over it."""
 
 
 def complete_network(network: Network, theta: float | None, source: str) -> Network:

@@ -19,9 +19,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hdf5 import Check, write_hdf5
-from phyloacc_gpu.inputs.catalogue import AnyTexts
+from phyloacc_gpu.inputs.catalogue import TEXTS_A_LINE, AnyTexts, in_parts
 from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
-from phyloacc_gpu.inputs.stored_texts import TEXTS_A_LINE, in_parts
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree

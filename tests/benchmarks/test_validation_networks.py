@@ -11,8 +11,8 @@ from benchmarks.validation.__main__ import STUDIES, as_markdown
 from benchmarks.validation.networks._trials import Design, searches
 from benchmarks.validation.study import Plan
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.networks.search.draft import dated_from
-from phyloacc_gpu.networks.search.fit import Fit
+from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.fit import FittedNetwork
 from phyloacc_gpu.networks.search.result import TIE, SearchResult, Solution
 
 TRUE = "(((A,(B)#H1),(#H1,C)),D);"
@@ -41,7 +41,7 @@ def solution(text, loglik=0.0):
 def recovery(true_score, *listed):
     best = [solution(*each) for each in listed]
     result = SearchResult(best, [solution(TREE, -10.0)], [], 2.0, 0, False)
-    return Recovery(result, Fit(dated_from(solution(TRUE).network, 0.01), true_score, true_score), 0.0)
+    return Recovery(result, FittedNetwork(dated_from(solution(TRUE).network, 0.01), true_score, true_score), 0.0)
 
 
 def test_a_beaten_network_is_told_from_a_missed_one():

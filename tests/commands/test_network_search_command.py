@@ -7,9 +7,9 @@ import h5py
 import pytest
 
 from phyloacc_gpu.networks.search import stages
-from tests.networks.test_search import FIVE_TEXT, dated
 from tests.support import runs
 from tests.support.runs import read_table
+from tests.support.searches import FIVE_TEXT, dated
 
 SEARCH = [
     "network-search",

@@ -20,18 +20,8 @@ from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick, r
 from phyloacc_gpu.formats.table import write_table
 from phyloacc_gpu.formats.text import files_in, read_names
 from phyloacc_gpu.model.locus import GAP, LOWER_CASE
-from tests.conftest import CHECKOUT
-
-MOD = (CHECKOUT / "example" / "neutral.mod").read_text()
-RESAVED = {
-    "as it is": str.encode,
-    "windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
-    "old mac": lambda text: text.replace("\n", "\r").encode(),
-    "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
-    "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
-    "indented": lambda text: text.replace("\n", "\n  ").encode(),
-    "no last line end": lambda text: text.rstrip().encode(),
-}
+from phyloacc_gpu.model.species_tree import species_tree
+from tests.support.texts import MOD, RESAVED, mod_with, newick_of, random_tree
 
 
 @pytest.fixture
@@ -297,3 +287,24 @@ def test_a_bad_bed_is_refused(save, content, message):
 def test_tables_mark_what_is_missing_and_keep_text_from_being_a_formula(tmp_path):
     write_table(tmp_path / "table", [{"a": "=1+1", "b": None, "c": np.nan, "d": -12345.678912, "e": 1.23456e-5}])
     assert (tmp_path / "table").read_text() == "a\tb\tc\td\te\n'=1+1\tNA\tNA\t-12345.6789\t1.235e-05\n"
+
+
+@pytest.mark.parametrize("tips", [4, 95, 241])
+def test_trees_that_dendropy_writes_are_read_alone_and_in_a_model(save, tips):
+    written = random_tree(tips, tips)
+    depths = {leaf.taxon.label: leaf.distance_from_root() for leaf in written.leaf_nodes()}
+    model = mod_with(newick_of(written)).replace("BACKGROUND", "TRAINING_LNL: -1234.5\nBACKGROUND")
+    for tree in (read_tree(save(written.as_string("newick"))), read_mod(save(model))[1]):
+        species = species_tree(tree, [], "test")
+        assert dict(zip(species.tip_names, -species.heights[species.tips], strict=True)) == pytest.approx(depths)
+
+
+def test_real_models_and_trees_are_read_or_refused_by_name(shared_data):
+    folder = shared_data / "as-found" / "format_variants"
+    for name, reason in {"hky-dg": "rate categories", "rev-gaps": "ALPHABET", "unrest": "not reversible"}.items():
+        with pytest.raises(InputError, match=reason):
+            read_mod(folder / f"{name}.mod")
+    trees = [read_mod(folder / name)[1] for name in ("rev-lnl.mod", "95_mammals.nonconserved-4d.mod")]
+    trees.append(read_tree(folder / "zoonomia241.nh"))
+    assert [len(species_tree(tree, [], "test").tips) for tree in trees] == [4, 95, 241]
+    assert [len(read_tree(folder / name).tip_names()) for name in ("astral_18tips.tre", "mpest_ratite.tre")] == [16, 15]

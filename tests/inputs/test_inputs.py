@@ -1,41 +1,20 @@
 """From the user's files to a stream of loci: the forms of alignment, statistics, filters and routing."""
 
 import gzip
-import itertools
-import json
 from concurrent import futures
 
-import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats import fasta
-from phyloacc_gpu.formats.mod import read_mod
-from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs import alignments
-from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.jobs.opening import open_source
-from phyloacc_gpu.model.concordance import draw_quartets, site_concordance
-from phyloacc_gpu.model.species_tree import species_tree
-from tests.conftest import CHECKOUT
-from tests.support.problems import make_species
-from tests.support.runs import call, read_table
+from tests.support.texts import fasta_of, mod_with
 
-MOD = (CHECKOUT / "example" / "neutral.mod").read_text()
 FIVE = "((((A:0.1,B:0.1)AB:0.02,C:0.1)ABC:0.03,D:0.1)ABCD:0.05,E:0.1)root;"
-
-
-def mod_with(tree):
-    return MOD[: MOD.index("TREE")] + f"TREE: {tree}\n"
-
-
-def fasta_of(rows):
-    return "".join(f">{name}\n{row}\n" for name, row in rows.items())
 
 
 @pytest.fixture
@@ -236,34 +215,6 @@ def test_trimming_drops_columns_that_are_mostly_unknown(one_locus):
     assert one_locus(*ROWS, filters=Filters(trim_columns=0.5)).locus.bases[0].tolist() == [1, 1, 4]
 
 
-SIX = "(((A:1,B:1)AB:1,C:1)ABC:1,((D:1,E:1)DE:1,(F:1,G:1)FG:1)DEFG:1);"
-GROUPS = {"AB": "A B C DEFG", "ABC": "AB C DE FG", "DE": "D E FG ABC", "FG": "F G DE ABC", "DEFG": "DE FG AB C"}
-
-
-@given(st.integers(0, 2**32), st.sampled_from([0, 1, 3, 63, 64, 65, 200]))
-def test_site_concordance_is_a_count_over_every_quartet(seed, sites):
-    species = make_species(SIX)
-    bases = np.random.default_rng(seed).choice(np.array([1, 1, 1, 2, 2, 4, 8, 8, 5, 15, 0], np.uint8), (7, sites))
-    row = dict(zip("ABCDEFG", bases.tolist(), strict=True))
-    expected = dict.fromkeys(species.names, np.nan)
-    for branch, groups in GROUPS.items():
-        shares = []
-        for quartet in itertools.product(*groups.split()):
-            columns = [column for column in zip(*map(row.get, quartet), strict=True) if set(column) <= {1, 2, 4, 8}]
-            if decisive := [column[0] == column[1] for column in columns if set(map(column.count, column)) == {2}]:
-                shares.append(np.mean(decisive))
-        expected[branch] = np.mean(shares) if shares else np.nan
-    np.testing.assert_allclose(site_concordance(bases, draw_quartets(species, 100, 1)), list(expected.values()))
-
-
-def test_quartets_are_distinct_and_follow_the_seed():
-    species = make_species(SIX)
-    first, again, other = (draw_quartets(species, 5, seed) for seed in (1, 1, 2))
-    assert first.tips.tolist() == again.tips.tolist() != other.tips.tolist()
-    by_branch = [tips for tips in np.split(first.tips, first.starts[1:-1]) if len(tips)]
-    assert [len(np.unique(tips, axis=0)) for tips in by_branch] == [4, 5, 5, 5, 5]
-
-
 @pytest.mark.parametrize(
     ("columns", "routing", "mode"),
     [
@@ -288,45 +239,3 @@ def test_a_tree_of_5000_tips_in_one_chain_loads(source, save):
     tree = "(" * 4999 + "t0:0.1" + "".join(f",t{tip}:0.1):0.1" for tip in range(1, 5000)) + ";"
     opened = source(save("a.fa", ">t0\nAC\n>t4999\nAG\n"), model=save("deep.mod", mod_with(tree)), targets=["t0"])
     assert entries(opened)[0].statistics["variable_sites"] == 1
-
-
-# The alignment, the model, some targets, and how many tips have a base.
-AS_FOUND = {
-    "HAR1": ("HAR_001.fa", "HAR_001_neutral_SSREV.mod", "hg18", 9),
-    "mammal62_VCE138247": ("VCE138247.fna", "hg38.phyloP100way.mam-a.mod", "turTru2;orcOrc1;triMan1", 57),
-    "ratite_mCE967994": ("mCE967994.fasta", "neut_ver3_final.named.mod", "strCam;rhePen;rheAme", 41),
-    "subterranean_CNE031689": ("CNE031689.fa", "eyeStudy.tree.mod", "nanGal1;chrAsi1;conCri1;hetGla2", 21),
-    "maf_ENr334": ("ENr334-100k.maf", "placentalMammals.mod", "mm9-rn4", 4),
-}
-
-
-@pytest.mark.parametrize("name", AS_FOUND)
-def test_real_alignments_run_as_they_stand(shared_data, tmp_path, name):
-    folder, (alignment, model, targets, species) = shared_data / "as-found" / name, AS_FOUND[name]
-    keys = [f"input.alignment={folder / alignment}", f"input.model={folder / model}", f"species.targets='{targets}'"]
-    keys += [f"input.bed={folder / 'elements.bed'}"] * alignment.endswith(".maf")
-    call("run", *keys, "mode=st", "backend=cpu", "sampler.max_effort=3", f"out={tmp_path}")
-    rows = read_table(tmp_path / "loci.tsv")
-    assert all(np.isfinite(float(row["log_bf1"])) for row in rows)
-    assert len(rows) == (34 if alignment.endswith(".maf") else 1)
-    with h5py.File(tmp_path / "results.h5") as file:
-        assert sum(map(bool, json.loads(file.attrs["notes"])["loci_with_species"].values())) == species
-
-
-def test_real_models_and_trees_are_read_or_refused_by_name(shared_data):
-    folder = shared_data / "as-found" / "format_variants"
-    for name, reason in {"hky-dg": "rate categories", "rev-gaps": "ALPHABET", "unrest": "not reversible"}.items():
-        with pytest.raises(InputError, match=reason):
-            read_mod(folder / f"{name}.mod")
-    trees = [read_mod(folder / name)[1] for name in ("rev-lnl.mod", "95_mammals.nonconserved-4d.mod")]
-    trees.append(read_tree(folder / "zoonomia241.nh"))
-    assert [len(species_tree(tree, [], "test").tips) for tree in trees] == [4, 95, 241]
-    assert [len(read_tree(folder / name).tip_names()) for name in ("astral_18tips.tre", "mpest_ratite.tre")] == [16, 15]
-
-
-def test_a_killed_commands_cache_is_cleared_and_a_live_ones_is_not(tmp_path):
-    (left := tmp_path / "cache-killed.partial").mkdir()
-    (left / ".lock").touch()
-    with cache_for(tmp_path, None) as live, cache_for(tmp_path, None) as other:
-        assert set(tmp_path.iterdir()) == {live, other}
-    assert not list(tmp_path.iterdir())

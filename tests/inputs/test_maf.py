@@ -7,16 +7,19 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 from Bio import AlignIO
+from Bio.Align import MultipleSeqAlignment
+from Bio.Seq import Seq
+from Bio.SeqRecord import SeqRecord
 from hypothesis import given
 from hypothesis import strategies as st
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats import maf
 from phyloacc_gpu.formats.fasta import ENCODING
-from phyloacc_gpu.inputs import heap
+from phyloacc_gpu.inputs import fragments
 from phyloacc_gpu.inputs.genome import MAX_SPAN, pack_genome
 from phyloacc_gpu.inputs.packed import PackedAlignments
-from tests.formats.test_formats import RESAVED
+from tests.support.texts import RESAVED
 
 TIPS = ["ref", "GCA_1.2", "cat"]
 LETTERS = dict.fromkeys(range(256), "x") | {ENCODING[ord(letter)]: letter for letter in "ACGTacgt-N"}
@@ -30,7 +33,7 @@ def cut(tmp_path_factory):
     def cut(content, bed, tips=TIPS, reference=None):
         (folder / "in.maf").write_bytes(content if isinstance(content, bytes) else content.encode())
         (folder / "in.bed").write_text(bed)
-        with patch.object(heap, "LOCI_A_BIN", 2):
+        with patch.object(fragments, "LOCI_A_BIN", 2):
             cut.index = index = pack_genome([folder / "in.maf"], folder / "in.bed", reference, tips, folder)
         with PackedAlignments(folder, index, len(tips)).reader() as read:
             return [["".join(map(LETTERS.get, row)) for row in read(locus)] for locus in range(len(index.catalogue))]
@@ -101,6 +104,24 @@ def test_a_damaged_maf_is_read_or_refused_and_never_crashes(cut, seed, patch):
         cut(text[:start] + patch + text[start + random.choice([0, 1, 5, 10**6]) :], "chr1 0 60")
     except InputError as error:
         assert "in.maf" in str(error)
+
+
+def test_a_stretch_of_a_genome_as_biopython_writes_it(cut):
+    random, first, blocks = np.random.default_rng(1), 125_888_800, []
+    position = first
+    while position < first + 2600:
+        width, records = random.integers(20, 400), []
+        for name in ("ref", *random.permutation(["GCA_1.2", "cat", "stranger"])[: random.integers(4)]):
+            text = "A" + "".join(random.choice(list("ACGTacgt-"), width))
+            facts = {"start": position, "size": len(text.replace("-", "")), "strand": 1, "srcSize": 195_154_279}
+            records.append(SeqRecord(Seq(text), f"{name}.CM000994.3", annotations=facts))
+        blocks.append(MultipleSeqAlignment(records))
+        position += records[0].annotations["size"]
+    AlignIO.write(blocks, file := io.StringIO(), "maf")
+    elements = [("CM000994.3", first + 300 * step, first + 300 * step + 450) for step in range(8)]
+    found = cut(gzip.compress(file.getvalue().encode()), "".join("{} {} {}\n".format(*row) for row in elements))
+    assert found == list(walk(file.getvalue(), elements, TIPS))
+    assert [len(rows[0].replace("-", "")) for rows in found] == [450] * 8
 
 
 @pytest.mark.parametrize(

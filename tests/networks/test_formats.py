@@ -2,10 +2,14 @@
 
 import gzip
 
+import dendropy
 import numpy as np
 import pytest
+from Bio import SeqIO
+from Bio.Seq import Seq
 
 from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.formats.fasta import PIECE
 from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
 from phyloacc_gpu.networks.formats import vcf
 from phyloacc_gpu.networks.markers import MarkerModel
@@ -170,6 +174,19 @@ def test_ploidy_and_pi0_come_from_the_data(load):
     for settings, message in (({"ploidy": 1}, "a1 has two alleles at marker 3"), ({"dominant": 1}, "0 and 1 alone")):
         with pytest.raises(InputError, match=message):
             load(nexus(), **settings)
+
+
+def test_large_files_as_other_libraries_write_them(load, tmp_path):
+    states = (np.random.default_rng(1).random((25, 2 * PIECE // 25)) < 0.3).astype(int)
+    rows = {f"Genus_sp{row}": "".join(map(str, own)) for row, own in enumerate(states.tolist())}
+    SeqIO.write([SeqIO.SeqRecord(Seq(row), name) for name, row in rows.items()], tmp_path / "wrapped.fa", "fasta")
+    matrix = dendropy.StandardCharacterMatrix.from_dict({name: row[:2576] for name, row in rows.items()})
+    in_nexus = matrix.as_string("nexus")
+    for text, expected in (((tmp_path / "wrapped.fa").read_text(), states), (in_nexus, states[:, :2576])):
+        markers = load(text, None).markers
+        assert markers.species == tuple(rows)
+        assert (markers.sampled == 1).all()
+        np.testing.assert_array_equal(markers.ones, expected)
 
 
 @pytest.mark.parametrize(

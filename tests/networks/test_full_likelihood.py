@@ -12,12 +12,12 @@ import pytest
 from scipy.special import betaln
 
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.networks.full import FullLikelihood, TooCostly, order, plan
+from phyloacc_gpu.networks.full import FullLikelihood, TooCostly, plan
 from phyloacc_gpu.networks.genotypes import MISSING
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes, simulate_markers
-from tests.networks.test_pseudo import moments_of
+from tests.support.network_oracles import column_probability, moments_of
 from tests.support.networks import HYBRID, STACKED, all_columns, genotypes_of, random_network
 
 MODELS = [MarkerModel(), MarkerModel(0.7), MarkerModel(0.4, 2), MarkerModel(0.35, 2, 0), MarkerModel(0.35, 2, 1)]
@@ -52,25 +52,6 @@ def test_every_exact_value_of_the_reference_cases(shared_data):
             likelihood = {"full": FullLikelihood, "pseudo": PseudoLikelihood}[key.split("_")[0]]
             own = dataclasses.replace(model, polymorphic_only=key.endswith("conditioned"))
             assert likelihood(markers, own).loglik(network) == pytest.approx(value, rel=1e-9), (case["name"], key)
-
-
-def column_probability(moment, leaves, column, model):
-    """Each individual's chance is a polynomial in its species' frequency. Multiply them out, term by term."""
-    shows = {
-        (1, None): [(1, -1), (0, 1)],
-        (2, None): [(1, -2, 1), (0, 2, -2), (0, 0, 1)],
-        (2, 0): [(1, 0, -1), (0, 0, 1)],
-        (2, 1): [(1, -2, 1), (0, 2, -1)],
-    }[model.ploidy, model.dominant]
-    factors = [
-        [((leaf,) * power, weight) for power, weight in enumerate(shows[state]) if weight]
-        for leaf, state in zip(leaves, column, strict=True)
-        if state != MISSING
-    ]
-    return sum(
-        math.prod(weight for _, weight in terms) * moment(sum((nodes for nodes, _ in terms), ()))
-        for terms in itertools.product(*factors)
-    )
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -185,6 +166,6 @@ def test_a_costly_network_is_refused_before_any_planning(monkeypatch):
 def test_the_estimate_of_the_cost_is_near_the_truth():
     for seed in range(30):
         below, copies = random_network(6, seed % 5, seed).edges_below(), [1 + seed % 2] * 6
-        nodes, cost = order.order_nodes(below, copies)
+        nodes, cost = plan.order_nodes(below, copies)
         products = plan.make_plan(below, copies, nodes).steps[:, plan.OUTER :].prod(axis=1).sum()
         assert 1 / 3 < cost.products / products < 10

@@ -14,7 +14,7 @@ from phyloacc_gpu.networks.search.kernel_check import kernel_disagreement
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import simulate_markers
-from tests.networks.test_search import FIVE, QUICK, all_trees, landscape
+from tests.support.searches import FIVE, QUICK, all_trees, landscape
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")

@@ -9,8 +9,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy.linalg import expm
-from scipy.stats import beta
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.rich_newick import parse_network
@@ -19,6 +17,7 @@ from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood, samples
 from phyloacc_gpu.networks.pseudo.arithmetic import weighted_logs
 from phyloacc_gpu.networks.simulation import simulate_markers
+from tests.support.network_oracles import moments_of
 
 # Stacked reticulations, parallel edges, a zero length, a theta per edge, and tips of unequal depth.
 TANGLE = parse_network(
@@ -34,36 +33,6 @@ SETTINGS = {
     "dominant 0": (MarkerModel(0.35, 2, 0), (2, 1, 1, 1)),
     "dominant 1": (MarkerModel(0.35, 2, 1), (1, 1, 1, 1)),
 }
-
-
-def moments_of(network, model):
-    """E[the product of the allele frequencies at some nodes], by the diffusion's equations for powers."""
-
-    @functools.cache
-    def along(node, side, power):
-        rates = np.zeros((power + 1, power + 1))
-        for k in range(1, power + 1):
-            meeting = k * (k - 1) / network.thetas[node, side]
-            rates[k, k - 1], rates[k, k] = meeting + k * model.u, -meeting - k * (model.u + model.v)
-        return expm(rates * network.lengths[node, side])[power]
-
-    @functools.cache
-    def moment(nodes):
-        if not nodes:
-            return 1.0
-        node, power = nodes[0], nodes.count(nodes[0])
-        (left, right), gammas = network.parents[node], network.gammas[node]
-        if left < 0:
-            return beta.moment(power, network.root_theta * model.u, network.root_theta * model.v)
-        return sum(
-            math.comb(power, k) * gammas[0] ** k * gammas[1] ** (power - k) * first * second
-            * moment(tuple(sorted(nodes[power:] + (left,) * i + (right,) * j)))
-            for k in (range(power + 1) if right >= 0 else [power])
-            for i, first in enumerate(along(node, 0, k))
-            for j, second in enumerate(along(node, 1, power - k))
-        )  # fmt: skip
-
-    return moment
 
 
 def slow_loglik(network, model, species_of, states):

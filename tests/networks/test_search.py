@@ -8,13 +8,13 @@ import pytest
 from scipy.optimize import minimize
 
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
+from phyloacc_gpu.networks.differences import variance_inflation
 from phyloacc_gpu.networks.full import FullLikelihood, TooCostly
-from phyloacc_gpu.networks.linkage import variance_inflation
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.search import runner, stages
 from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
-from phyloacc_gpu.networks.search.draft import dated_from
+from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import FINE
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Add, Delete, MoveTop, Reverse, Surroundings, apply
@@ -24,34 +24,7 @@ from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import Part, support_of
 from phyloacc_gpu.networks.simulation import simulate_markers
-
-FIVE_TEXT = (
-    "[0.01](((((Q:0.004)#H1:0.002::0.7,A:0.006):0.016,L:0.022):0.02,(#H1:0.003::0.3,R:0.007):0.035):0.038,C:0.08);"
-)
-FIVE = parse_network(FIVE_TEXT).with_theta(0.01)
-QUICK = {"max_reticulations": 1, "restarts": 2, "exact_restarts": 1, "steps": 20}
-
-
-def dated(text, names=FIVE.names):
-    return dated_from(parse_network(text).with_leaf_order(names), 0.01)
-
-
-def landscape(model, individuals=1, sites=10_000, device=None, **settings):
-    return Landscape(simulate_markers(FIVE, model, individuals, sites, 1), model, SearchSettings(**settings), device)
-
-
-def closure(start, moves_from):
-    found, waiting = {start.key: start}, [start]
-    while waiting:
-        current = waiting.pop()
-        for result in filter(None, (apply(move, current) for move in moves_from(Surroundings(current)))):
-            if found.setdefault(result.key, result) is result:
-                waiting.append(result)
-    return list(found.values())
-
-
-def all_trees():
-    return closure(dated("((((Q,A),L),R),C);"), Surroundings.slides)
+from tests.support.searches import FIVE, FIVE_TEXT, QUICK, all_trees, dated, landscape
 
 
 def test_slides_reach_each_of_the_105_trees_of_five_species_once():
@@ -147,29 +120,29 @@ def test_no_nearby_parameters_beat_a_fit(model, individuals, likelihood, text):
 
 def test_the_missing_reticulation_ranks_among_the_first():
     land = landscape(MarkerModel(), sites=100_000)
-    (tree,) = land.guide.fit([dated("((((Q,A),L),R),C);")])
-    ranking = Ranking(tree.dated, PseudoLikelihood(land.markers, land.model).folded, land.guide.weights)
+    (tree,) = land.proxy.fit([dated("((((Q,A),L),R),C);")])
+    ranking = Ranking(tree.dated, PseudoLikelihood(land.markers, land.model).folded, land.proxy.weights)
     results = filter(None, (apply(move, tree.dated) for move in ranking.additions()))
     assert dated(FIVE_TEXT).key in [result.key for result in itertools.islice(results, 2)]
 
 
 @pytest.mark.parametrize("conditioned", [False, True])
-def test_with_several_copies_the_guide_has_true_slopes_and_peaks_near_the_truth(conditioned):
+def test_with_several_copies_the_proxy_has_true_slopes_and_peaks_near_the_truth(conditioned):
     land = landscape(MarkerModel(0.4, 2, polymorphic_only=conditioned), sites=50_000)
-    (fit,) = land.guide.fit([dated(FIVE_TEXT).with_theta(0.003)])
+    (fit,) = land.proxy.fit([dated(FIVE_TEXT).with_theta(0.003)])
     assert fit.dated.theta / fit.dated.heights[-1] == pytest.approx(0.01 / 0.08, rel=0.1)
-    up, down, here = land.guide.gradients([FIVE.with_theta(0.02 + step) for step in (1e-7, -1e-7, 0)])
+    up, down, here = land.proxy.gradients([FIVE.with_theta(0.02 + step) for step in (1e-7, -1e-7, 0)])
     assert here.theta == pytest.approx((up.loglik - down.loglik) / 2e-7, rel=1e-5)
 
 
 def test_the_search_finds_the_five_best_of_all_networks():
     land, networks = landscape(MarkerModel(), sites=2000, theta=0.01), {}
-    for tree in (fit.dated for fit in land.guide.fit(all_trees())):
+    for tree in (fit.dated for fit in land.proxy.fit(all_trees())):
         edges = Surroundings(tree).edges
         for target, source in itertools.product(edges, [*edges, (len(tree.parents) - 1, 0)]):
             if result := apply(Add(target, source, 0.5, 0.3), tree):
                 networks.setdefault(result.key, result)
-    fits = [fit for fit in land.guide.fit(list(networks.values()), margin=100) if not fit.dated.has_unused_edge]
+    fits = [fit for fit in land.proxy.fit(list(networks.values()), margin=100) if not fit.dated.has_unused_edge]
     expected = sorted((fit.loglik for fit in fits), reverse=True)[:5]
     result = search_networks(land.markers, land.model, SearchSettings(max_reticulations=1, theta=0.01))
     assert len(networks) > 1000

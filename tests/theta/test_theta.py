@@ -22,8 +22,9 @@ from phyloacc_gpu.theta.fit import ThetaFit
 from phyloacc_gpu.theta.quartets import discordance, thetas_from_discordance
 from phyloacc_gpu.theta.sizes import INFORMED_LOG_ERROR, first_guess, interval_factor
 from phyloacc_gpu.theta.steps import ThetaSteps
-from tests.inputs.test_inputs import GROUPS, SIX, call, mod_with, read_table
 from tests.support.problems import make_problem, make_species
+from tests.support.runs import call, read_table
+from tests.support.texts import QUARTET_GROUPS, SEVEN, mod_with
 
 TREE = "(((((A:0.03,B:0.03)AB:0.01,C:0.04)ABC:0.0001,D:0.04)ABCD:0.02,E:0.06)in:0.02,F:0.08)root;"
 THETAS = {"AB": 0.008, "ABC": 0.02, "ABCD": 0.08, "in": 0.03, "root": 0.035}
@@ -38,7 +39,7 @@ BALANCED_BRANCHES = ("AB", "ABC", "left", "EF", "right", "root")
 
 @given(st.integers(0, 2**32))
 def test_discordance_is_a_count_over_every_quartet_with_polytomies_and_other_tips(seed):
-    random, species = np.random.default_rng(seed), make_species(SIX)
+    random, species = np.random.default_rng(seed), make_species(SEVEN)
     clades = list(random.permutation(list("ABCDEFGXY"))[: random.integers(6, 10)])
     while len(clades) > 1:
         count = random.choice([2, 2, 3])
@@ -50,7 +51,7 @@ def test_discordance_is_a_count_over_every_quartet_with_polytomies_and_other_tip
         return any(split & {a, b, c, d} in ({a, b}, {c, d}) for split in splits)
 
     (found,) = discordance(species, [parse_newick(clades[0], "test")])
-    for branch, groups in GROUPS.items():
+    for branch, groups in QUARTET_GROUPS.items():
         quartets = [quartet for quartet in itertools.product(*groups.split()) if set(quartet) <= splits[0]]
         right = sum(parts(a, b, c, d) for a, b, c, d in quartets)
         wrong = sum(parts(a, c, b, d) + parts(a, d, b, c) for a, b, c, d in quartets)

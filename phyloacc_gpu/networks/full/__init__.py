@@ -5,7 +5,7 @@ below the cut is a polynomial. It is held as coefficients of x^r y^(n-r), where 
 through an edge.
 """
 
-from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.full.likelihood import MAX_SECONDS, FullLikelihood
+from phyloacc_gpu.networks.requirements import TooCostly
 
 __all__ = ["MAX_SECONDS", "FullLikelihood", "TooCostly"]

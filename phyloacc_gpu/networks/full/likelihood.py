@@ -6,14 +6,13 @@ from collections import OrderedDict
 
 import numpy as np
 
-from phyloacc_gpu.networks.errors import TooCostly
-from phyloacc_gpu.networks.full.order import order_nodes
-from phyloacc_gpu.networks.full.patterns import Codes, site_patterns
-from phyloacc_gpu.networks.full.plan import Plan, make_plan
-from phyloacc_gpu.networks.full.sweep import fill_weights, sweep_down, sweep_up
+from phyloacc_gpu.networks.full.passes import fill_weights, pass_down, pass_up
+from phyloacc_gpu.networks.full.patterns import Codes, marker_patterns
+from phyloacc_gpu.networks.full.plan import RowPlan, make_plan, order_nodes
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import RELATIVE_STEP, binomials
 from phyloacc_gpu.networks.network import NONE, Floats, Network
+from phyloacc_gpu.networks.requirements import TooCostly
 
 MAX_SECONDS = 600.0
 MAX_BYTES = 4e9
@@ -30,7 +29,7 @@ class FullLikelihood:
 
     def __init__(self, markers: Markers, model: MarkerModel, max_seconds: float = MAX_SECONDS) -> None:
         self.species, self.model, self.max_seconds = markers.species, model, max_seconds
-        self.patterns = site_patterns(markers, model)
+        self.patterns = marker_patterns(markers, model)
         self._copies = self.patterns.leaves.copies.tolist()
         if sum(self._copies) > MAX_COPIES:
             raise TooCostly(
@@ -38,7 +37,7 @@ class FullLikelihood:
                 f"{sum(self._copies):,}. Use likelihood=pseudo, or list fewer individuals in the species map."
             )
         self._choose = binomials(sum(self._copies))
-        self._plans: OrderedDict[bytes, Plan] = OrderedDict()
+        self._plans: OrderedDict[bytes, RowPlan] = OrderedDict()
         self._lock = threading.Lock()
 
     def loglik(self, network: Network) -> float:
@@ -71,15 +70,15 @@ class FullLikelihood:
         logs, totals = np.empty(len(codes)), np.zeros((plan.weights, lanes))
         for start in range(0, len(codes), lanes):
             batch = slice(start, start + lanes)
-            sweep_up(plan.steps, weights, self._choose, patterns.leaves, codes[batch], rows, logs[batch])
-            sweep_down(plan.steps, weights, self._choose, rows, counts[batch], slopes, totals)
+            pass_up(plan.steps, weights, self._choose, patterns.leaves, codes[batch], rows, logs[batch])
+            pass_down(plan.steps, weights, self._choose, rows, counts[batch], slopes, totals)
         by_length, by_gamma, by_theta = self._chain_rule(plan, values, totals.sum(axis=1))
         by_gamma[ordered.parents[:, 1] == NONE] = 0
 
         nodes = [*map(self.species.index, network.names), *range(len(self.species), len(network.parents))]
         return self._total(logs[: len(patterns.counts)], constant), by_length[nodes], by_gamma[nodes], by_theta[nodes]
 
-    def _chain_rule(self, plan: Plan, values: list[Floats], by_weight: Floats) -> list[Floats]:
+    def _chain_rule(self, plan: RowPlan, values: list[Floats], by_weight: Floats) -> list[Floats]:
         """Each weight belongs to one edge, so one central difference gives the weights' slopes on all edges."""
         lengths, gammas, thetas = values
         nodes, columns, _, firsts = plan.matrices.T
@@ -102,22 +101,22 @@ class FullLikelihood:
         polymorphic = 1 - constant.sum(axis=1)
         return total - float(np.log(polymorphic) @ self.patterns.conditioned) if polymorphic.min() > 0 else -math.inf
 
-    def _constant_chances(self, plan: Plan, weights: Floats) -> Floats:
+    def _constant_chances(self, plan: RowPlan, weights: Floats) -> Floats:
         codes = self.patterns.constant
         return np.exp(self._logs(plan, weights, codes)).reshape(-1, 2) if len(codes) else np.empty((0, 2))
 
-    def _logs(self, plan: Plan, weights: Floats, codes: Codes) -> Floats:
+    def _logs(self, plan: RowPlan, weights: Floats, codes: Codes) -> Floats:
         rows, logs = np.empty((plan.rows, _lanes(plan, len(codes)))), np.empty(len(codes))
-        sweep_up(plan.steps, weights, self._choose, self.patterns.leaves, codes, rows, logs)
+        pass_up(plan.steps, weights, self._choose, self.patterns.leaves, codes, rows, logs)
         return logs
 
-    def _weights(self, plan: Plan, *values: Floats) -> Floats:
+    def _weights(self, plan: RowPlan, *values: Floats) -> Floats:
         (lengths, gammas, thetas), model = values, self.model
         weights = np.empty(plan.weights)
         fill_weights(plan.matrices, lengths, gammas, thetas, model.u, model.v, self._choose, weights)
         return weights
 
-    def _plan(self, network: Network) -> Plan:
+    def _plan(self, network: Network) -> RowPlan:
         key = network.parents.tobytes()
         if (plan := self._plans.get(key)) is None:
             plan = self._new_plan(network)
@@ -127,7 +126,7 @@ class FullLikelihood:
                     self._plans.popitem(last=False)
         return plan
 
-    def _new_plan(self, network: Network) -> Plan:
+    def _new_plan(self, network: Network) -> RowPlan:
         below = network.edges_below()
         order, cost = order_nodes(below, self._copies)
         patterns = len(self.patterns.observed) + len(self.patterns.constant)
@@ -143,7 +142,7 @@ class FullLikelihood:
         return make_plan(below, self._copies, order)
 
 
-def _lanes(plan: Plan, patterns: int) -> int:
+def _lanes(plan: RowPlan, patterns: int) -> int:
     return max(min(patterns, _MOST_LANES, _BATCH_NUMBERS // (plan.rows + plan.weights) // 8 * 8), _FEWEST_LANES)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.networks.full.sweep import Leaves
+from phyloacc_gpu.networks.full.passes import Leaves
 from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import sample_polynomial
@@ -15,7 +15,7 @@ from phyloacc_gpu.networks.network import Floats
 Codes = NDArray[np.uint16]
 
 
-class Patterns(NamedTuple):
+class MarkerPatterns(NamedTuple):
     """Arrays of codes have a row per pattern, and pick one of each species' polynomials.
 
     With conditioning, `constant` holds the two constant patterns for each pattern of missing data, one after the other,
@@ -38,7 +38,7 @@ def scored_sites(markers: Markers, model: MarkerModel) -> Markers:
     return markers if is_kept.all() else markers.at_sites(is_kept)
 
 
-def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
+def marker_patterns(markers: Markers, model: MarkerModel) -> MarkerPatterns:
     markers = scored_sites(markers, model)
     observed, counts, of_site = distinct_rows(markers.sampled.T.astype(np.uint16) << 8 | markers.ones.T)
     samples, conditioned, _ = distinct_rows(
@@ -56,7 +56,7 @@ def site_patterns(markers: Markers, model: MarkerModel) -> Patterns:
         starts.append(starts[-1] + len(codes) * (copies[-1] + 1))
     leaves = Leaves(np.array(copies), np.array(starts), np.concatenate([np.empty(0), *coefficients]))
     heterozygotes = 0 if markers.heterozygotes is None else int(markers.heterozygotes.sum())
-    return Patterns(leaves, observed, counts, of_site, constant, conditioned, heterozygotes * math.log(2))
+    return MarkerPatterns(leaves, observed, counts, of_site, constant, conditioned, heterozygotes * math.log(2))
 
 
 def distinct_rows(codes: NDArray[Any]) -> tuple[Codes, Floats, NDArray[np.intp]]:

@@ -1,7 +1,7 @@
 """The pseudo-likelihood of one gene copy per species, from the moments alone.
 
 Where a species has more copies, the tables hold the counts expected of one copy drawn at random. That is no longer the
-pseudo-likelihood of the data, but it is cheap, and guides the search.
+pseudo-likelihood of the data, but it is cheap, and serves the search as a proxy.
 """
 
 import math

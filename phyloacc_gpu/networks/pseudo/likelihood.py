@@ -34,7 +34,7 @@ class PseudoLikelihood:
 
     @functools.cached_property
     def folded(self) -> FoldedLikelihood:
-        """The cheap stand-in that guides a search. It is `exact` for one copy per species and equal rates."""
+        """The cheap proxy that a search explores first. It is `exact` for one copy per species and equal rates."""
         return FoldedLikelihood(self.tables, self._model)
 
     def loglik(self, network: Network) -> float:

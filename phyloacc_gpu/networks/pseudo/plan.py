@@ -29,7 +29,7 @@ sends PARTNERS lineages into the first edge."""
 _MOST_LINEAGES = 1 << 10
 
 
-class Plan(NamedTuple):
+class TensorPlan(NamedTuple):
     """`steps` are in order, `tensors` is where each triple's begins, and `size` counts all entries."""
 
     steps: Longs
@@ -49,14 +49,14 @@ def make_plan(
     triples: NDArray[np.int32],
     room: int,
     limit: int,
-) -> Plan:
+) -> TensorPlan:
     """Takes triples until `room` entries are used. Past `limit` it gives up, and the plan is of no use."""
     steps, tensors, size = _plan(parents, settled, copies, most_lineages(copies), triples, room, limit)
     steps = steps.reshape(-1, 8)
     # Highest place first, and steps that share a matrix together.
     choices = np.where(steps[:, KIND] == SPLIT, steps[:, PARTNERS], 0)
     keys = choices, (SETTLE + 1) * steps[:, LINEAGES] + steps[:, KIND], -steps[:, PLACE]
-    return Plan(steps.take(np.lexsort(np.array(keys, np.int16)), axis=0), tensors, size)
+    return TensorPlan(steps.take(np.lexsort(np.array(keys, np.int16)), axis=0), tensors, size)
 
 
 @inlined

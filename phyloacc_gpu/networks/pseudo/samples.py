@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks import moran
-from phyloacc_gpu.networks.errors import TooCostly
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import NONE, Floats, Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
 from phyloacc_gpu.networks.pseudo.plan import (
     Longs,
-    Plan,
+    TensorPlan,
     make_plan,
     most_lineages,
 )
 from phyloacc_gpu.networks.pseudo.tensors import run_plan, run_plan_backwards
+from phyloacc_gpu.networks.requirements import TooCostly
 
 MAX_COPIES = 100
 MAX_ENTRIES = 1 << 26
@@ -61,7 +61,7 @@ class SampleLikelihood:
     def gradients(self, networks: Sequence[Network]) -> list[Gradient]:
         return [self._evaluate(network, with_slopes=True) for network in networks]
 
-    def _plan(self, first: int, parents: bytes, settled: bytes) -> Plan:
+    def _plan(self, first: int, parents: bytes, settled: bytes) -> TensorPlan:
         topology = np.frombuffer(parents, np.int32).reshape(-1, 2), np.frombuffer(settled, np.bool_)
         plan = make_plan(*topology, self._copies, self._triples[first:], _ROOM, MAX_ENTRIES)
         if plan.size > MAX_ENTRIES:
@@ -71,7 +71,7 @@ class SampleLikelihood:
             )
         return plan
 
-    def _plans(self, network: Network) -> Iterator[tuple[int, Plan]]:
+    def _plans(self, network: Network) -> Iterator[tuple[int, TensorPlan]]:
         topology, first = (network.parents.tobytes(), _settled(network.parents, network.thetas).tobytes()), 0
         while first < len(self._triples):
             plan = self._plan(first, *topology) if first else self._first_plan(*topology)
@@ -90,7 +90,7 @@ class SampleLikelihood:
                 by_theta += run_plan_backwards(plan.steps, *parameters, values, slopes, by_length, by_gamma)
         return Gradient(total, by_length, by_gamma, by_theta)
 
-    def _sum_cells(self, first: int, plan: Plan, values: Floats, slopes: Floats) -> float:
+    def _sum_cells(self, first: int, plan: TensorPlan, values: Floats, slopes: Floats) -> float:
         last, total = first + len(plan.tensors), 0.0
         layout = self._triples[first:last], plan.tensors, self._copies, self._emissions, self._spans
         for cells in filter(None, (self._observed, self._constants)):

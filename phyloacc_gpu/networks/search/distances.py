@@ -4,8 +4,7 @@ import numpy as np
 
 from phyloacc_gpu.networks.differences import pair_differences
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.draft import Draft
+from phyloacc_gpu.networks.search.dated import Dated, Draft
 
 _CONDITIONED_DEPTH = 0.1
 """Polymorphic sites say little of absolute distances, so the largest 1 - F starts at this."""

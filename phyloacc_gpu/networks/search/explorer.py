@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.fit import Fit, Fitter
+from phyloacc_gpu.networks.search.fit import FittedNetwork, Fitter
 from phyloacc_gpu.networks.search.moves import Move, Surroundings, apply
 from phyloacc_gpu.networks.search.ranking import Ranking
 
@@ -21,35 +21,35 @@ _MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "dele
 
 
 class Explorer:
-    """Remembers every topology's fit. A `guide` fits a cheaper likelihood, and chooses `shortlist` of each batch."""
+    """Remembers every topology's fit. A `proxy` fits a cheaper likelihood, and chooses `shortlist` of each batch."""
 
     def __init__(
         self,
         fitter: Fitter,
         ranking: Callable[[Dated], Ranking],
         tick: Callable[["Explorer"], None],
-        guide: "Explorer | None" = None,
+        proxy: "Explorer | None" = None,
         shortlist: int = 0,
     ) -> None:
-        self.fitter, self._ranking, self._guide, self._tick = fitter, ranking, guide, tick
+        self.fitter, self._ranking, self._proxy, self._tick = fitter, ranking, proxy, tick
         self._shortlist = shortlist
-        self.fits: dict[int, Fit] = {}
+        self.fits: dict[int, FittedNetwork] = {}
         self.climbed: set[int] = set()
         self.grown: set[int] = set()
         self.skipped: set[int] = set()
 
-    def remember(self, fits: Iterable[Fit]) -> None:
+    def remember(self, fits: Iterable[FittedNetwork]) -> None:
         for fit in fits:
             if fit.dated.key not in self.fits or fit.loglik >= self.fits[fit.dated.key].loglik:
                 self.fits[fit.dated.key] = fit
 
-    def best(self, count: int, reticulations: int | None = None) -> list[Fit]:
+    def best(self, count: int, reticulations: int | None = None) -> list[FittedNetwork]:
         """A network that sends no genes down some edge is a smaller one in disguise, and is left out."""
         fits = [fit for fit in self.fits.values() if reticulations in (None, fit.dated.reticulations)]
         fits = sorted((fit for fit in fits if fit.loglik > -math.inf), key=lambda fit: -fit.loglik)
         return list(itertools.islice((fit for fit in fits if not fit.dated.has_unused_edge), count))
 
-    def fit(self, starts: Iterable[Dated], floor: float = -math.inf, margin: float = math.inf) -> list[Fit]:
+    def fit(self, starts: Iterable[Dated], floor: float = -math.inf, margin: float = math.inf) -> list[FittedNetwork]:
         """Best first. A topology is fitted again only if it was given up, and could still reach `floor`."""
         by_key = {start.key: start for start in starts}
         known = [self.fits[key] for key in by_key if key in self.fits]
@@ -61,7 +61,9 @@ class Explorer:
             self._tick(self)
         return sorted((self.fits[key] for key in by_key), key=lambda fit: -fit.loglik)
 
-    def try_moves(self, dated: Dated, moves: Iterable[Move], count: int, floor: float, margin: float) -> list[Fit]:
+    def try_moves(
+        self, dated: Dated, moves: Iterable[Move], count: int, floor: float, margin: float
+    ) -> list[FittedNetwork]:
         """Fits the first `count` distinct results."""
         results: dict[int, Dated] = {}
         chosen: dict[int, Move] = {}
@@ -71,19 +73,19 @@ class Explorer:
                 chosen.setdefault(result.key, move)
                 if len(results) == count:
                     break
-        if self._guide and len(results) > self._shortlist:
-            guided = self._guide.try_moves(self._twin(dated), chosen.values(), count, -math.inf, math.inf)
-            results = {fit.dated.key: results[fit.dated.key] for fit in guided[: self._shortlist]}
+        if self._proxy and len(results) > self._shortlist:
+            on_proxy = self._proxy.try_moves(self._twin(dated), chosen.values(), count, -math.inf, math.inf)
+            results = {fit.dated.key: results[fit.dated.key] for fit in on_proxy[: self._shortlist]}
         return self.fit(results.values(), floor, margin)
 
     def _twin(self, dated: Dated) -> Dated:
-        """The same nodes, with the parameters that suit the guide."""
-        return self._guide.fitter.fit([dated])[0].dated if self._guide else dated
+        """The same nodes, with the parameters that suit the proxy."""
+        return self._proxy.fitter.fit([dated])[0].dated if self._proxy else dated
 
-    def additions(self, dated: Dated, floor: float, margin: float, count: int = WIDTH) -> list[Fit]:
+    def additions(self, dated: Dated, floor: float, margin: float, count: int = WIDTH) -> list[FittedNetwork]:
         return self.try_moves(dated, self._ranking(self._twin(dated)).additions(), count, floor, margin)
 
-    def neighbours(self, dated: Dated, floor: float, margin: float) -> Iterator[list[Fit]]:
+    def neighbours(self, dated: Dated, floor: float, margin: float) -> Iterator[list[FittedNetwork]]:
         """Batches with as many reticulations as `dated`, the cheapest and likeliest first."""
         around = Surroundings(dated)
         yield self.try_moves(
@@ -93,7 +95,7 @@ class Explorer:
         for smaller in self.try_moves(dated, around.deletions(), 2 * dated.reticulations, -math.inf, math.inf):
             yield self.additions(smaller.dated, floor, margin, WIDTH // 2)
 
-    def climb(self, current: Fit) -> Fit:
+    def climb(self, current: FittedNetwork) -> FittedNetwork:
         while current.dated.key not in self.climbed:
             self.climbed.add(current.dated.key)
             floor = current.loglik + _NOTICEABLE * self.fitter.unit
@@ -103,7 +105,7 @@ class Explorer:
                     break
         return current
 
-    def grow(self, current: Fit, starts: int = 1) -> Fit:
+    def grow(self, current: FittedNetwork, starts: int = 1) -> FittedNetwork:
         """Adds a reticulation, and climbs from the best few places for it. Returns `current` if there is no place."""
         self.grown.add(current.dated.key)
         added = self.additions(current.dated, -math.inf, math.inf if starts > 1 else 0, 2 * WIDTH)
@@ -124,7 +126,7 @@ class Explorer:
             else:
                 size += 1
 
-    def anneal(self, current: Fit, most: int, steps: int, random: np.random.Generator) -> Fit:
+    def anneal(self, current: FittedNetwork, most: int, steps: int, random: np.random.Generator) -> FittedNetwork:
         """Returns the last state. The threshold is drawn before the fit, so a hopeless proposal is given up early."""
         proposals = None
         for temperature in np.geomspace(_HOT, _COLD, steps) * self.fitter.unit:

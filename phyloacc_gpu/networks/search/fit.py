@@ -21,7 +21,7 @@ ROUGH, FINE = 1e-3, 1e-7
 _ROUNDING = 4e-15
 
 
-class Fit(NamedTuple):
+class FittedNetwork(NamedTuple):
     """A fit that was given up has a `promise` above its `loglik`."""
 
     dated: Dated
@@ -49,7 +49,7 @@ class Fitter:
 
     def fit(
         self, starts: Sequence[Dated], floor: float = -math.inf, margin: float = math.inf, tolerance: float = ROUGH
-    ) -> list[Fit]:
+    ) -> list[FittedNetwork]:
         """Gives up on those that will not reach `floor`, or come within `margin` of the best in the batch."""
         ascents = [self._ascent(start, tolerance) for start in starts]
         points, fits = dict(enumerate(map(next, ascents))), {}
@@ -63,7 +63,7 @@ class Fitter:
                     points[index] = ascents[index].send((gradient.loglik, slopes, floor))
                 except StopIteration as stop:
                     del points[index]
-                    fits[index] = Fit(starts[index].with_values(stop.value.x), *stop.value[1:])
+                    fits[index] = FittedNetwork(starts[index].with_values(stop.value.x), *stop.value[1:])
         return [fits[index] for index in range(len(starts))]
 
     def _ascent(self, start: Dated, tolerance: float) -> Ascent:

@@ -6,7 +6,7 @@ from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.pseudo.cuda import CudaFoldedLikelihood, disagreement
-from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.moves import random_network
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 

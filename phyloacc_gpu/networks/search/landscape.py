@@ -11,13 +11,13 @@ import numpy as np
 
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.networks.errors import TooCostly
-from phyloacc_gpu.networks.linkage import BLOCKS, variance_inflation
+from phyloacc_gpu.networks.differences import BLOCKS, variance_inflation
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
 from phyloacc_gpu.networks.pseudo.cuda import TOLERANCE, CudaFoldedLikelihood, disagreement
 from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood, has_several_copies
+from phyloacc_gpu.networks.requirements import TooCostly
 from phyloacc_gpu.networks.search.dated import Dated
 from phyloacc_gpu.networks.search.distances import Distances
 from phyloacc_gpu.networks.search.explorer import Explorer
@@ -32,7 +32,7 @@ _SHORTLIST_WORK, _SHORTLIST_RANGE = 1e5, (4, 64)
 
 
 class Landscape:
-    """`exact` fits the likelihood that was asked for, and `guide` the folded pseudo-likelihood. They may be one."""
+    """`exact` fits the likelihood that was asked for, and `proxy` the folded pseudo-likelihood. They may be one."""
 
     def __init__(self, markers: Markers, model: MarkerModel, settings: SearchSettings, device: Device | None) -> None:
         self.markers, self.model, self.settings, self.device = markers, model, settings, device
@@ -49,14 +49,14 @@ class Landscape:
                 )
 
         weights, unit = self.distances.weights, math.comb(len(markers.species) - 1, 2)
-        self.guide = Fitter(self._folded.gradients, model.u + model.v, weights, True, unit, settings.theta is None)
-        self.exact = self.guide
+        self.proxy = Fitter(self._folded.gradients, model.u + model.v, weights, True, unit, settings.theta is None)
+        self.exact = self.proxy
         if settings.likelihood == "full":
             gradients = _affordable(_full_gradient(markers, model, settings.max_seconds), tree)
-            self.exact = Fitter(gradients, self.guide.rate, weights / unit, False, 1, self.guide.fits_theta)
+            self.exact = Fitter(gradients, self.proxy.rate, weights / unit, False, 1, self.proxy.fits_theta)
         elif self.has_several_copies or model.pi0 != 0.5:
             gradients = _affordable(lambda network: self._pseudo.gradients([network])[0], tree)
-            self.exact = dataclasses.replace(self.guide, gradients=gradients, is_calibrated=not self.has_several_copies)
+            self.exact = dataclasses.replace(self.proxy, gradients=gradients, is_calibrated=not self.has_several_copies)
         self.shortlist = _shortlist(markers, model, settings.likelihood)
         usual_restarts = 4 if self.shortlist > _SHORTLIST_RANGE[0] else 2
         self.exact_restarts = usual_restarts if settings.exact_restarts is None else settings.exact_restarts
@@ -82,17 +82,17 @@ class Landscape:
         return 300_000_000 + 8 * self.markers.ones.size + 100 * self._pseudo.cells
 
     @property
-    def has_guide(self) -> bool:
-        return self.exact is not self.guide
+    def has_proxy(self) -> bool:
+        return self.exact is not self.proxy
 
     def explorer(self, exact: bool) -> Explorer:
-        guide = Explorer(self.guide, self._ranking, self._tick)
-        if not (exact and self.has_guide):
-            return guide
-        return Explorer(self.exact, self._ranking, self._tick, guide, self.shortlist)
+        proxy = Explorer(self.proxy, self._ranking, self._tick)
+        if not (exact and self.has_proxy):
+            return proxy
+        return Explorer(self.exact, self._ranking, self._tick, proxy, self.shortlist)
 
     def _ranking(self, dated: Dated) -> Ranking:
-        return Ranking(dated, self._folded, self.guide.weights)
+        return Ranking(dated, self._folded, self.proxy.weights)
 
     def _tick(self, explorer: Explorer) -> None:
         if time.monotonic() - self._reported > _REPORT_SECONDS and (best := explorer.best(1)):
@@ -102,7 +102,7 @@ class Landscape:
 
 
 def _shortlist(markers: Markers, model: MarkerModel, likelihood: str) -> int:
-    """How many of a batch that the guide has fitted go on to the likelihood itself: more, the less that costs."""
+    """How many of a batch that the proxy has fitted go on to the likelihood itself: more, the less that costs."""
     copies = model.drawn(markers.sampled.max(axis=1)) * float(model.copies_per_unit)
     if likelihood == "full":
         work = min(markers.sites, np.exp2(min(np.log2(copies + 1).sum(), 60))) * copies.sum() ** 2 / 4

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phyloacc_gpu.networks.network import NONE, Place
-from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.draft import Draft
+from phyloacc_gpu.networks.network import NONE, Network, Place
+from phyloacc_gpu.networks.search.dated import Dated, Draft
 
 RECENT = 0.25
 """In thetas."""
@@ -163,3 +162,21 @@ class Surroundings:
         others = [other for other in self.edges if heights[other[0]] <= height <= heights[self._top(other)]]
         other = others[random.integers(len(others))]
         return Swap(edge, other) if swap else MoveTop(edge, other, random.random())
+
+
+def random_network(taxa: int, reticulations: int, random: np.random.Generator) -> Network:
+    """A Yule tree of height 0.1, with edges added between the midpoints of random edges, as in the paper."""
+    parents: list[list[int]] = [[] for _ in range(taxa)]
+    lineages, heights = list(range(taxa)), [0.0] * taxa
+    while len(lineages) > 1:
+        heights.append(heights[-1] + random.exponential(1 / len(lineages)))
+        for _ in range(2):
+            parents[lineages.pop(random.integers(len(lineages)))] = [len(parents)]
+        lineages.append(len(parents))
+        parents.append([])
+    dated = Draft(tuple(f"T{leaf + 1}" for leaf in range(taxa)), parents, heights, {}, 0.01).finish()
+    assert dated is not None
+    dated = dated.with_root_height(0.1)
+    while dated.reticulations < reticulations:
+        dated = apply(Surroundings(dated).random_addition(random)._replace(fraction=0.5, gamma=0.5), dated) or dated
+    return dated.network

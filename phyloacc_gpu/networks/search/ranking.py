@@ -19,9 +19,9 @@ _FRACTIONS = np.array([0.05, 0.35, 0.7])
 
 
 class Ranking:
-    """`dated` should be fitted to `guide`. Arrays have an axis for the edge, the source edge and the place on it."""
+    """`dated` should be fitted to `proxy`. Arrays have an axis for the edge, the source edge and the place on it."""
 
-    def __init__(self, dated: Dated, guide: FoldedLikelihood, weights: Floats) -> None:
+    def __init__(self, dated: Dated, proxy: FoldedLikelihood, weights: Floats) -> None:
         network, leaves, heights = dated.network, len(dated.names), dated.heights
         children, sides = np.nonzero(network.parents != NONE)
         children, sides = np.append(children, len(heights) - 1), np.append(sides, 0)
@@ -30,17 +30,17 @@ class Ranking:
         shares = _shares_through(network.parents, network.gammas)
         through = shares[children, :leaves] * np.append(network.gammas[children, sides][:-1], 1)[:, None]
 
-        f = guide.moments(network)[1]
-        slopes = guide.sum_over_triples(f, leaves)[1][:leaves, :leaves]
+        f = proxy.moments(network)[1]
+        slopes = proxy.sum_over_triples(f, leaves)[1][:leaves, :leaves]
         pulls = (through @ (slopes + slopes.T)) * (1 - through)
         stiffness = (through**2 @ (weights - np.diag(weights.diagonal()))) * (1 - through) ** 2
 
         def meeting(height: Floats) -> Floats:
-            return np.exp(-2 * guide.rate * height) / (1 + guide.rate * dated.theta)
+            return np.exp(-2 * proxy.rate * height) / (1 + proxy.rate * dated.theta)
 
         feet = heights[children]
         places = feet[:, None] + _FRACTIONS * np.append((heights[tops] - feet)[:-1], feet[-1] / 2)[:, None]
-        own = np.exp(-guide.rate * heights[tops])[:, None] * f[tops, :leaves]
+        own = np.exp(-proxy.rate * heights[tops])[:, None] * f[tops, :leaves]
         earlier = meeting(places) - meeting(heights[tops])[:, None]
         profiles = (own[:, None] + earlier[..., None] * through[:, None]).reshape(-1, leaves)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.fit import Fit
+from phyloacc_gpu.networks.search.fit import FittedNetwork
 from phyloacc_gpu.networks.search.support import Support, support_of
 
 TIE = 1e-3
@@ -57,7 +57,7 @@ class SearchResult:
         return support_of(solution.network, networks) if networks else None
 
 
-Scored = TypeVar("Scored", Solution, Fit)
+Scored = TypeVar("Scored", Solution, FittedNetwork)
 
 
 def ranked(solutions: Sequence[Scored], unit: float) -> list[Scored]:

@@ -16,11 +16,11 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.settings import SearchSettings
-from phyloacc_gpu.networks.search.stages import Findings
+from phyloacc_gpu.networks.search.stages import Explored
 
 log = logging.getLogger(__name__)
 
-Stage = Callable[[Landscape], Findings]
+Stage = Callable[[Landscape], Explored]
 WORTH_PROCESSES_SECONDS = 5.0
 _MOST_GPU_PROCESSES = 8
 _REPORT_SECONDS = 5
@@ -43,7 +43,7 @@ class Runner:
         self._land, self._processes, self._progress = land, _processes(land, threads), progress
         self._count, self._pace = 0, 0.0
 
-    def run(self, title: str, batch: Sequence[Stage]) -> list[Findings]:
+    def run(self, title: str, batch: Sequence[Stage]) -> list[Explored]:
         numbered = dict(enumerate(batch, start=self._count))
         self._count += len(batch)
         payloads = {number: self._progress.done[number] for number in numbered if number in self._progress.done}
@@ -57,7 +57,7 @@ class Runner:
             elif now - reported > _REPORT_SECONDS and count >= self._processes:  # the first include start-up
                 reported, left = now, (now - began) / count * (len(waiting) - count)
                 log.info("%s: %d of %d, about %.0f s left", title, len(payloads), len(batch), left)
-        return [Findings.from_bytes(payloads[number], self._land.markers.species) for number in numbered]
+        return [Explored.from_bytes(payloads[number], self._land.markers.species) for number in numbered]
 
     def _finish(self, waiting: list[tuple[int, Stage]]) -> Iterator[tuple[int, bytes]]:
         for index, (number, stage) in enumerate(waiting):

@@ -9,12 +9,12 @@ from threadpoolctl import threadpool_limits
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.search import stages
-from phyloacc_gpu.networks.search.fit import Fit
+from phyloacc_gpu.networks.search.fit import FittedNetwork
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.result import SearchResult, Solution, ranked
 from phyloacc_gpu.networks.search.runner import Progress, Runner
 from phyloacc_gpu.networks.search.settings import SearchSettings
-from phyloacc_gpu.networks.search.stages import Findings
+from phyloacc_gpu.networks.search.stages import Explored
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def search_networks(
     """The result does not depend on `threads`, or on where an earlier attempt stopped."""
     with threadpool_limits(1):  # the matrices are small, and their rounding must not depend on the cores
         land = Landscape(markers, model, settings, device)
-        if land.has_guide and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
+        if land.has_proxy and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
             log.warning(
                 f"One gradient of this likelihood takes {seconds:.2g} s on a tree, and more on a network. A search "
                 "needs thousands; a smaller max_reticulations, or max_copies, will shorten it."
@@ -52,7 +52,7 @@ def search_networks(
         return _result(land, final, replicates)
 
 
-def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> SearchResult:
+def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> SearchResult:
     settings, unit = land.settings, land.exact.unit
     best = ranked(final.fits, unit)[: settings.networks]
     by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
@@ -65,7 +65,7 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     has_scale = settings.theta is not None or not land.model.polymorphic_only
     solutions = {key: _solution(fit, has_scale and is_known[key]) for key, fit in reported.items()}
 
-    if skipped := len({key for findings in (final, *replicates) for key in findings.skipped}):
+    if skipped := len({key for explored in (final, *replicates) for key in explored.skipped}):
         log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
     if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
@@ -75,7 +75,7 @@ def _result(land: Landscape, final: Findings, replicates: list[Findings]) -> Sea
     return SearchResult(
         [solutions[fit.dated.key] for fit in best],
         [solutions[fit.dated.key] for fit in by_size],
-        [list(map(_solution, findings.fits)) for findings in replicates],
+        [list(map(_solution, explored.fits)) for explored in replicates],
         unit,
         chosen.reticulations,
         _units_are_known(land, is_known[chosen.dated.key]),
@@ -97,21 +97,21 @@ def _usual_gain(land: Landscape) -> float:
     return gain * land.inflation
 
 
-def _solution(fit: Fit, theta_is_known: bool = False) -> Solution:
+def _solution(fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
     return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
 
 
-def _find(land: Landscape, runner: Runner) -> Findings:
+def _find(land: Landscape, runner: Runner) -> Explored:
     settings = land.settings
 
-    def with_restarts(title: str, found: Findings, count: int, exact: bool) -> Findings:
+    def with_restarts(title: str, found: Explored, count: int, exact: bool) -> Explored:
         restarts = [functools.partial(stages.restart, earlier=found, number=n, exact=exact) for n in range(count)]
         return stages.pooled(land, [found, *runner.run(title, restarts)])
 
     (found,) = runner.run("Ascent from the starting tree", [stages.ascent])
     found = with_restarts("Annealing", found, settings.restarts, exact=False)
-    if land.has_guide:
-        refine = functools.partial(stages.refinement, guided=found)
+    if land.has_proxy:
+        refine = functools.partial(stages.refinement, on_proxy=found)
         (trees,) = runner.run("Exact fits of trees", [functools.partial(refine, size=0, theta=land.theta)])
         sizes, theta = range(1, settings.max_reticulations + 1), trees.best(0)[0].dated.theta
         networks = runner.run("Exact fits of networks", [functools.partial(refine, size=n, theta=theta) for n in sizes])
@@ -124,7 +124,7 @@ def _sees_drift(land: Landscape) -> bool:
     return land.has_several_copies or (land.settings.likelihood == "full" and len(land.markers.species) > 3)
 
 
-def _theta_is_known(land: Landscape, fit: Fit) -> bool:
+def _theta_is_known(land: Landscape, fit: FittedNetwork) -> bool:
     if land.settings.theta is not None or not _sees_drift(land):
         return land.settings.theta is not None
     (halved,) = dataclasses.replace(land.exact, fits_theta=False).fit([fit.dated.with_theta(fit.dated.theta / 2)])

@@ -1,4 +1,4 @@
-"""The pieces of a search. Each depends only on the seed and on earlier findings, so it can run anywhere, or again."""
+"""The pieces of a search. Each depends only on the seed and on earlier stages, so it can run anywhere, or again."""
 
 import dataclasses
 import json
@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.draft import dated_from
+from phyloacc_gpu.networks.search.dated import Dated, dated_from
 from phyloacc_gpu.networks.search.explorer import Explorer
-from phyloacc_gpu.networks.search.fit import FINE, MIN_THETA, Fit
+from phyloacc_gpu.networks.search.fit import FINE, MIN_THETA, FittedNetwork
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.result import ranked
 
@@ -23,15 +22,15 @@ _RESTART, _EXACT_RESTART, _REPLICATE = range(3)
 
 
 @dataclass(frozen=True)
-class Findings:
+class Explored:
     """The best few networks of each size, and the keys of those that were climbed from, grown, or too costly."""
 
-    fits: list[Fit]
+    fits: list[FittedNetwork]
     climbed: list[int]
     grown: list[int]
     skipped: list[int]
 
-    def best(self, reticulations: int) -> list[Fit]:
+    def best(self, reticulations: int) -> list[FittedNetwork]:
         """Of the largest size up to this that has any."""
         size = max(fit.dated.reticulations for fit in self.fits if fit.dated.reticulations <= reticulations)
         return [fit for fit in self.fits if fit.dated.reticulations == size]
@@ -41,30 +40,32 @@ class Findings:
         return json.dumps([fits, self.climbed, self.grown, self.skipped]).encode()
 
     @classmethod
-    def from_bytes(cls, payload: bytes, names: tuple[str, ...]) -> "Findings":
+    def from_bytes(cls, payload: bytes, names: tuple[str, ...]) -> "Explored":
         rows, *keys = json.loads(payload)
-        fits = [Fit(Dated(names, np.array(row[0], np.int32), np.array(row[1]), row[2]), *row[3:]) for row in rows]
+        fits = [
+            FittedNetwork(Dated(names, np.array(row[0], np.int32), np.array(row[1]), row[2]), *row[3:]) for row in rows
+        ]
         return cls(fits, *keys)
 
 
-def _findings(explorer: Explorer, land: Landscape) -> Findings:
+def _explored(explorer: Explorer, land: Landscape) -> Explored:
     sizes, count = range(land.settings.max_reticulations + 1), land.settings.networks + _CARRIED
     skipped = explorer.skipped | {key for key, fit in explorer.fits.items() if fit.loglik == -math.inf}
     fits = [fit for size in sizes for fit in explorer.best(count, size)]
-    return Findings(fits, sorted(explorer.climbed), sorted(explorer.grown), sorted(skipped))
+    return Explored(fits, sorted(explorer.climbed), sorted(explorer.grown), sorted(skipped))
 
 
-def _knowing(explorer: Explorer, earlier: Iterable[Findings]) -> Explorer:
-    for findings in earlier:
-        explorer.remember(findings.fits)
-        explorer.climbed.update(findings.climbed)
-        explorer.grown.update(findings.grown)
-        explorer.skipped.update(findings.skipped)
+def _knowing(explorer: Explorer, earlier: Iterable[Explored]) -> Explorer:
+    for explored in earlier:
+        explorer.remember(explored.fits)
+        explorer.climbed.update(explored.climbed)
+        explorer.grown.update(explored.grown)
+        explorer.skipped.update(explored.skipped)
     return explorer
 
 
-def pooled(land: Landscape, earlier: Iterable[Findings]) -> Findings:
-    return _findings(_knowing(land.explorer(exact=False), earlier), land)
+def pooled(land: Landscape, earlier: Iterable[Explored]) -> Explored:
+    return _explored(_knowing(land.explorer(exact=False), earlier), land)
 
 
 def _starts(land: Landscape) -> list[Dated]:
@@ -76,17 +77,17 @@ def _starts(land: Landscape) -> list[Dated]:
     return [dated.with_root_height(land.distances.tree(land.theta).heights[-1])]
 
 
-def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Findings:
-    """On the guide: from the distance tree, one reticulation at a time."""
+def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Explored:
+    """On the proxy: from the distance tree, one reticulation at a time."""
     explorer = land.explorer(exact=False)
     explorer.climb(explorer.fit([land.distances.tree(land.theta)])[0])
     for fit in explorer.fit([*_starts(land), *starts]):
         explorer.climb(fit)
     explorer.settle(land.settings.max_reticulations, _BEAM)
-    return _findings(explorer, land)
+    return _explored(explorer, land)
 
 
-def restart(land: Landscape, earlier: Findings, number: int, exact: bool) -> Findings:
+def restart(land: Landscape, earlier: Explored, number: int, exact: bool) -> Explored:
     """Anneals from the best network of some size, or from a new tree, and then climbs and grows."""
     settings, explorer = land.settings, land.explorer(exact)
     random = np.random.default_rng([settings.seed, _EXACT_RESTART if exact else _RESTART, number])
@@ -96,18 +97,18 @@ def restart(land: Landscape, earlier: Findings, number: int, exact: bool) -> Fin
     current = explorer.climb(explorer.anneal(explorer.fit([start])[0], most, settings.steps, random))
     for _ in range(most - current.dated.reticulations):
         current = explorer.grow(current)
-    return _findings(explorer, land)
+    return _explored(explorer, land)
 
 
-def refinement(land: Landscape, guided: Findings, size: int, theta: float) -> Findings:
-    """Fits the guide's best networks of one size to the likelihood itself, and climbs."""
+def refinement(land: Landscape, on_proxy: Explored, size: int, theta: float) -> Explored:
+    """Fits the proxy's best networks of one size to the likelihood itself, and climbs."""
     explorer = land.explorer(exact=True)
-    starts = [fit.dated.with_theta(theta) for fit in guided.best(size)[: land.shortlist]]
+    starts = [fit.dated.with_theta(theta) for fit in on_proxy.best(size)[: land.shortlist]]
     explorer.climb(explorer.fit([*starts, *(start for start in _starts(land) if start.reticulations == size)])[0])
-    return _findings(explorer, land)
+    return _explored(explorer, land)
 
 
-def conclusion(land: Landscape, earlier: Findings) -> Findings:
+def conclusion(land: Landscape, earlier: Explored) -> Explored:
     """Settles each size, looks around the best network for runners-up, and fits all that is reported closely."""
     settings, explorer = land.settings, _knowing(land.explorer(exact=True), [earlier])
     explorer.settle(settings.max_reticulations, _BEAM)
@@ -121,7 +122,7 @@ def conclusion(land: Landscape, earlier: Findings) -> Findings:
     explorer.fit([fit.dated for fit in explorer.fits.values()], floor())
     explorer.settle(settings.max_reticulations, 1)
 
-    found = _findings(explorer, land)
+    found = _explored(explorer, land)
     finalists = ranked(found.fits, explorer.fitter.unit)[: settings.networks + _SPARE_FINALISTS]
     finalists += [found.best(size)[0] for size in range(settings.max_reticulations + 1)]
     starts = {fit.dated.key: fit.dated for fit in finalists}
@@ -143,17 +144,17 @@ def resampled(markers: Markers, block_sites: int, random: np.random.Generator) -
     return markers.at_sites(sites[sites < markers.sites])
 
 
-def replicate(land: Landscape, final: Findings, number: int) -> Findings:
+def replicate(land: Landscape, final: Explored, number: int) -> Explored:
     """The best network of each size on resampled sites: a search without restarts, which also tries the data's best."""
     settings, sizes = land.settings, range(land.settings.max_reticulations + 1)
     markers = resampled(land.markers, land.block_sites, np.random.default_rng([settings.seed, _REPLICATE, number]))
     own = Landscape(markers, land.model, dataclasses.replace(settings, start=None), land.device)
     originals = [final.best(size)[0].dated for size in sizes]
     found = ascent(own, originals)
-    if own.has_guide:
+    if own.has_proxy:
         explorer = own.explorer(exact=True)
         for size, original in enumerate(originals):
             starts = [fit.dated.with_theta(original.theta) for fit in found.best(size)[: land.shortlist]]
             explorer.climb(explorer.fit([*starts, original], margin=0)[0])
-        found = _findings(explorer, own)
-    return Findings([found.best(size)[0] for size in sizes], [], [], found.skipped)
+        found = _explored(explorer, own)
+    return Explored([found.best(size)[0] for size in sizes], [], [], found.skipped)

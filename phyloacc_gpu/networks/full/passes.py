@@ -60,7 +60,7 @@ def fill_weights(
 
 
 @entry_point
-def sweep_up(
+def pass_up(
     steps: Longs,
     weights: Floats,
     choose: Floats,
@@ -158,10 +158,10 @@ def _multiply(step: Longs, rows: Floats, factors: Floats, lanes: int) -> None:
 
 
 @entry_point
-def sweep_down(
+def pass_down(
     steps: Longs, weights: Floats, choose: Floats, rows: Floats, counts: Floats, slopes: Floats, totals: Floats
 ) -> None:
-    """After `sweep_up` on one batch, add to `totals` the slope of the sum of counts x logs in each weight.
+    """After `pass_up` on one batch, add to `totals` the slope of the sum of counts x logs in each weight.
 
     `slopes` is scratch like `rows`. `totals` has a row per weight, and the same lanes.
     """

@@ -9,9 +9,8 @@ from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.inputs.markers import MarkerSettings, load_markers
 from phyloacc_gpu.networks.genotypes import MISSING as NO_CALL
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.search.copies import with_default_copies
-from phyloacc_gpu.networks.search.misfit import misfit_of
-from phyloacc_gpu.networks.search.random_networks import random_network
+from phyloacc_gpu.networks.search.copies import misfit_of, with_default_copies
+from phyloacc_gpu.networks.search.moves import random_network
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import named_individuals, simulate_genotypes, simulate_markers
