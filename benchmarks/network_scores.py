@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.network_truths import FIGURE_4
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.networks.full import FullLikelihood, order
+from phyloacc_gpu.networks.full import FullLikelihood, plan
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
 from phyloacc_gpu.networks.pseudo.samples import SampleLikelihood
@@ -78,7 +78,7 @@ def seconds_of(function: Callable[[], object]) -> float:
 def forget_topologies(likelihood: FullLikelihood | PseudoLikelihood) -> None:
     if isinstance(likelihood, FullLikelihood):
         likelihood._plans.clear()
-        order._size.cache_clear()
+        plan._size.cache_clear()
     elif isinstance(likelihood.exact, SampleLikelihood):
         likelihood.exact._first_plan.cache_clear()
 

@@ -18,10 +18,10 @@ from phyloacc_gpu.drivers.backends import choose_engine, fit_on
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import Source
 from phyloacc_gpu.jobs.opening import open_source
-from phyloacc_gpu.jobs.simulate import Design, simulate
+from phyloacc_gpu.jobs.options import SimulateOptions
+from phyloacc_gpu.jobs.simulate import simulate
 from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -69,7 +69,7 @@ def compressed(path: Path) -> Path:
 def reading_time(options: InputOptions, cache: Path) -> float:
     """All that a run does to its input: the checksums, the conversion, the statistics."""
     start = time.process_time()
-    identity_of(settings(options))
+    identity_of(options, "rate shifts")
     source = open_source(options, cache)
     loci = sum(1 for _ in source.read(range(len(source.catalogue))))
     seconds = time.process_time() - start
@@ -98,7 +98,7 @@ def main() -> None:
     model = folder / "neutral.mod"
     model.write_text(EXAMPLE.read_text().partition("TREE:")[0] + f"TREE: {format_newick(species.as_tree())}\n")
     options = ModelOptions(model=model, targets=species.tip_names[:-1:5], outgroup=species.tip_names[-1:], mode="st")
-    files = simulate(options, Design(loci=arguments.loci, sites=(50, 400)), folder)
+    files = simulate(SimulateOptions(**vars(options), loci=arguments.loci, sites=(50, 400), out=folder))
     fasta = InputOptions(**vars(options), alignment=files.alignment, bed=files.bed)
     source = open_source(fasta, folder / "first")
     fitting = fitting_time(source, min(arguments.loci, 200))

@@ -9,15 +9,19 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.jobs.simulate import STATES, Design, simulate
+from phyloacc_gpu.common.options import declared_by
+from phyloacc_gpu.inputs.options import ModelOptions
+from phyloacc_gpu.jobs.options import SimulateOptions
+from phyloacc_gpu.jobs.simulate import simulate
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.theta.job import write_thetas
+from phyloacc_gpu.theta.options import ThetaOptions
 
 
 def _truth(text: str) -> dict[str, float | Path]:
@@ -27,18 +31,20 @@ def _truth(text: str) -> dict[str, float | Path]:
         return {"coalescent_tree": Path(text)}
 
 
-def _estimates(true: ModelOptions, design: Design, folder: Path) -> Iterator[pd.DataFrame]:
+def _estimates(true: ModelOptions, design: dict[str, Any], folder: Path) -> Iterator[pd.DataFrame]:
     """A table for each source, with a row for each branch but the root. The estimates use the default priors."""
-    files = simulate(true, design, folder)
+    files = simulate(SimulateOptions(**vars(true), **design, out=folder))
     (folder / "genes.tre").write_text("\n".join(pd.read_table(files.truth)["gene_tree"]))
-    truth = pd.read_table(write_thetas(true, folder / "true"), index_col="branch").dropna(subset="coalescent_length")
+    truth = pd.read_table(write_thetas(ThetaOptions(**vars(true), out=folder / "true")), index_col="branch").dropna(
+        subset="coalescent_length"
+    )
     for source, options in (
-        ("alignments", InputOptions(model=true.model, alignment=files.alignment, bed=files.bed)),
-        ("gene_trees", ModelOptions(model=true.model, gene_trees=folder / "genes.tre")),
+        ("alignments", ThetaOptions(model=true.model, alignment=files.alignment, bed=files.bed)),
+        ("gene_trees", ThetaOptions(model=true.model, gene_trees=folder / "genes.tre")),
     ):
         start = time.process_time()
         try:
-            table = write_thetas(options, folder / source, overwrite=True)
+            table = write_thetas(replace(options, out=folder / source, threads=1, overwrite=True))
         except InputError as error:
             print(error)
             continue
@@ -62,13 +68,13 @@ def main() -> None:
     parser.add_argument("--loci", type=int, default=2000)
     parser.add_argument("--sites", type=int, default=500)
     parser.add_argument("--targets", nargs="*", default=[], help="accelerated in 5%% of the loci")
-    parser.add_argument("--states", choices=STATES, default="scenario")
+    parser.add_argument("--states", choices=declared_by(SimulateOptions)["states"].choices, default="scenario")
     parser.add_argument("--r1-scale", type=float, default=Priors().r1.scale, help="of the simulation alone")
     parser.add_argument("--seeds", nargs="+", type=int, default=[1], help="one simulation for each")
     arguments = parser.parse_args()
     priors = Priors(r1=replace(Priors().r1, scale=arguments.r1_scale))
     true = ModelOptions(model=arguments.model, targets=arguments.targets, priors=priors, **arguments.truth)
-    design = Design(loci=arguments.loci, sites=arguments.sites, states=arguments.states)
+    design = {"loci": arguments.loci, "sites": arguments.sites, "states": arguments.states}
     table = pd.concat(
         part
         for seed in arguments.seeds

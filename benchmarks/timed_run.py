@@ -16,9 +16,9 @@ from benchmarks.dataset import groups
 from benchmarks.likelihood_share import on_the_cpu, watching_the_gpu
 from phyloacc_gpu.drivers.backends import Engine, fit_on
 from phyloacc_gpu.drivers.task import Results, Task
-from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.jobs import stream
-from phyloacc_gpu.jobs.run import Job, run
+from phyloacc_gpu.jobs.options import RunOptions
+from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.settings import Settings
@@ -71,7 +71,7 @@ def time_run(case: Case) -> Timing:
     with tempfile.TemporaryDirectory() as name:
         job, clock = _job(case, Path(name) / "timed"), _EngineClock(now)
         (bed := Path(name) / "one.bed").write_text("one\t0\t2\n")
-        run(replace(job, inputs=replace(job.inputs, bed=bed), out=Path(name) / "first", sampler=Settings(max_effort=1)))
+        run(replace(job, bed=bed, out=Path(name) / "first", sampler=Settings(max_effort=1)))
         with mock.patch.object(stream, "fit_on", clock.fit_on), watching_the_gpu() as gpu_share:
             start = np.array([time.perf_counter(), time.process_time(), now()])
             run(job)
@@ -85,9 +85,9 @@ def time_run(case: Case) -> Timing:
     return Timing(wall, cpu, error, capped, peak, ((1 - io) * (1 - likelihood), (1 - io) * likelihood, io))
 
 
-def _job(case: Case, out: Path) -> Job:
+def _job(case: Case, out: Path) -> RunOptions:
     folder, mode, (targets, outgroup, _) = case.folder, case.problem.mode, groups(case.problem)
-    inputs = InputOptions(
+    return RunOptions(
         alignment=folder / "loci.fa",
         bed=folder / "loci.bed",
         model=folder / "neutral.mod",
@@ -95,7 +95,8 @@ def _job(case: Case, out: Path) -> Job:
         targets=targets,
         outgroup=outgroup,
         mode=mode,
+        out=out,
+        backend="cpu" if case.backend == "cpu" else "cuda",
+        gpu_sampler=RunOptions.gpu_sampler if case.backend == "cpu" else case.backend,
+        threads=case.threads,
     )
-    if case.backend == "cpu":
-        return Job(inputs, out, backend="cpu", threads=case.threads)
-    return Job(inputs, out, backend="cuda", gpu_sampler=case.backend, threads=case.threads)

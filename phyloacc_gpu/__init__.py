@@ -6,7 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from phyloacc_gpu.api import Results as Results
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from phyloacc_gpu.common.errors import InputError as InputError
     from phyloacc_gpu.inputs.options import Filters as Filters
     from phyloacc_gpu.inputs.options import Routing as Routing
-    from phyloacc_gpu.jobs.twins import CalibrationDesign as CalibrationDesign
+    from phyloacc_gpu.jobs.options import CalibrationDesign as CalibrationDesign
     from phyloacc_gpu.model.priors import Beta as Beta
     from phyloacc_gpu.model.priors import CutGamma as CutGamma
     from phyloacc_gpu.model.priors import Priors as Priors
@@ -28,7 +28,7 @@ _NAMES = {
     "api": ("Results", "open_results", "run", "simulate"),
     "common.errors": ("InputError",),
     "inputs.options": ("Filters", "Routing"),
-    "jobs.twins": ("CalibrationDesign",),
+    "jobs.options": ("CalibrationDesign",),
     "model.priors": ("Beta", "CutGamma", "Priors"),
     "presets": ("prior_preset",),
     "results.calls": ("Cutoffs",),

@@ -46,7 +46,7 @@ def test_a_dataset_comes_whole_or_for_one_locus(tmp_path):
         ({"priors": Priors(r1=CutGamma(5, 25, upper=1))}, "scale and not a rate"),
         ({"filters": Filters(gappy_columns=50)}, "filter.gappy_columns=50"),
         ({"cutoffs": Cutoffs(q_value=5)}, "calls.q_value=5"),
-        ({"alignment": "absent.fa"}, "absent.fa does not exist"),
+        ({"alignment": "absent.fa"}, "absent.fa is not a file"),
     ],
 )
 def test_a_run_refuses_what_the_command_would(tmp_path, options, message):

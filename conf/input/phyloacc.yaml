@@ -1,9 +1,5 @@
 # @package _global_
 # PhyloAcc's filters, with those of its --filter.
-defaults:
-  - default
-  - _self_
-
 filter:
   min_sites: 50
   min_informative_sites: 1

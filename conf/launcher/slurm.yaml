@@ -19,7 +19,7 @@ threads: ${launcher.cpus}
 hydra:
   launcher:
     name: phyloacc-gpu
-    submitit_folder: ${hydra.sweep.dir}/slurm
+    submitit_folder: ${out_folder:}/slurm
     account: ${launcher.account}
     partition: ${launcher.partition}
     qos: ${launcher.qos}

@@ -1,6 +1,9 @@
 """The command line as people type it, put into Hydra's grammar, and Hydra's refusals in plain words."""
 
 import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
 
 import hydra
 from hydra._internal.utils import get_args_parser
@@ -10,17 +13,13 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 
 from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.options import Option
 from phyloacc_gpu.common.resources import resource_folder
 
-# Hydra would read the locus 1_10 as 110, and refuse a path with a bracket, a comma or an accent.
-_TEXTS = re.compile(
-    r"out|cache|file|folder|prefix|locus|from_phyloacc|launcher\.(account|partition|qos|setup)"
-    r"|input\.(alignment|bed|model|coalescent_tree|gene_trees|reference|markers|species_map|network|start)"
-)
-_NAMES = re.compile(r"species\.\w+|input\.ids|formats")
+SHELL_KEY = "launcher.setup"
 
 
-def for_hydra(command: str, arguments: list[str], sweeps: bool) -> list[str]:
+def for_hydra(command: str, declared: Mapping[str, Option], arguments: list[str], sweeps: bool) -> list[str]:
     """Paths and names are taken to the letter. In a sweep, commas keep Hydra's meaning."""
     known, rest = get_args_parser().parse_known_args(arguments)
     for word in rest:
@@ -28,10 +27,10 @@ def for_hydra(command: str, arguments: list[str], sweeps: bool) -> list[str]:
             raise InputError(f"{word} is not an option. Write key=value, with no dashes. {_where_keys_are(command)}")
     words = [*known.overrides, *rest]
     flags = [argument for argument in arguments if argument not in words]
-    return [*(_override(command, word, sweeps) for word in words), *flags]
+    return [*(_override(declared, word, sweeps) for word in words), *flags]
 
 
-def _override(command: str, word: str, sweeps: bool) -> str:
+def _override(declared: Mapping[str, Option], word: str, sweeps: bool) -> str:
     key, equals, value = word.partition("=")
     if not (key and equals) and not word.startswith("~"):
         if word.endswith((".yaml", ".yml")):
@@ -41,17 +40,27 @@ def _override(command: str, word: str, sweeps: bool) -> str:
         raise InputError(f"{word}: the list is not closed. Leave out its spaces, or quote it: '{key}=[a, b]'.")
     is_swept = sweeps and "," in re.sub(r"\[[^][]*\]", "", value)
     is_in_hydras_grammar = is_swept or value in ("", "null") or value[0] in "'\"" or "\\" in value
-    if not is_in_hydras_grammar:
-        takes_names = _NAMES.fullmatch(key) or (command, key) == ("export", "loci")
-        if takes_names and value.startswith("[") and value.endswith("]"):
+    own = declared.get(key)
+    if key == SHELL_KEY and "${" in value:
+        is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+        value = _quoted(for_shell(value[1:-1] if is_quoted else value))
+    # Hydra would read the locus 1_10 as 110, and refuse a path with a bracket, a comma or an accent.
+    elif own and own.kind in (str, Path) and not is_in_hydras_grammar:
+        if own.is_sequence and value.startswith("[") and value.endswith("]"):
             if not re.search("['\"]", value):
                 value = f"[{','.join(_quoted(name.strip()) for name in value[1:-1].split(',') if name.strip())}]"
-        elif takes_names or _TEXTS.fullmatch(key):
+        else:
             value = _quoted(value)
     try:
         return OverridesParser.create().parse_overrides([key + equals + value])[0].input_line or ""
     except HydraException as error:
         raise InputError(f"{word} cannot be read. Quote a value that has punctuation: \"{key}='...'\".") from error
+
+
+def for_shell(commands: str) -> str:
+    """The same commands with no ${NAME} in them, which Hydra would take for one of its keys, however it is escaped."""
+    variable = re.compile(r"\\?\$\{(?!\w+\.)")  # a dotted name is Hydra's
+    return "eval " + variable.sub("$''{", shlex.quote(commands)) if variable.search(commands) else commands
 
 
 def _quoted(text: str) -> str:

@@ -7,27 +7,23 @@ from collections.abc import Iterator
 
 import llvmlite.binding
 import numba
-from omegaconf import DictConfig
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.commands.options import Options
+from phyloacc_gpu.commands.options import DoctorOptions
 from phyloacc_gpu.common.device import Device
-from phyloacc_gpu.common.hardware import BACKENDS, usable_cores
-from phyloacc_gpu.drivers.backends import GPU_SAMPLERS, Engine, choose_engine
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.drivers.backends import Engine, choose_engine
 from phyloacc_gpu.drivers.checks import Check, check_likelihoods, check_sampler
 from phyloacc_gpu.likelihood.cpu import CpuScorer
 from phyloacc_gpu.likelihood.cuda import CudaScorer
 
 
-def main(config: DictConfig) -> None:
-    options = Options(config)
-    backend, gpu_sampler = options.choice("backend", BACKENDS), options.choice("gpu_sampler", GPU_SAMPLERS)
-    options.refuse_unread()
+def doctor(options: DoctorOptions) -> None:
     features = llvmlite.binding.get_host_cpu_features()
     vectors = next((name for name in ("avx512f", "avx2", "neon") if features.get(name)), "basic")
     print(f"phyloacc-gpu {__version__}, Python {platform.python_version()}, Numba {numba.__version__}")
     print(f"CPU: {llvmlite.binding.get_host_cpu_name()}, {usable_cores()} cores, {vectors} vectors")
-    engine = choose_engine(backend, usable_cores(), gpu_sampler)
+    engine = choose_engine(options.backend, usable_cores(), options.gpu_sampler)
     print(f"GPU: {engine.name if engine.devices else 'none in use, so the cuda backend is not checked'}")
 
     failures = 0

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.options import values_of
 from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.phyloacc import Setting, read_settings
 from phyloacc_gpu.formats.text import read_text, split_names
 from phyloacc_gpu.model.species_tree import species_tree
-from phyloacc_gpu.presets import preset_values
+from phyloacc_gpu.presets import prior_preset
 
 log = logging.getLogger(__name__)
 
@@ -96,12 +97,10 @@ _WITHOUT_MEANING = {
 
 
 def with_phyloacc_file(config: DictConfig) -> DictConfig:
-    """A copy of `config` with the file's settings in place of `from_phyloacc`. Keys on the command line win."""
-    config = copy.deepcopy(config)
-    with open_dict(config):
-        name = config.pop("from_phyloacc", None)
-    if name is None:
+    """With the settings of the file that `from_phyloacc` names. Keys on the command line win."""
+    if (name := config.get("from_phyloacc")) is None:
         return config
+    config = copy.deepcopy(config)
     path, typed = Path(str(name)).expanduser(), _typed_keys()
     given = {key: OmegaConf.select(config, key) for key in typed}
     values = translate(path, {key: value for key, value in given.items() if not isinstance(value, DictConfig)})
@@ -141,7 +140,7 @@ def translate(path: Path, typed: dict[str, Any]) -> dict[str, Any]:
     own = {ours: read(key, convert) for key, (ours, convert) in _KEYS.items() if key in settings} | typed
     own.setdefault("mode", "gt" if "TREE_IN_COALESCENT_UNIT" in settings else "st")
     is_st = own["mode"] == "st"
-    defaults = dict(dotted({"prior": preset_values("phyloacc_st" if is_st else "phyloacc_gt")}))
+    defaults = dict(dotted({"prior": values_of(prior_preset("phyloacc_st" if is_st else "phyloacc_gt"))}))
     defaults |= {"filter.min_sites": 50, "filter.conserved_deleted": 0.8, "filter.trim_columns": None if is_st else 0.9}
     if any(key.islower() for key in settings):
         defaults["filter.min_informative_sites"] = 1

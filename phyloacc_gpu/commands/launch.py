@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 import shutil
@@ -22,11 +23,13 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from phyloacc_gpu.commands.arguments import compose
 from phyloacc_gpu.commands.messages import failure, show_log
-from phyloacc_gpu.commands.run import read_job
+from phyloacc_gpu.commands.options import RunCommandOptions, read_options
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.common.outputs import refuse
 from phyloacc_gpu.jobs.folder import RunFolder
-from phyloacc_gpu.jobs.run import Job, run
+from phyloacc_gpu.jobs.options import RunOptions
+from phyloacc_gpu.jobs.run import identity_of_run, obstacles_to, run
 from phyloacc_gpu.jobs.sweep import Sweep
 
 log = logging.getLogger(__name__)
@@ -64,19 +67,26 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
         {key: value for key, _, value in (part.partition("=") for part in line) if key in swept} for line in lines
     ]
     # A mistake shows now, and not after hours in a queue.
-    jobs = [_job_of(line) for line in lines]
+    jobs = [_options_of(line) for line in lines]
     launcher = config.launcher.name if "launcher" in config else ""
     if launcher.startswith("slurm") and not shutil.which("sbatch"):
         raise InputError(f"launcher={launcher}: found no sbatch. Start on a login node, or use launcher=local.")
     first = jobs[0]
     sweep = Sweep(first.out) if swept else None
-    folders = sweep.plan(choices) if sweep else [first.out] * len(jobs)
     cache = first.cache or (sweep.cache if sweep else None)
-    jobs = [dataclasses.replace(job, out=folder, cache=cache) for job, folder in zip(jobs, folders, strict=True)]
 
-    if all([_reserve(job) for job in jobs]):  # noqa: C419 (each must be reserved)
-        for job in jobs:
-            run(job)
+    def placed_in(folders: list[Path]) -> list[RunOptions]:
+        return [dataclasses.replace(job, out=folder, cache=cache) for job, folder in zip(jobs, folders, strict=True)]
+
+    runs = placed_in(sweep.folders(choices) if sweep else [first.out] * len(jobs))
+    unfinished = [found for options in runs if (found := _obstacles(options)) is not None]
+    refuse([*(sweep.obstacles() if sweep and unfinished else ()), *dict.fromkeys(itertools.chain(*unfinished))])
+    runs = placed_in(sweep.plan(choices)) if sweep else runs
+    folders = [options.out for options in runs]
+
+    if all([_reserve(options) for options in runs]):  # noqa: C419 (each must be reserved)
+        for options in runs:
+            run(options)
     else:
         if first.shard is None and first.shards > 1:
             shards = sorted({shard for folder in folders for shard in RunFolder(folder).shards_left(first.shards)})
@@ -92,43 +102,51 @@ def _launch(overrides: dict[str, Override], config: DictConfig, start: Start) ->
                 _end_with(parent)
             _work(config, folders, cache, sweep)
 
-        start(["--multirun", *arguments, "hydra.sweep.subdir=."], task)
+        start(["--multirun", *arguments], task)
         log.info("All jobs are done. See %s", first.out)
     if sweep:
         sweep.compare()
 
 
-def _job_of(overrides: list[str]) -> Job:
+def _options_of(overrides: list[str]) -> RunOptions:
     config = compose([*overrides, "hydra.mode=MULTIRUN"])
     HydraConfig.instance().set_config(config)
     with open_dict(task := config.copy()):
         del task["hydra"]
-    return read_job(task)[0]
+    return read_options(RunCommandOptions, task)
 
 
-def _reserve(job: Job) -> bool:
+def _obstacles(options: RunOptions) -> list[str] | None:
+    """None if the run is finished. Where there are no results, the alignment is not read on this machine."""
+    folder = RunFolder(options.out)
+    identity = identity_of_run(options) if folder.results.exists() else None
+    with folder.at_rest():
+        return None if identity and folder.holds(identity, options) else obstacles_to(options)
+
+
+def _reserve(options: RunOptions) -> bool:
     """Returns whether the run is finished. One that is to be overwritten stops counting as finished at once."""
-    folder = RunFolder(job.out)
+    folder = RunFolder(options.out)
     if not folder.results.exists() and not folder.work():
         return False
-    stamp = job.stamp()
+    identity = identity_of_run(options)
     with folder.locked():
-        if not (is_finished := folder.holds(stamp, job.overwrite)):
-            folder.begin(stamp, job.shards)
+        if not (is_finished := folder.holds(identity, options)):
+            folder.begin(identity, options.shards)
     return is_finished
 
 
-def _for_launcher(name: str, config: DictConfig, job: Job, count: int) -> list[str]:
+def _for_launcher(name: str, config: DictConfig, options: RunOptions, count: int) -> list[str]:
     """Processes on this machine share its cores."""
     if name == "local":
         at_once = min(config.launcher.jobs or usable_cores(), count)
-        threads = [] if job.threads else [f"threads={max(1, usable_cores() // at_once)}"]
+        threads = [] if options.threads else [f"threads={max(1, usable_cores() // at_once)}"]
         return [f"launcher.jobs={at_once}", *threads]
     if name:
         log.info(
             "Submitting an array of %d, with logs in %s. It will finish and merge even if this command is stopped.",
             count,
-            job.out / "slurm",
+            options.out / "slurm",
         )
     return []
 
@@ -150,8 +168,7 @@ def _work(config: DictConfig, folders: list[Path], cache: Path | None, sweep: Sw
     show_log()
     config.out = str(folders[HydraConfig.get().job.num])
     try:
-        job, resolved = read_job(config)
-        run(dataclasses.replace(job, cache=cache), resolved)
+        run(dataclasses.replace(read_options(RunCommandOptions, config), cache=cache))
         if sweep:
             sweep.compare()
     except (InputError, OSError) as error:

@@ -2,50 +2,83 @@
 
 import argparse
 import contextlib
-import importlib
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from phyloacc_gpu import __version__
 from phyloacc_gpu.commands.messages import failure, show_log
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.resources import resource_folder
 
+
+class Command(NamedTuple):
+    """`work` takes the `options`, and a text or number that it returns is printed. Both are imported only if needed."""
+
+    purpose: str
+    options: str
+    work: str
+
+
 COMMANDS = {
-    "run": "find rate shifts in every locus",
-    "simulate": "draw loci with known truth, as inputs for run",
-    "summarize": "alignment statistics, site concordance factors, and an estimate of a run's cost",
-    "theta": "estimate population sizes, and the tree in coalescent units",
-    "merge": "join the shards of a run",
-    "report": "write the calls and the HTML report of a run",
-    "calibrate": "simulate a null distribution and a power curve for a finished run",
-    "plot": "draw one locus as a figure",
-    "export": "write PhyloAcc's tables, Newick trees or BED calls",
-    "network-score": "the likelihood of one species network, from bi-allelic markers",
-    "network-search": "search for the best species networks",
-    "network-simulate": "draw bi-allelic markers on a species network",
-    "doctor": "show the hardware found, and check each backend against the reference",
+    "run": Command("find rate shifts in every locus", "commands.options:RunCommandOptions", "jobs.run:run"),
+    "simulate": Command(
+        "draw loci with known truth, as inputs for run", "jobs.options:SimulateOptions", "jobs.simulate:simulate"
+    ),
+    "summarize": Command(
+        "alignment statistics, site concordance factors, and an estimate of a run's cost",
+        "jobs.options:SummarizeOptions",
+        "jobs.summarize:summarize",
+    ),
+    "theta": Command(
+        "estimate population sizes, and the tree in coalescent units",
+        "theta.options:ThetaOptions",
+        "theta.job:write_thetas",
+    ),
+    "merge": Command("join the shards of a run", "jobs.options:MergeOptions", "jobs.merge:merge"),
+    "report": Command(
+        "write the calls and the HTML report of a run", "results.options:ReportOptions", "commands.results:report"
+    ),
+    "calibrate": Command(
+        "simulate a null distribution and a power curve for a finished run",
+        "jobs.options:CalibrateOptions",
+        "jobs.calibrate:calibrate",
+    ),
+    "plot": Command("draw one locus as a figure", "results.options:PlotOptions", "commands.results:plot"),
+    "export": Command(
+        "write PhyloAcc's tables, Newick trees or BED calls", "results.options:ExportOptions", "commands.results:export"
+    ),
+    "network-score": Command(
+        "the likelihood of one species network, from bi-allelic markers",
+        "networks.options:NetworkScoreOptions",
+        "networks.jobs.score:score",
+    ),
+    "network-search": Command(
+        "search for the best species networks", "networks.options:NetworkSearchOptions", "networks.jobs.search:search"
+    ),
+    "network-simulate": Command(
+        "draw bi-allelic markers on a species network",
+        "networks.options:NetworkSimulateOptions",
+        "networks.jobs.simulate:simulate",
+    ),
+    "doctor": Command(
+        "show the hardware found, and check each backend against the reference",
+        "commands.options:DoctorOptions",
+        "commands.doctor:doctor",
+    ),
 }
 
 _PRESETS = ("launcher", "experiment")
-
-# Hydra would otherwise leave a folder of logs wherever the user stands.
-_HYDRA_SETTINGS = {
-    "run": {"dir": "."},
-    "sweep": {"dir": "${out_or:multirun}", "subdir": "${hydra.job.num}"},
-    "output_subdir": None,
-    "job": {"chdir": False},
-}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
-        description="commands:\n" + "\n".join(f"  {name:18}{job}" for name, job in COMMANDS.items()),
+        description="commands:\n" + "\n".join(f"  {name:18}{command.purpose}" for name, command in COMMANDS.items()),
         epilog="'phyloacc-gpu COMMAND --help' lists a command's keys.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -78,11 +111,12 @@ def _launch(command: str, arguments: list[str]) -> None:
     from hydra.core.config_store import ConfigStore
     from hydra.core.utils import env_override
     from hydra.errors import HydraException
-    from omegaconf import OmegaConf
 
     from phyloacc_gpu.commands.arguments import explained, for_hydra
+    from phyloacc_gpu.commands.config import store_program
+    from phyloacc_gpu.common.options import declared_by
 
-    OmegaConf.register_new_resolver("out_or", _out_or, replace=True)
+    declaring = _imported(COMMANDS[command].options)
     # Hydra reads --config-path from the package's folder, and lets a user's file replace all our defaults.
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-name", "-cn")
@@ -91,18 +125,13 @@ def _launch(command: str, arguments: list[str]) -> None:
     folder = Path(own.config_path).absolute()
     users = _users_config(folder / own.config_name) if own.config_name else {}
 
-    header = f"phyloacc-gpu {command}: {COMMANDS[command]}"
-    template = f"{header}\n\nSet any key below with key=value. ??? marks those that you must set.\n\n$CONFIG"
-    if command == "run":
-        template += "\nChoose a preset with group=name:\n\n$APP_CONFIG_GROUPS"
-    defaults = [command, {"override /hydra/job_logging": "none"}, {"override /hydra/hydra_logging": "none"}, "_self_"]
-    store = ConfigStore.instance()
-    store.store("program", {"defaults": defaults, "hydra": {**_HYDRA_SETTINGS, "help": {"template": template}}})
+    has_changes = bool(users) or any("=" in argument for argument in arguments)
+    store_program(f"phyloacc-gpu {command}: {COMMANDS[command].purpose}", declaring, has_changes)
     extra_defaults = [entry for entry in users.pop("defaults", []) if entry not in (command, "_self_")]
     extra_defaults += _chosen_presets(users)
     if own.config_path != ".":
         users.setdefault("hydra", {}).setdefault("searchpath", []).append(f"file://{folder}")
-    store.store("primary", {"defaults": ["program", "_self_", *extra_defaults], **users})
+    ConfigStore.instance().store("primary", {"defaults": ["program", "_self_", *extra_defaults], **users})
 
     def start(arguments: list[str], task: Callable[[Any], None]) -> None:
         sys.argv = [f"phyloacc-gpu {command}", *arguments]
@@ -111,7 +140,9 @@ def _launch(command: str, arguments: list[str]) -> None:
 
     flags = [argument for argument in arguments if argument in ("--multirun", "-m")]
     sweeps = bool(flags) or "hydra.mode=MULTIRUN" in arguments or users.get("hydra", {}).get("mode") == "MULTIRUN"
-    arguments = for_hydra(command, [argument for argument in arguments if argument not in flags], sweeps)
+    arguments = for_hydra(
+        command, declared_by(declaring), [argument for argument in arguments if argument not in flags], sweeps
+    )
     chooses_preset = any(argument.lstrip("+").startswith(_PRESETS) for argument in arguments)
     only_asks = any(argument.startswith("-") for argument in arguments)
     try:
@@ -125,8 +156,8 @@ def _launch(command: str, arguments: list[str]) -> None:
         raise explained(error, command, arguments) from error
 
 
-def _out_or(other: str, *, _root_: Any) -> str:
-    return str(Path(str(_root_.get("out") or other)).expanduser())
+def _imported(name: str) -> Any:
+    return pkgutil.resolve_name(f"phyloacc_gpu.{name}")
 
 
 def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:
@@ -140,16 +171,20 @@ def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:
 def _users_config(path: Path) -> dict[Any, Any]:
     import yaml
     from omegaconf import OmegaConf
+    from omegaconf.errors import OmegaConfBaseException
 
+    from phyloacc_gpu.commands.arguments import for_shell
     from phyloacc_gpu.formats.text import read_text
 
     path = path if path.suffix in (".yaml", ".yml") else path.with_name(f"{path.name}.yaml")
     try:
         config = OmegaConf.to_container(OmegaConf.create(read_text(path)))
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(config, dict):
         raise InputError(f"{path}: expected 'key: value' lines, like those that --cfg job prints.")
+    if isinstance(launcher := config.get("launcher"), dict) and isinstance(launcher.get("setup"), str):
+        launcher["setup"] = for_shell(launcher["setup"])
     return config
 
 
@@ -157,10 +192,14 @@ def _call(command: str, config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
 
+    from phyloacc_gpu.commands.options import read_options
+
     show_log()
     if HydraConfig.get().mode == RunMode.MULTIRUN and config.get("out") is not None:
-        config.out = HydraConfig.get().runtime.output_dir
+        config.out = str(Path(str(config.out), str(HydraConfig.get().job.num)))
     try:
-        importlib.import_module(f"phyloacc_gpu.commands.{command.replace('-', '_')}").main(config)
+        options = read_options(_imported(COMMANDS[command].options), config)
+        if isinstance(result := _imported(COMMANDS[command].work)(options), str | float):
+            print(result)
     except (InputError, OSError) as error:
         sys.exit(failure(error))  # after any other exception, Hydra goes on with a sweep

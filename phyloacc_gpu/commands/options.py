@@ -1,113 +1,75 @@
-"""Checked access to a command's config."""
+"""From Hydra's config to a command's typed options, and the options that only the command line has."""
 
-import dataclasses
-import math
 import os
-from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.commands.from_phyloacc import with_phyloacc_file
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.options import Option, Options, backend_option, declared_by, from_values, option
 from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.text import read_names, split_names
-from phyloacc_gpu.inputs.bounds import Bounds
+from phyloacc_gpu.jobs.options import RunOptions, gpu_sampler_option
 
-Record = TypeVar("Record")
+_COUNT = (1, 10**6)
 
 
-class Options:
-    """The config under dotted keys. It remembers what was read, so that a misspelt key cannot pass unnoticed."""
+@dataclass(frozen=True, kw_only=True)
+class Launcher:
+    """Hydra reads these, and the presets in conf/launcher have their defaults."""
 
-    def __init__(self, config: DictConfig) -> None:
-        try:
-            self.nested = OmegaConf.to_container(config, resolve=True)
-        except OmegaConfBaseException as error:
-            raise InputError(" ".join(str(error).split())) from error
-        self.values = dict(dotted(cast(dict[str, Any], self.nested)))
-        self._read: set[str] = set()
+    name: str | None = option(None, "the preset's")
+    jobs: int | None = option(None, "the most that run at once", _COUNT)
+    account: str | None = option(None, "Slurm's")
+    partition: str | None = option(None, "Slurm's")
+    qos: str | None = option(None, "Slurm's")
+    cpus: int | None = option(None, "per job", _COUNT)
+    gpus: str | None = option(None, "per job: a number, or a type and a number, as in a100:2")
+    memory_gb: int | None = option(None, "per job", _COUNT)
+    minutes: int | None = option(None, "shortly before this time is up, a job puts itself back in the queue", _COUNT)
+    requeues: int | None = option(None, "how often it may do that", (0, 10**6))
+    setup: str | None = option(None, "shell commands that each job starts with, such as 'module load cuda'")
 
-    def get(self, key: str) -> Any:
-        self._read.add(key)
-        if self.values.get(key, "???") == "???":
-            raise InputError(f"{key} is not set. Add {key}=... to the command.")
-        return self.values[key]
 
-    def refuse_unread(self) -> None:
-        for key in sorted(self.values.keys() - self._read):
-            raise InputError(f"{key} is not an option of this command. The nearest are {nearest(key, self._read)}.")
+@dataclass(frozen=True, kw_only=True)
+class RunCommandOptions(RunOptions):
+    from_phyloacc: Path | None = option(None, "a PhyloAcc parameter file or YAML file", decides=False)
+    launcher: Launcher = option(Launcher(), "with a launcher", decides=False)
 
-    def _refusal(self, key: str, expected: str) -> InputError:
-        return InputError(f"{key}={self.values[key]}: expected {expected}.")
 
-    def choice(self, key: str, choices: Sequence[str]) -> str:
-        if self.get(key) not in choices:
-            raise self._refusal(key, f"one of {', '.join(choices)}")
-        return self.get(key)
+@dataclass(frozen=True, kw_only=True)
+class DoctorOptions:
+    backend: str = backend_option()
+    gpu_sampler: str = gpu_sampler_option()
 
-    def flag(self, key: str) -> bool:
-        if not isinstance(self.get(key), bool):
-            raise self._refusal(key, "true or false")
-        return self.get(key)
 
-    def whole(self, key: str, lowest: int, highest: int) -> int:
-        return Bounds(lowest, highest, is_whole=True).checked(key, self.get(key))
+def read_options(declaring: type[Options], config: DictConfig) -> Options:
+    declared = declared_by(declaring)
+    try:
+        resolved = OmegaConf.to_container(with_phyloacc_file(config), resolve=True)
+    except OmegaConfBaseException as error:
+        raise InputError(" ".join(str(error).split())) from error
+    values = {key: MISSING if value == "???" else value for key, value in dotted(cast(dict[str, Any], resolved))}
+    for key, own in declared.items():
+        if own.is_sequence and own.kind is str and values.get(key, MISSING) is not MISSING:
+            values[key] = _names(own, values[key])
+    return from_values(declaring, values)
 
-    def optional_whole(self, key: str, lowest: int, highest: int) -> int | None:
-        return None if self.get(key) is None else self.whole(key, lowest, highest)
 
-    def number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float:
-        return Bounds(lowest, highest).checked(key, self.get(key))
-
-    def optional_number(self, key: str, lowest: float = 0, highest: float = math.inf) -> float | None:
-        return None if self.get(key) is None else self.number(key, lowest, highest)
-
-    def limited(self, key: str) -> Any:
-        """A number whose limits the Python interface shares."""
-        from phyloacc_gpu.jobs.limits import LIMITS  # it loads the sampler, which the network commands do not need
-
-        return LIMITS[key].checked(key, self.get(key))
-
-    def record(self, kind: type[Record], group: str) -> Record:
-        """A dataclass of such numbers, each from the key GROUP.FIELD."""
-        from phyloacc_gpu.jobs.limits import check
-
-        values = {field.name: self.limited(f"{group}.{field.name}") for field in dataclasses.fields(cast(Any, kind))}
-        check({f"{group}.{name}": value for name, value in values.items()})
-        return kind(**values)
-
-    def path(self, key: str) -> Path:
-        if not isinstance(self.get(key), str | int):
-            raise self._refusal(key, "a path")
-        path = Path(str(self.get(key))).expanduser()
-        if key in ("out", "cache", "folder") and path.is_file() and path.suffix != ".h5":  # results.h5 names its run
-            raise InputError(f"{key}={path} is a file. Give a folder.")
-        return path
-
-    def optional_path(self, key: str) -> Path | None:
-        return None if self.get(key) is None else self.path(key)
-
-    def file(self, key: str) -> Path:
-        if not self.path(key).is_file():
-            raise InputError(f"{key}: {self.path(key)} is not a file. Check the path, which starts from {Path.cwd()}.")
-        return self.path(key)
-
-    def file_or_folder(self, key: str) -> Path:
-        return self.path(key) if self.path(key).is_dir() else self.file(key)
-
-    def optional_file(self, key: str) -> Path | None:
-        return None if self.get(key) is None else self.file(key)
-
-    def names(self, key: str) -> list[str]:
-        """A list, one text with commas or semicolons, or a file with a name on each line."""
-        value = self.get(key)
-        # Unlike Path.is_file, this takes a text that is too long to be a path.
-        if isinstance(value, str) and os.path.isfile(os.path.expanduser(value)):  # noqa: PTH111, PTH113
-            return read_names(self.path(key))
-        if isinstance(value, str) and value.lower().endswith((".txt", ".tsv", ".csv", ".list")):
-            return read_names(self.file(key))  # which says that it is missing
-        if isinstance(value, list):
-            return [text for name in value if (text := str(name).strip())]
-        return [] if value is None else split_names(str(value))
+def _names(own: Option, value: Any) -> list[str] | None:
+    """A list, one text with commas or semicolons, or a file with a name on each line."""
+    if value is None:
+        return None if own.is_optional else []
+    if isinstance(value, list):
+        return [text for name in value if (text := str(name).strip())]
+    text = str(value)
+    # Unlike Path.is_file, this takes a text that is too long to be a path.
+    if not own.choices and os.path.isfile(os.path.expanduser(text)):  # noqa: PTH111, PTH113
+        return read_names(Path(text).expanduser())
+    if text.lower().endswith((".txt", ".tsv", ".csv", ".list")):
+        raise InputError(f"{own.key}: {text} is not a file. Check the path, which starts from {Path.cwd()}.")
+    return split_names(text)

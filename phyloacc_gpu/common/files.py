@@ -1,6 +1,7 @@
 """Writing into a folder that other jobs share, in a process that may be killed at any moment."""
 
 import contextlib
+import errno
 import glob
 import os
 import uuid
@@ -10,6 +11,9 @@ from pathlib import Path
 import filelock
 
 from phyloacc_gpu.common.errors import InputError
+
+LEASE_SECONDS = 30.0
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextlib.contextmanager
@@ -42,14 +46,19 @@ def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
     """Hold the lock file `path`, which is freed however the process ends. Wait for it, unless a `refusal` is given."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        held = filelock.FileLock(path).acquire(blocking=refusal is None)
+        held = _acquired(path, waits=refusal is None)
     except filelock.Timeout:
         raise InputError(refusal) from None
     with held:
         yield
 
 
-def require_absent(*paths: Path) -> None:
-    for path in paths:
-        if path.exists():
-            raise InputError(f"{path} exists already. Choose another out, or set overwrite=true.")
+def _acquired(path: Path, waits: bool) -> contextlib.AbstractContextManager[object]:
+    """Without flock, the holder renews a lease. A killed job's runs out, on whichever machine it was taken."""
+    try:
+        return filelock.FileLock(path, fallback_to_soft=False).acquire(blocking=waits)
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+    lease = filelock.SoftFileLease(path.with_name(f"{path.name}.lease"), lease_duration=LEASE_SECONDS)
+    return lease.acquire(timeout=-1 if waits else 1.5 * LEASE_SECONDS)

@@ -9,8 +9,6 @@ from phyloacc_gpu.common.errors import InputError
 
 log = logging.getLogger(__name__)
 
-BACKENDS = ("auto", "cpu", "cuda")
-
 
 def usable_cores() -> int:
     """Those that a scheduler or a container left to this process."""

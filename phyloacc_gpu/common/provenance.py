@@ -1,61 +1,55 @@
-"""What made a result: the settings and checksums that decide it, and the versions of the software."""
+"""What made a result: the options and checksums that decide it, and the versions of the software."""
 
 import functools
 import hashlib
 import importlib.metadata
 import json
+import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.files import locked, write_text
+from phyloacc_gpu.common.options import Paths, deciding_values, input_files
+
+log = logging.getLogger(__name__)
+
+METHOD_VERSIONS = {"rate shifts": 1, "networks": 1}
+"""Raise a job's version with any change to its numbers. Older results and caches then no longer pass for new ones."""
+
+METHOD = "method"
+"""The key of that version in an identity."""
 
 Identity = dict[str, Any]
 """All that decides a command's results, under the options' dotted keys, with checksums in place of paths."""
 
+FINGERPRINT_LENGTH = 20
 REMEMBERED_BYTES, REMEMBERED_FILES = 2**26, 1000
 """Checksums of less than this are quick to work out again."""
 
 
-class Paths(Protocol):
-    def __len__(self) -> int: ...
-    def __iter__(self) -> Iterator[Path]: ...
-
-
-def identity_of(settings: Mapping[str, Any], cache: Path | None = None) -> Identity:
-    """`settings` holds what JSON can, and files as a Path or a collection of them."""
-
-    def is_files(value: Any) -> bool:
-        return isinstance(value, Path) or (isinstance(value, Iterable) and any(isinstance(v, Path) for v in value))
-
-    values = {key: checksum(value, cache) if is_files(value) else value for key, value in settings.items()}
+def identity_of(options: Any, job: Literal["rate shifts", "networks"], cache: Path | None = None) -> Identity:
+    values = {METHOD: METHOD_VERSIONS[job], **deciding_values(options)}
+    for key, files in input_files(options).items():
+        is_one_file = len(files) == 1 and values[key].is_file()
+        values[key] = checksum(values[key] if is_one_file else files, cache)
     return dict(json.loads(json.dumps(values)))
 
 
-def require_same(stored: Identity, wanted: Identity, path: Path) -> None:
-    if different := differences(stored, wanted):
-        before = {key: json.dumps(stored[key]) for key in different}
-        changes = [f"{key} was {text}. " for key, text in before.items() if len(text) < 200 and "sha256:" not in text]
-        raise InputError(
-            f"{path} was made with another {', '.join(different)}. {''.join(changes)}"
-            "Choose another out, or set overwrite=true."
-        )
-
-
 def differences(stored: Identity, wanted: Identity) -> list[str]:
-    """An option that only one of them knows came with another version, and is no difference."""
-    return sorted(key for key in stored.keys() & wanted.keys() if stored[key] != wanted[key])
+    """An option that one of them lacks is a difference."""
+    return sorted(key for key in stored.keys() | wanted.keys() if stored.get(key, ...) != wanted.get(key, ...))
 
 
-def fingerprint(files: Iterable[Path], *settings: object) -> str:
-    """A key for a cache, which changes whenever a file is written or replaced. The settings count by their `repr`."""
-    digest = hashlib.sha256(repr((__version__, settings)).encode())
+def fingerprint(files: Iterable[Path], *values: object) -> str:
+    """A key for the rate shifts' cache, which changes whenever a file is written. The values count by their `repr`."""
+    digest = hashlib.sha256(repr((__version__, METHOD_VERSIONS["rate shifts"], values)).encode())
     for path in files:
         status = path.stat()
         digest.update(repr((path.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-    return digest.hexdigest()[:20]
+    return digest.hexdigest()[:FINGERPRINT_LENGTH]
 
 
 def checksum(files: Path | Paths, cache: Path | None = None) -> str:
@@ -67,7 +61,9 @@ def checksum(files: Path | Paths, cache: Path | None = None) -> str:
     note = cache / f"checksum-{fingerprint(paths)}.txt"
     with locked(note.with_suffix(".lock")):
         if note.exists():
-            return note.read_text(encoding="utf-8")
+            if re.fullmatch(b"sha256:[0-9a-f]{64}", remembered := note.read_bytes()):
+                return remembered.decode()
+            log.warning("%s is damaged, and is made again.", note)
         write_text(note, found := _checksum(files))
         return found
 

@@ -10,29 +10,18 @@ from typing import Any
 
 from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.common.messages import some
-from phyloacc_gpu.common.provenance import Paths, fingerprint
-from phyloacc_gpu.formats.text import files_in, open_text, plain_name
+from phyloacc_gpu.common.options import Paths
+from phyloacc_gpu.common.provenance import fingerprint
+from phyloacc_gpu.formats.text import open_text, plain_name
 from phyloacc_gpu.inputs.cache import cached
 from phyloacc_gpu.inputs.concatenated import pack_concatenated
 from phyloacc_gpu.inputs.folder import pack_folder
 from phyloacc_gpu.inputs.genome import pack_genome
-from phyloacc_gpu.inputs.options import InputOptions
+from phyloacc_gpu.inputs.options import MAF_SUFFIX, InputOptions, alignment_files
 from phyloacc_gpu.inputs.packed import Index, PackedAlignments, load_index
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
 log = logging.getLogger(__name__)
-
-FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".fsa", ".afa", ".mfa", ".aln")
-MAF_SUFFIX = ".maf"
-
-
-def alignment_files(path: Path) -> Paths:
-    if not path.is_dir():
-        return [path]
-    suffixes = (*FASTA_SUFFIXES, MAF_SUFFIX)
-    if not (paths := files_in(path, suffixes)):
-        raise InputError(f"{path}: no file in this folder ends in {', '.join(suffixes)}. Subfolders are not searched.")
-    return paths
 
 
 def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) -> PackedAlignments:

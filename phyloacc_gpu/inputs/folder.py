@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many, progress
-from phyloacc_gpu.common.provenance import Paths
+from phyloacc_gpu.common.options import Paths
 from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import Texts, compact, plain_name

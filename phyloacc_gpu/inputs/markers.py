@@ -1,4 +1,4 @@
-"""Marker files and the user's settings, as the data and the model that a likelihood takes."""
+"""Marker files and the user's options, as the data and the model that a likelihood takes."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -16,27 +16,13 @@ from phyloacc_gpu.networks.formats.phylonet import PhyloNetOptions
 from phyloacc_gpu.networks.formats.species_map import Members, check_members, read_species_map
 from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.options import MarkerSettings as MarkerSettings
 
 log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
 _GENOTYPES_JUDGED = 10**7
-
-
-@dataclass(frozen=True)
-class MarkerSettings:
-    """None leaves a setting to the file's PhyloNet block, and then to the data."""
-
-    markers: Path
-    species_map: Path | None = None
-    likelihood: str | None = None
-    pi0: float | None = None
-    ploidy: int | None = None
-    dominant: int | None = None
-    polymorphic_only: bool | None = None
-    drop_incomplete_sites: bool = False
-    max_copies: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,30 @@
 import contextlib
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from phyloacc_gpu.common import unfinished
-from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import locked, remove_partials
 from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.common.journal import JournalWriter
 from phyloacc_gpu.common.messages import sampling_progress
-from phyloacc_gpu.common.provenance import identity_of, require_same
+from phyloacc_gpu.common.outputs import ANY_DIGEST, UNFINISHED, UnfinishedWork, refuse
+from phyloacc_gpu.common.provenance import Identity, identity_of
 from phyloacc_gpu.drivers.backends import Engine, choose_engine, fit_on
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.jobs import twins
-from phyloacc_gpu.jobs.twins import CalibrationDesign
+from phyloacc_gpu.jobs.folder import RunFolder
+from phyloacc_gpu.jobs.options import CalibrateOptions
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
-from phyloacc_gpu.results.calibration import CALIBRATION, Calibration, read_calibration, write_calibration
+from phyloacc_gpu.results.calibration import (
+    CALIBRATION,
+    Calibration,
+    calibration_outputs,
+    read_calibration,
+    write_calibration,
+)
+from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.discovery import Fits
+from phyloacc_gpu.results.outputs import CALIBRATION_TABLES, REPORT_FILES, report_outputs, saved_cutoffs, write_outputs
 from phyloacc_gpu.results.reader import StoredRun
 
 log = logging.getLogger(__name__)
@@ -28,41 +34,49 @@ log = logging.getLogger(__name__)
 _RECORD = np.dtype([(name, "<f8", len(MODEL_NAMES)) for name in ("log_evidence", "accelerated", "off_target")])
 
 
-def calibrate(run: StoredRun, design: CalibrationDesign, backend: str, threads: int | None, overwrite: bool) -> None:
-    if not all(type(rate) in (int, float) and 0 < rate <= 1000 for rate in design.rates):
-        raise InputError(f"power.rates={list(design.rates)}: expected numbers above 0, up to 1,000.")
-    settings = identity_of({**vars(design), "rates": list(design.rates), "run": run.digest})
-    if not overwrite and (earlier := read_calibration(run.out, run.digest)):
-        require_same(earlier.settings, settings, run.out / CALIBRATION)
-        log.info("%s holds this simulation already.", run.out / CALIBRATION)
-        return
-    truths = [twins.with_thetas(run, problem, design) for problem in run.problems]
-    random = np.random.default_rng(design.seed)
-    templates, rates, classes = twins.plan(run, design, random)
-    engine = choose_engine(backend, threads or usable_cores())
-    work = run.out / "unfinished" / f"calibration-{run.digest}"
-    with locked(run.out / ".calibration.lock", f"Another job is calibrating {run.out}. Let it finish."):
-        done = unfinished.take_up(work, settings, overwrite)
+def calibrate(options: CalibrateOptions, cutoffs: Cutoffs | None = None) -> None:
+    """The tables and the report are then made again. Without `cutoffs`, they keep their own."""
+    with StoredRun(options.out) as run:
+        identity = {**identity_of(options, "rate shifts"), "run": run.digest}
+        outputs, cutoffs = calibration_outputs(run.out, options), cutoffs or saved_cutoffs(run)
+        is_stored = read_calibration(run.out, run.digest) is not None
+        if is_stored and not options.overwrite and outputs.holds(identity, options.overwrite):
+            log.info("%s holds this simulation already.", run.out / CALIBRATION)
+        else:
+            tables = dict.fromkeys((*REPORT_FILES, *CALIBRATION_TABLES))
+            refuse(outputs.obstacles({CALIBRATION: None}) + report_outputs(run.out, options).obstacles(tables))
+            with outputs.writing(identity, overwrite=True) as drafts:
+                write_calibration(drafts, _simulate(run, options, identity))
+            for folder in list(run.out.glob(f"{UNFINISHED}/calibration-{ANY_DIGEST}")):  # also of earlier runs
+                UnfinishedWork(run.out, folder.name).discard()
+    with RunFolder(run.out).locked():
+        write_outputs(options.out, cutoffs)
+
+
+def _simulate(run: StoredRun, options: CalibrateOptions, identity: Identity) -> Calibration:
+    truths = [twins.with_thetas(run, problem, options) for problem in run.problems]
+    random = np.random.default_rng(options.seed)
+    templates, rates, classes = twins.plan(run, options, random)
+    engine = choose_engine(options.backend, options.threads or usable_cores())
+    done, journal = UnfinishedWork(run.out, f"calibration-{run.digest}").take_up(identity, options.overwrite)
+    with journal:
         log.info("Simulating %s loci, %s of them without acceleration", f"{len(rates):,}", f"{(rates == 0).sum():,}")
         if done:
             log.info("Carrying on: %s are done already.", f"{len(done):,}")
         # The twins share one random stream, so those that are done are drawn again, but not fitted.
         left = (task for task in twins.tasks(run, truths, templates, rates, random) if task.key not in done)
-        done |= _fit(left, len(rates) - len(done), engine, work)
+        done |= _fit(left, len(rates) - len(done), engine, journal)
 
-        records = np.full(len(rates), np.nan, _RECORD)
-        records[list(done)] = np.frombuffer(b"".join(done.values()), _RECORD)
-        fits = Fits(records["log_evidence"], records["accelerated"], records["off_target"], run.sites[templates])
-        remove_partials(run.out / CALIBRATION)
-        write_calibration(run.out, Calibration(settings, rates, classes, fits))
-        for folder in list(work.parent.glob("calibration-*")):  # with those of runs that were overwritten
-            unfinished.discard(folder)
+    records = np.full(len(rates), np.nan, _RECORD)
+    records[list(done)] = np.frombuffer(b"".join(done.values()), _RECORD)
+    fits = Fits(records["log_evidence"], records["accelerated"], records["off_target"], run.sites[templates])
+    return Calibration(identity, rates, classes, fits)
 
 
-def _fit(tasks: Iterator[Task], count: int, engine: Engine, work: Path) -> dict[int, bytes]:
+def _fit(tasks: Iterator[Task], count: int, engine: Engine, journal: JournalWriter) -> dict[int, bytes]:
     """Returns what it added to the journal."""
     records = {}
-    with JournalWriter(work, "twins") as journal, contextlib.closing(fit_on(engine, tasks)) as results:
+    with contextlib.closing(fit_on(engine, tasks)) as results:
         for key, result in sampling_progress(count, results):
             accelerated = result.posterior.origin_count_probability[:, 1:].sum(axis=1)
             record = (result.evidence.log_evidence, accelerated, result.posterior.off_target_probability)

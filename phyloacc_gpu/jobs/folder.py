@@ -11,38 +11,47 @@ whole run, so the work of any shard counts, however many shards the next attempt
 """
 
 import contextlib
-import hashlib
-import json
 import re
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py
+
+from phyloacc_gpu import __version__
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import locked, remove_partials, require_absent
+from phyloacc_gpu.common.files import locked, remove_partials
 from phyloacc_gpu.common.journal import journals_in
-from phyloacc_gpu.common.provenance import Identity, differences, require_same
-from phyloacc_gpu.common.record import write_record
-from phyloacc_gpu.results.outputs import OUTPUT_FILES
-from phyloacc_gpu.results.reader import RESULTS
+from phyloacc_gpu.common.outputs import (
+    ANY_DIGEST,
+    OWN_FOLDER,
+    UNFINISHED,
+    Outputs,
+    Plan,
+    Written,
+    digest_of,
+    is_cut_off,
+    is_same_work,
+    mark_of,
+    read_work_record,
+    remove_matching,
+    report_damage,
+    with_version,
+    write_record,
+)
+from phyloacc_gpu.common.provenance import FINGERPRINT_LENGTH, Identity
+from phyloacc_gpu.jobs.options import RunOptions
+from phyloacc_gpu.results.calibration import calibration_outputs
+from phyloacc_gpu.results.outputs import REPORT_FILES, report_outputs
+from phyloacc_gpu.results.reader import RESULTS, stored_attribute
 from phyloacc_gpu.results.store import open_results, read_attribute
 
-DIGEST_LENGTH = 16
+_FINGERPRINT = "[0-9a-f]" * FINGERPRINT_LENGTH
 CHEAP_CACHE_BYTES = 2**24
 
 
-class Stamp(NamedTuple):
-    """Only the identity must match for a finished run to stand. The rest act like another seed."""
-
-    identity: Identity
-    version: str
-    backend: str
-    gpu_sampler: str
-
-
-def _with_version(stamp: Stamp) -> Identity:
-    """One run must not mix the loci of two versions."""
-    return {**stamp.identity, "version of phyloacc-gpu": stamp.version}
+def texts_of(results: h5py.File) -> dict[str, bytes]:
+    """The small files that stand beside results.h5, by name."""
+    return {Path(name).name: text.encode() for name, text in read_attribute(results, "files").items()}
 
 
 class Shard(NamedTuple):
@@ -84,29 +93,55 @@ class Work:
     def is_done(self, shards: int) -> bool:
         return len(list(self.folder.glob(f"*-of-{shards}.done"))) == shards
 
+    def discard(self) -> None:
+        remove_matching(self.checkpoints, "*-of-*.journal")
+        remove_matching(self.folder, "[0-9]*-of-[0-9]*.*", f"{self.outline.name}*", f"{self.lengths.name}*")
+
 
 class RunFolder:
-    def __init__(self, out: Path) -> None:
-        self.out, self.results = out, out / RESULTS
-        self._unfinished = out / "unfinished"
+    """With a run's `options`, its inputs are spared."""
+
+    def __init__(self, out: Path, options: RunOptions | None = None) -> None:
+        self.out, self.results, self._options = out, out / RESULTS, options
+        self._unfinished = out / UNFINISHED
         self._record, self.cache = self._unfinished / "run.json", self._unfinished / "cache"
+        self.outputs = Outputs(out, "run", options, self._stored)
+
+    def _stored(self) -> Written | None:
+        try:
+            with open_results(self.results) as file:
+                identity, texts = read_attribute(file, "identity"), texts_of(file)
+        except InputError:
+            return None
+        return Written(identity, {**{name: mark_of(text) for name, text in texts.items()}, RESULTS: None})
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        return locked(self.out / ".lock")
+        return locked(self.out / OWN_FOLDER / "folder.lock")
+
+    def at_rest(self) -> contextlib.AbstractContextManager[None]:
+        """For a look at the folder, while no other job changes it. One that no job has used is left untouched."""
+        is_used = self.results.exists() or (self.out / OWN_FOLDER).exists()
+        return self.locked() if is_used else contextlib.nullcontext()
 
     def is_finished(self) -> bool:
-        return self.results.exists() and not self._record.exists()
+        return self.results.exists() and not self._under_way()
 
     def _under_way(self) -> dict[str, Any] | None:
-        try:
-            record = dict(json.loads(self._record.read_bytes()))
-            if not re.fullmatch("[0-9a-f]+", str(record.get("folder"))):  # that folder will be deleted
-                raise ValueError
+        record = read_work_record(self._record, "identity", "folder", "shards")
+        if record and re.fullmatch(ANY_DIGEST, str(record["folder"])):  # that folder will be deleted
             return record
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            raise InputError(f"{self._record} is damaged. Delete it, and repeat the run: no locus is lost.") from error
+        return self._recovered() if self._record.exists() else None
+
+    def _recovered(self) -> dict[str, Any] | None:
+        """A damaged record, from the work itself."""
+        for work in map(Work, self._unfinished.glob(ANY_DIGEST)):
+            if work.has_outline() and (journals := work.journals()):
+                with open_results(work.outline) as file:
+                    identity, versions = (read_attribute(file, name) for name in ("identity", "versions"))
+                shards = shard_of(max(journals, key=lambda path: path.stat().st_mtime_ns)).of
+                identity = with_version(identity, versions["phyloacc-gpu"])
+                return {"identity": identity, "folder": work.folder.name, "shards": shards}
+        return None
 
     def work(self) -> Work | None:
         record = self._under_way()
@@ -124,69 +159,63 @@ class RunFolder:
         left = [number for number in range(shards) if not (work and work.mark(Shard(number, shards)).exists())]
         return left or list(range(shards))
 
-    def holds(self, stamp: Stamp, overwrite: bool) -> bool:
+    def holds(self, identity: Identity, options: RunOptions) -> bool:
         """Whether this run is finished here. Another run is refused, unless it may be overwritten."""
         if record := self._under_way():
-            if not overwrite:
-                require_same(record["identity"], _with_version(stamp), self._unfinished)
+            is_same_work(record["identity"], with_version(identity), options.overwrite, self._unfinished)
             return False
-        if not self.results.exists():
-            if not overwrite:
-                require_absent(*(self.out / name for name in OUTPUT_FILES))
+        if not self.outputs.holds(identity, options.overwrite):
             return False
-        try:
-            stored = self._finished_stamp()
-        except InputError as error:
-            if overwrite:
-                return False
-            raise InputError(f"{error} Or choose another out, or set overwrite=true.") from error
-        if not overwrite:
-            require_same(stored.identity, stamp.identity, self.results)
-            return True
-        return not differences(stored.identity, stamp.identity) and stored[1:] == stamp[1:]
+        if (config := stored_attribute(self.out, "config")) is None:
+            if is_cut_off(self.results):
+                report_damage(self.results)
+            return False
+        # These act like another seed, so they count only when the user asks for new results.
+        made_by = stored_attribute(self.out, "versions")["phyloacc-gpu"], config["backend"], config["gpu_sampler"]
+        return not options.overwrite or made_by == (__version__, options.backend, options.gpu_sampler)
 
-    def _finished_stamp(self) -> Stamp:
-        with open_results(self.results) as file:
-            identity, versions, config = (read_attribute(file, name) for name in ("identity", "versions", "config"))
-        return Stamp(identity, versions["phyloacc-gpu"], config["backend"], config["gpu_sampler"])
+    def obstacles(self, texts: Plan) -> list[str]:
+        """To results.h5, the texts beside it and the report."""
+        tables = report_outputs(self.out, self._options).obstacles(dict.fromkeys(REPORT_FILES))
+        return self.outputs.obstacles({RESULTS: None, **texts}) + tables
 
-    def begin(self, stamp: Stamp, shards: int) -> Work:
+    def begin(self, identity: Identity, shards: int) -> Work:
         """Join this run if it is under way, and otherwise put it in the place of any other. Needs the lock."""
-        identity, before = _with_version(stamp), self._under_way()
-        if before and not differences(before["identity"], identity):
+        identity, before = with_version(identity), self._under_way()
+        if before and before["identity"] == identity:
             record = {**before, "shards": shards}
         else:
             if before:
-                self._discard(self._unfinished / before["folder"])
-            digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
-            record = {"identity": identity, "folder": digest, "shards": shards}
-        if record != before:
+                self._discard(Work(self._unfinished / before["folder"]))
+            record = {"identity": identity, "folder": digest_of(identity), "shards": shards}
+        if record != before or is_cut_off(self._record):
             write_record(self._record, record)
         return Work(self._unfinished / record["folder"])
 
-    def _discard(self, work: Path) -> None:
-        for lock in work.glob("*.lock"):
-            with locked(lock, f"A job with other settings is still working in {self.out}. Stop it first."):
+    def _discard(self, work: Work) -> None:
+        for lock in work.folder.glob("*.lock"):
+            with locked(lock, f"A job with other options is still working in {self.out}. Stop it first."):
                 pass
-        shutil.rmtree(work, ignore_errors=True)
+        work.discard()
 
     def remove_outputs(self) -> None:
-        """Those of a run that is overwritten, so that they cannot pass for the new ones. Needs the lock."""
-        for name in (*OUTPUT_FILES, self.results.name):
-            (self.out / name).unlink(missing_ok=True)
+        """Those of a run that is overwritten. Needs the lock."""
+        report_outputs(self.out, self._options).remove()
+        calibration_outputs(self.out, self._options).remove()
+        self.outputs.remove()
 
-    def end(self) -> None:
+    def end(self, keeps_cache: bool) -> None:
         """Once results.h5 is safe. Needs the lock."""
         self._record.unlink(missing_ok=True)
         remove_partials(self._record)
-        for folder in self._unfinished.glob("[0-9a-f]" * DIGEST_LENGTH):
-            shutil.rmtree(folder, ignore_errors=True)
-        self.remove_cache()
+        for folder in list(self._unfinished.glob(ANY_DIGEST)):
+            Work(folder).discard()
+        if not keeps_cache:
+            self.remove_cache()
 
     def remove_cache(self) -> None:
-        shutil.rmtree(self.cache, ignore_errors=True)
-        with contextlib.suppress(OSError):  # it stays if it holds something of the user's
-            self._unfinished.rmdir()
+        remove_matching(self.cache, f"*-{_FINGERPRINT}", f"*-{_FINGERPRINT}.*")
+        remove_matching(self._unfinished)
 
     def remove_if_unused(self) -> None:
         """After refused inputs. A cache that took long to make stays, for the corrected command."""

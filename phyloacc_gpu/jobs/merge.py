@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import remove_partials, replacing, write_text
 from phyloacc_gpu.common.journal import entries, entry_at
-from phyloacc_gpu.jobs.folder import RunFolder, Work
+from phyloacc_gpu.common.outputs import refuse
+from phyloacc_gpu.jobs.folder import RunFolder, Work, texts_of
+from phyloacc_gpu.jobs.options import MergeOptions
 from phyloacc_gpu.jobs.shards import as_ranges, shard_of_each
 from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.results.calls import Cutoffs
-from phyloacc_gpu.results.outputs import OUTPUT_FILES, SUMMARY, saved_cutoffs, write_outputs
-from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.results.outputs import write_outputs
+from phyloacc_gpu.results.reader import RESULTS, StoredRun
 from phyloacc_gpu.results.store import fill, open_results, read_attribute
 
 log = logging.getLogger(__name__)
@@ -30,20 +31,17 @@ DEVICE = -1
 OPEN_JOURNALS = 100
 
 
-def merge(out: Path | str = "results", cutoffs: Cutoffs | None = None) -> Path:
-    """Join the shards of the run in `out`, or those of every run of the sweep there. Returns `out`.
-
-    Without `cutoffs`, a run keeps its own.
-    """
-    out = Path(out).expanduser()
+def merge(options: MergeOptions) -> Path:
+    """Join the shards of the run in `out`, or those of every run of the sweep there. Returns `out`."""
+    out = options.out
     folder, sweep = RunFolder(out), Sweep(out)
     if folder.results.exists() or folder.work():
-        finish(folder, cutoffs)
-    elif sweep.record.exists():
+        finish(folder, None)
+    elif sweep.runs():
         faults = []
         for run in sweep.runs():
             try:
-                merge(run, cutoffs)
+                merge(MergeOptions(out=run))
             except InputError as error:
                 faults.append(str(error))
         if faults:
@@ -57,19 +55,20 @@ def merge(out: Path | str = "results", cutoffs: Cutoffs | None = None) -> Path:
 def finish(folder: RunFolder, cutoffs: Cutoffs | None) -> None:
     """Every step can be repeated, so a job that is killed here is finished by the next."""
     with folder.locked():
-        remove_partials(folder.results)
         if work := folder.work():
             _write_results(folder, work)
         with open_results(folder.results) as file:
-            texts = {Path(name).name: text for name, text in read_attribute(file, "files").items()}
-            asked = Cutoffs(**read_attribute(file, "config")["calls"])
-        for name in (*texts, *OUTPUT_FILES):
-            remove_partials(folder.out / name)
-        for name, text in texts.items():
-            if work or not (folder.out / name).exists():
-                write_text(folder.out / name, text)
-        folder.end()
-        write_outputs(folder.out, cutoffs or (saved_cutoffs(folder.out) if (folder.out / SUMMARY).exists() else asked))
+            identity, texts, config = read_attribute(file, "identity"), texts_of(file), read_attribute(file, "config")
+        if not folder.outputs.is_whole(texts):
+            with folder.outputs.writing(identity, overwrite=False, adding=True) as drafts:
+                _write_texts(texts, drafts)
+        folder.end(keeps_cache=Path(config.get("cache") or ".").resolve() == folder.cache.resolve())
+        write_outputs(folder.out, cutoffs)
+
+
+def _write_texts(texts: dict[str, bytes], drafts: Path) -> None:
+    for name, text in texts.items():
+        (drafts / name).write_bytes(text)
 
 
 def _write_results(folder: RunFolder, work: Work) -> None:
@@ -94,9 +93,13 @@ def _write_results(folder: RunFolder, work: Work) -> None:
             f"repeat the 'phyloacc-gpu run' command with shards={shards} and shard={missing[0]}"
             f"{', and for each of the others' if len(missing) > 1 else ''}."
         )
-    with replacing(folder.results) as partial:
-        shutil.copyfile(work.outline, partial)
-        fill(partial, _in_order(journals, journal_of, offsets), {"device": ", ".join(sorted(devices))})
+    with open_results(work.outline) as file:
+        identity, texts = read_attribute(file, "identity"), texts_of(file)
+    refuse(folder.obstacles(texts))
+    with folder.outputs.writing(identity, overwrite=True) as drafts:
+        _write_texts(texts, drafts)
+        shutil.copyfile(work.outline, drafts / RESULTS)
+        fill(drafts / RESULTS, _in_order(journals, journal_of, offsets), {"device": ", ".join(sorted(devices))})
     with StoredRun(folder.results) as run:
         statuses = Counter(status for part in run.blocks() for status in run.column("status", part)).most_common()
     log.info("Loci by status: %s", ", ".join(f"{count:,} {status}" for status, count in statuses))

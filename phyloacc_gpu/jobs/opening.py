@@ -9,11 +9,17 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.catalogue import AnyTexts
-from phyloacc_gpu.inputs.models import read_models
+from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.source import AllLoci, Source
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, find_thetas, has_thetas
+
+SPECIES_TREE = "species.tre"
+
+
+def species_text(models: Models) -> str:
+    return format_newick(models.species.as_tree()) + "\n"
 
 
 def open_source(options: InputOptions, cache: Path, threads: int = 1) -> Source:
@@ -24,7 +30,7 @@ def open_source(options: InputOptions, cache: Path, threads: int = 1) -> Source:
     sizes = find_thetas(options, models, cache) if options.mode != "st" and has_thetas(options, models) else None
     loci = AllLoci(options, models, cache)
     chosen = _choose(loci.catalogue.names, options)
-    notes, files = dict(loci.coverage), {"species.tre": format_newick(species.as_tree()) + "\n"}
+    notes, files = dict(loci.coverage), {SPECIES_TREE: species_text(models)}
     problems: list[Problem] = []
     if options.mode != "st":
         sizes = sizes or find_thetas(options, models, cache, loci, threads)  # from all loci, whichever are chosen

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.sampler.fit import MAX_SITES
 
-MAX_SHARDS = 10_000
 FIXED_COST = 100
 """What a locus costs whatever its length, in sites."""
 

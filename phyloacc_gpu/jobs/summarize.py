@@ -3,77 +3,61 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from phyloacc_gpu.common.files import replacing
 from phyloacc_gpu.common.messages import progress
-from phyloacc_gpu.common.provenance import dotted, identity_of
-from phyloacc_gpu.common.record import is_finished, recording
+from phyloacc_gpu.common.outputs import Outputs, recorded_in, write_record
+from phyloacc_gpu.common.provenance import identity_of
 from phyloacc_gpu.formats.table import Cell, write_table
+from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import read_models
-from phyloacc_gpu.inputs.options import InputOptions
-from phyloacc_gpu.inputs.settings import settings
+from phyloacc_gpu.inputs.options import MIN_THETA_LOCI
 from phyloacc_gpu.inputs.source import Entry, Source
 from phyloacc_gpu.jobs.opening import open_source
-from phyloacc_gpu.jobs.trial import Trial, run_trial
+from phyloacc_gpu.jobs.options import SummarizeOptions
+from phyloacc_gpu.jobs.trial import run_trial
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.sampler.fit import OK, reason_to_skip
 from phyloacc_gpu.theta.sizes import first_guess
-from phyloacc_gpu.theta.sources import MIN_LOCI, has_thetas
+from phyloacc_gpu.theta.sources import has_thetas
 
 log = logging.getLogger(__name__)
 
 _RECORD = "summary-settings.json"
 """A run, which may share the folder, has a summary.json of its own."""
 
-
-@dataclass(frozen=True)
-class Summary:
-    """The files of a summary."""
-
-    loci: Path
-    species: Path
-    branches: Path
-    text: Path
+_LOCI, _SPECIES, _BRANCHES, _TEXT = (f"summary{end}" for end in (".tsv", "-species.tsv", "-branches.tsv", ".txt"))
 
 
-def summarize(
-    options: InputOptions, out: Path, trial: Trial | None, cache: Path | None = None, overwrite: bool = False
-) -> Summary:
-    """Without a `trial`, the run's time is not estimated."""
-    files = Summary(*(out / f"summary{name}" for name in (".tsv", "-species.tsv", "-branches.tsv", ".txt")))
-    sampler = dict(dotted(vars(trial.sampler), "sampler.")) if trial else {}
-    timing = {"trial_seconds": trial.seconds if trial else 0, **sampler}
-    record, wanted = out / _RECORD, identity_of(settings(options) | timing, cache)
-    if is_finished(record, wanted, list(vars(files).values()), overwrite):
+def summarize(options: SummarizeOptions) -> str:
+    """Returns the summary's text."""
+    out, names = options.out, (_LOCI, _SPECIES, _BRANCHES, _TEXT, _RECORD)
+    identity = identity_of(options, "rate shifts", options.cache)
+    outputs = Outputs(out, "summarize", options, lambda: recorded_in(out / _RECORD, names))
+    if outputs.is_done(identity, dict.fromkeys(names), options.overwrite):
         log.info("%s holds these results already.", out)
-        return files
-    # Drafts, so that refused inputs or a stop during the trial leave nothing in the way of another attempt.
-    with cache_for(out, cache) as folder, cache_for(out, None) as passing:
-        drafts = Summary(*(passing / path.name for path in vars(files).values()))
-        text = "".join(f"{line}\n" for line in _summarize(options, trial, folder, drafts))
-        drafts.text.write_text(text, encoding="utf-8")
-        with recording(record, wanted):
-            for path in vars(files).values():
-                with replacing(path) as partial:
-                    (passing / path.name).replace(partial)
-    log.info("Wrote %s, %s and %s", files.loci, files.species.name, files.branches.name)
-    return files
+    else:
+        with outputs.writing(identity, options.overwrite) as drafts, cache_for(out, options.cache) as cache:
+            text = "".join(f"{line}\n" for line in _summarize(options, cache, drafts))
+            (drafts / _TEXT).write_text(text, encoding="utf-8")
+            write_record(drafts / _RECORD, identity)
+        log.info("Wrote %s, %s and %s", out / _LOCI, _SPECIES, _BRANCHES)
+    return read_text(out / _TEXT).rstrip("\n")
 
 
-def _summarize(options: InputOptions, trial: Trial | None, cache: Path, files: Summary) -> Iterator[str]:
+def _summarize(options: SummarizeOptions, cache: Path, drafts: Path) -> Iterator[str]:
     models = read_models(options)
     needs_thetas = options.mode != "st" and not has_thetas(options, models)
     source = open_source(replace(options, theta_value=first_guess(models.species)) if needs_thetas else options, cache)
     totals = _Totals(source, options.routing.scf_cutoff)
-    write_table(files.loci, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
-    write_table(files.species, totals.species_rows())
-    write_table(files.branches, totals.branch_rows())
+    write_table(drafts / _LOCI, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
+    write_table(drafts / _SPECIES, totals.species_rows())
+    write_table(drafts / _BRANCHES, totals.branch_rows())
 
     lengths = source.catalogue.lengths
     yield f"{len(lengths):,} loci of {len(models.species.tips):,} species"
@@ -81,9 +65,9 @@ def _summarize(options: InputOptions, trial: Trial | None, cache: Path, files: S
     for title, counts in (("Status", totals.statuses), ("Mode", totals.modes)):
         yield f"{title}: " + (", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none")
     usable = np.flatnonzero(totals.is_usable)
-    if trial and len(usable):
-        yield run_trial(trial, source, usable, options.seed)
-    if needs_thetas and len(usable) < MIN_LOCI and options.ids is None:
+    if options.trial_seconds and len(usable):
+        yield run_trial(options, source, usable)
+    if needs_thetas and len(usable) < MIN_THETA_LOCI and options.ids is None:
         yield "There are too few loci to estimate thetas. The run needs input.coalescent_tree, theta.value or mode=st."
     elif needs_thetas:
         yield f"The run will first take extra time to estimate thetas, from up to {options.theta_loci:,} loci."

@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,35 +12,27 @@ from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.drivers.backends import choose_engine, fit_on
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.inputs.source import Source
+from phyloacc_gpu.jobs.options import SummarizeOptions
 from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.start import ChainFactory
 
 _STRATA = 8
 
 
-@dataclass(frozen=True)
-class Trial:
-    """No locus is begun after `seconds`."""
-
-    seconds: float = 10.0
-    sampler: Settings = field(default_factory=Settings)
-    backend: str = "auto"
-    threads: int | None = None
-
-
-def run_trial(trial: Trial, source: Source, usable: NDArray[np.int64], seed: int) -> str:
-    """A sentence on the time that the `usable` loci will take."""
-    engine = choose_engine(trial.backend, trial.threads or usable_cores())
-    order = _spread_over_lengths(usable, source.catalogue.lengths[usable], np.random.default_rng(seed))
+def run_trial(options: SummarizeOptions, source: Source, usable: NDArray[np.int64]) -> str:
+    """A sentence on the time that the `usable` loci will take. No locus is begun after `trial_seconds`."""
+    engine = choose_engine(options.backend, options.threads or usable_cores())
+    order = _spread_over_lengths(usable, source.catalogue.lengths[usable], np.random.default_rng(options.seed))
 
     def tasks(indices: NDArray[np.int64], sampler: Settings) -> Iterator[Task]:
-        factories = [ChainFactory(problem, sampler, seed) for problem in source.problems]
+        factories = [ChainFactory(problem, sampler, options.seed) for problem in source.problems]
         return (Task(entry.index, factories[entry.problem], entry.locus) for entry in source.read(indices))
 
-    list(fit_on(engine, tasks(order[:1], replace(trial.sampler, min_effort=0, max_effort=1))))  # compiling is not timed
+    briefest = replace(options.sampler, min_effort=0, max_effort=1)
+    list(fit_on(engine, tasks(order[:1], briefest)))  # compiling is not timed
     # Threads stand idle while a trial's last loci finish, but seldom in a run. So on the CPU, their own time counts.
     clock = time.perf_counter if engine.devices else time.process_time
-    timed, start, deadline = tasks(order, trial.sampler), clock(), time.monotonic() + trial.seconds
+    timed, start, deadline = tasks(order, options.sampler), clock(), time.monotonic() + options.trial_seconds
     in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, timed)
     fitted = sum(1 for _ in fit_on(engine, itertools.chain([next(timed)], in_time)))
     seconds = (clock() - start) * len(usable) / fitted

@@ -4,8 +4,7 @@ A twin has its locus's length, missing data, base composition and conserved rate
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
+from phyloacc_gpu.jobs.options import CalibrationDesign
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED, Beta, CutGamma
@@ -30,18 +30,6 @@ from phyloacc_gpu.theta.sizes import thetas_from_coalescent_tree
 LENGTH_CLASSES = 3
 _EXACT = 1e6
 """The shape of a gamma distribution that stands for one value."""
-
-
-@dataclass(frozen=True)
-class CalibrationDesign:
-    """conf/calibrate.yaml documents these."""
-
-    null_loci: int | None = None
-    power_loci: int = 40
-    rates: Sequence[float] = (0.6, 1.0, 2.0, 4.0)
-    coalescent_tree: Path | None = None
-    theta_value: float | None = None
-    seed: int = 1
 
 
 def _counterpart(run: StoredRun, problem: Problem, mode: str) -> int | None:

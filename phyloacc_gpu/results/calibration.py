@@ -1,6 +1,7 @@
 """calibration.h5: loci simulated like a run's own and fitted as they were, with and without acceleration."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,15 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import replacing
 from phyloacc_gpu.common.hdf5 import Check, write_hdf5
+from phyloacc_gpu.common.outputs import Outputs, Written, vouching
+from phyloacc_gpu.common.provenance import Identity
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import BAYES_FACTORS, M0, M1
 from phyloacc_gpu.results.calls import Cutoffs, model_names
 from phyloacc_gpu.results.discovery import Fits
+
+log = logging.getLogger(__name__)
 
 CALIBRATION = "calibration.h5"
 _ARRAYS = ("rate", "length_class")
@@ -23,9 +26,9 @@ _ARRAYS = ("rate", "length_class")
 
 @dataclass(frozen=True)
 class Calibration:
-    """`rate` is a locus's accelerated rate, or 0 in the null. `settings["run"]` is the digest of the run."""
+    """`rate` is a locus's accelerated rate, or 0 in the null. `identity["run"]` is the digest of the run."""
 
-    settings: dict[str, Any]
+    identity: Identity
     rate: NDArray[np.float64]
     length_class: NDArray[np.int64]
     fits: Fits
@@ -64,21 +67,33 @@ class Calibration:
 
 def write_calibration(out: Path, calibration: Calibration) -> None:
     def write(file: h5py.File, _: Check) -> None:
-        file.attrs["settings"] = json.dumps(calibration.settings)
+        file.attrs["settings"] = json.dumps(calibration.identity)
         file.update({name: getattr(calibration, name) for name in _ARRAYS} | vars(calibration.fits))
 
-    with replacing(out / CALIBRATION) as partial:
-        write_hdf5(partial, "w", write)
+    write_hdf5(out / CALIBRATION, "w", write)
 
 
 def read_calibration(out: Path, run_digest: str) -> Calibration | None:
     """None if there is none, or it belongs to another run."""
-    if not (path := out / CALIBRATION).exists():
-        return None
+    calibration = _read(path := out / CALIBRATION)
+    if calibration is None and path.exists():
+        log.warning("%s cannot be read, and is not used until 'phyloacc-gpu calibrate' makes it again.", path)
+    return calibration if calibration and calibration.identity["run"] == run_digest else None
+
+
+def _read(path: Path) -> Calibration | None:
     try:
         with h5py.File(path, locking=False) as file:
-            settings, arrays = json.loads(file.attrs["settings"]), {name: file[name][:] for name in file}
+            identity, arrays = json.loads(file.attrs["settings"]), {name: file[name][:] for name in file}
         own = {name: arrays.pop(name) for name in _ARRAYS}
-    except (OSError, KeyError) as error:
-        raise InputError(f"{path} is damaged. Delete it, and run calibrate again.") from error
-    return Calibration(settings, **own, fits=Fits(**arrays)) if settings["run"] == run_digest else None
+    except (OSError, KeyError):
+        return None
+    return Calibration(identity, **own, fits=Fits(**arrays))
+
+
+def calibration_outputs(out: Path, options: Any = None) -> Outputs:
+    def stored() -> Written | None:
+        calibration = _read(out / CALIBRATION)
+        return vouching(calibration.identity, [CALIBRATION]) if calibration else None
+
+    return Outputs(out, "calibrate", options, stored)

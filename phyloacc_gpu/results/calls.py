@@ -5,19 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.options import option
 from phyloacc_gpu.model.hypotheses import M0, M1, M2, MODEL_NAMES
 
 NO_MODEL = -1
+_ANY = (-1e9, 1e9)
 
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """`best_model` is M1 above `log_bf1` and `log_bf2`, else M2 above `log_bf3`, else M0."""
+    """How Bayes factors become calls. A change needs no new sampling."""
 
-    log_bf1: float = 5.0
-    log_bf2: float = 0.0
-    log_bf3: float = 5.0
-    q_value: float = 0.05
+    log_bf1: float = option(5.0, "best_model is M1 if log_bf1 is above this", _ANY)
+    log_bf2: float = option(0.0, "and log_bf2 is above this", _ANY)
+    log_bf3: float = option(5.0, "or else M2 if log_bf3 is above this, or else M0", _ANY)
+    q_value: float = option(0.05, "the false-discovery rate at which the report counts discoveries", (0, 1))
 
     def best_models(self, log_bf: NDArray[np.float64]) -> NDArray[np.int64]:
         """Per locus. NO_MODEL where nothing was fitted."""
@@ -29,9 +31,6 @@ class Cutoffs:
         if model == M1:
             return f"log_bf1 > {self.log_bf1:g} and log_bf2 > {self.log_bf2:g}"
         return f"log_bf3 > {self.log_bf3:g}"
-
-
-DEFAULT_CUTOFFS = Cutoffs()
 
 
 def model_names(models: NDArray[np.int64]) -> NDArray[np.object_]:

@@ -1,5 +1,6 @@
 """Calls as BED, trees as Newick, and traces for ArviZ."""
 
+import contextlib
 import logging
 import urllib.parse
 import zlib
@@ -8,6 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.outputs import Outputs, Written, read_record, refuse, vouching
+from phyloacc_gpu.common.provenance import Identity
 from phyloacc_gpu.drivers.traces import Trace, trace_locus
 from phyloacc_gpu.formats.netcdf import write_trace
 from phyloacc_gpu.formats.table import joined_rows, line
@@ -16,6 +20,9 @@ from phyloacc_gpu.results.bulk_text import newick_texts
 from phyloacc_gpu.results.calls import model_names
 from phyloacc_gpu.results.findings import Findings
 from phyloacc_gpu.results.locus import scaled_lengths
+from phyloacc_gpu.results.options import ExportOptions
+from phyloacc_gpu.results.outputs import identity_of_findings
+from phyloacc_gpu.results.phyloacc_tables import write_tables
 from phyloacc_gpu.results.reader import ALL
 from phyloacc_gpu.results.store import read_settings
 from phyloacc_gpu.sampler.start import ChainFactory
@@ -29,6 +36,71 @@ def file_stem(name: str) -> str:
     """A locus's name as that of a file in one folder. Different names stay different."""
     stem = urllib.parse.quote(name, safe="")
     return stem if len(stem) <= _LONGEST_STEM else f"{stem[:_LONGEST_STEM]}-{zlib.crc32(name.encode()):08x}"
+
+
+def export(findings: Findings, options: ExportOptions) -> Path:
+    """Write each format into a folder of its own. Returns the folder that holds them."""
+    run, root = findings.run, options.folder or findings.run.out / "export"
+    if file_stem(options.prefix) != options.prefix:
+        raise InputError(
+            f"prefix={options.prefix}: expected letters, digits, '.', '-' and '_'. For a path, set folder."
+        )
+    called = np.flatnonzero(findings.rows(ALL).is_called & run.fits.is_complete)
+    indices = called if options.loci is None else run.fitted_indices(options.loci)
+    model = run.model_number(options.model)
+    chosen = {"loci": None if options.loci is None else indices.tolist(), "model": options.model}
+    own: dict[str, Identity] = {
+        "phyloacc": {"prefix": options.prefix},
+        "newick": chosen,
+        "traces": chosen | {"draws": options.draws},
+    }
+    identities = {name: identity_of_findings(findings) | own.get(name, {}) for name in options.formats}
+    outputs = {name: _outputs(root / name) for name in options.formats}
+    # Only the traces take long, and the other formats name their files as they write them.
+    plans = {"traces": dict.fromkeys(map(_trace_file, run.names[indices]))} if "traces" in outputs else {}
+    wanted = [
+        name for name in outputs if not outputs[name].is_done(identities[name], plans.get(name, {}), options.overwrite)
+    ]
+
+    with contextlib.ExitStack() as stack:
+        drafts = {
+            name: stack.enter_context(outputs[name].writing(identities[name], options.overwrite)) for name in wanted
+        }
+        if "phyloacc" in drafts or "phyloacc_post" in drafts:
+            write_tables(findings, drafts.get("phyloacc"), drafts.get("phyloacc_post"), options.prefix)
+        if "bed" in drafts:
+            write_beds(findings, drafts["bed"])
+        if "newick" in drafts:
+            write_trees(findings, drafts["newick"], indices, model)
+        refuse(
+            [
+                fault
+                for name in drafts
+                for fault in outputs[name].obstacles_to_drafts(identities[name], options.overwrite)
+            ]
+        )
+        if "traces" in drafts:
+            write_traces(findings, drafts["traces"], indices, model, options.draws)
+    for name in outputs:
+        log.info("Wrote %s" if name in wanted else "%s is up to date.", root / name)
+    return root
+
+
+def _outputs(folder: Path) -> Outputs:
+    def stored() -> Written | None:
+        """Version 0.1.0 listed an export's files in a record of its own."""
+        record = read_record(path := folder / ".made_from.json", "made_from", "files")
+        return (
+            vouching(record["made_from"], [*(Path(name).name for name in record["files"]), path.name])
+            if record
+            else None
+        )
+
+    return Outputs(folder, "export", stored=stored)
+
+
+def _trace_file(locus: str) -> str:
+    return f"{file_stem(locus)}.nc"
 
 
 def write_beds(findings: Findings, folder: Path) -> None:
@@ -89,7 +161,7 @@ def write_traces(findings: Findings, folder: Path, indices: NDArray[np.int64], m
     for index in indices:
         name, (traced, variables) = findings.run.names[index], trace(findings, index, model, draws)
         write_trace(
-            folder / f"{file_stem(name)}.nc",
+            folder / _trace_file(name),
             variables,
             findings.run.species.names,
             locus=name,

@@ -1,36 +1,49 @@
 """All that is written from results.h5 at the end of a run, and again when a cutoff changes."""
 
 import dataclasses
-import json
 import logging
 from pathlib import Path
 from typing import Any
 
 from phyloacc_gpu import __version__
-from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import replacing, write_text
+from phyloacc_gpu.common.files import write_text
+from phyloacc_gpu.common.outputs import Outputs, Written, read_record, vouching, write_record
+from phyloacc_gpu.common.provenance import METHOD, Identity
 from phyloacc_gpu.formats.table import write_blocks, write_columns
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.results.calibration import CALIBRATION
-from phyloacc_gpu.results.calls import DEFAULT_CUTOFFS, Cutoffs
+from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.findings import Findings, Totals
-from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.results.reader import StoredRun, stored_attribute
 from phyloacc_gpu.results.report import report_html
 
 log = logging.getLogger(__name__)
 
 SUMMARY, REPORT = "summary.json", "report.html"
-OUTPUT_FILES = ("loci.tsv", "branches.tsv", REPORT, SUMMARY, CALIBRATION, "null.tsv", "power.tsv")
-"""All that belongs to one results.h5, and goes when that does."""
+REPORT_FILES, CALIBRATION_TABLES = ("loci.tsv", "branches.tsv", REPORT, SUMMARY), ("null.tsv", "power.tsv")
 
 
-def write_outputs(out: Path, cutoffs: Cutoffs = DEFAULT_CUTOFFS, overwrite: bool = False) -> None:
-    """Does nothing if they are up to date."""
+def report_outputs(out: Path, options: Any = None) -> Outputs:
+    def stored() -> Written | None:
+        if summary := read_record(out / SUMMARY, "made_from", "files"):
+            listed = [name for name in CALIBRATION_TABLES if name in summary["files"]]
+            return vouching(summary["made_from"], [*listed, *REPORT_FILES])
+        if (identity := stored_attribute(out, "identity")) and METHOD not in identity:  # of version 0.1.0
+            return vouching({}, [*(CALIBRATION_TABLES if (out / CALIBRATION).exists() else ()), *REPORT_FILES])
+        return None
+
+    return Outputs(out, "report", options, stored)
+
+
+def write_outputs(out: Path, cutoffs: Cutoffs | None = None, overwrite: bool = False) -> None:
+    """Does nothing if they are up to date. Without `cutoffs`, they keep their own."""
     with StoredRun(out) as run:
-        findings, summary = Findings(run, cutoffs), _read_summary(run.out)
-        is_whole = all((run.out / name).exists() for name in summary.get("files", ()))
-        if overwrite or not is_whole or summary.get("made_from") != stamp(findings):
-            summary = _write(findings)
+        cutoffs = cutoffs or saved_cutoffs(run)
+        findings, outputs = Findings(run, cutoffs), report_outputs(run.out)
+        identity, summary = identity_of_findings(findings), read_record(run.out / SUMMARY, "calls", "loci", "notices")
+        if overwrite or not (summary and outputs.holds(identity, overwrite=True) and outputs.is_whole()):
+            with outputs.writing(identity, overwrite) as drafts:
+                summary = _write(findings, drafts)
             log.info("Wrote %s in %s", ", ".join(summary["files"]), run.out)
     counts = summary["calls"]
     calls = [f"{counts[name]:,} {name}" for name in ("M1", "M2") if counts[name] is not None]
@@ -44,51 +57,39 @@ def write_outputs(out: Path, cutoffs: Cutoffs = DEFAULT_CUTOFFS, overwrite: bool
         log.warning("%s", notice)
 
 
-def stamp(findings: Findings) -> dict[str, Any]:
-    """All that decides the findings."""
+def identity_of_findings(findings: Findings) -> Identity:
     return {
         "run": findings.run.digest,
         "cutoffs": dataclasses.asdict(findings.cutoffs),
-        "calibration": findings.calibration and findings.calibration.settings,
+        "calibration": findings.calibration and findings.calibration.identity,
         "version": __version__,
     }
 
 
-def saved_cutoffs(out: Path) -> Cutoffs:
-    """Those with which loci.tsv was written."""
-    return Cutoffs(**_read_summary(out).get("made_from", {}).get("cutoffs", {}))
+def saved_cutoffs(run: StoredRun) -> Cutoffs:
+    """Those with which loci.tsv was written, or else those that the run was given."""
+    written = report_outputs(run.out).written()
+    return Cutoffs(**(written and written.identity.get("cutoffs")) or run.attribute("config")["calls"])
 
 
-def _read_summary(out: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((out / SUMMARY).read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{out / SUMMARY} is damaged. Delete it, and run 'phyloacc-gpu report'.") from error
-
-
-def _write(findings: Findings) -> dict[str, Any]:
+def _write(findings: Findings, drafts: Path) -> dict[str, Any]:
     run, cutoffs, found = findings.run, findings.cutoffs, findings.discoveries
-    (run.out / SUMMARY).unlink(missing_ok=True)  # it comes back last, to vouch for the others
     totals = Totals(run)
-    with replacing(run.out / "loci.tsv") as partial:
-        write_blocks(partial, map(totals.add, findings.blocks()))
+    write_blocks(drafts / "loci.tsv", map(totals.add, findings.blocks()))
     tables = {"branches.tsv": totals.branches()}
     if calibration := findings.calibration:
         tables |= {"null.tsv": calibration.null_table(cutoffs)}
         tables |= {"power.tsv": calibration.power_table(cutoffs, run.has_targets)}
     for name, columns in tables.items():
-        with replacing(run.out / name) as partial:
-            write_columns(partial, columns)
-    write_text(run.out / REPORT, report_html(findings, totals))
+        write_columns(drafts / name, columns)
+    write_text(drafts / REPORT, report_html(findings, totals))
     summary = {
         "loci": run.loci,
         "calls": findings.counts,
         "mixture_weights": dict(zip(MODEL_NAMES, found.weights.tolist(), strict=True)),
         "notices": findings.notices(),
         "files": ["loci.tsv", *tables, REPORT],
-        "made_from": stamp(findings),
+        "made_from": identity_of_findings(findings),
     }
-    write_text(run.out / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    write_record(drafts / SUMMARY, summary)
     return summary

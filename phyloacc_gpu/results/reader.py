@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many
-from phyloacc_gpu.model.hypotheses import M1
+from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.results.discovery import Fits
 from phyloacc_gpu.results.store import STATISTICS, Alignments, open_results, read_attribute, read_problems
@@ -25,6 +25,15 @@ Loci = slice | NDArray[np.int64]
 """A block, or ascending indices."""
 
 ALL = slice(None)
+
+
+def stored_attribute(out: Path, name: str) -> Any:
+    """None if the folder has no results.h5 that can be read."""
+    try:
+        with open_results(out / RESULTS) as file:
+            return read_attribute(file, name)
+    except InputError:
+        return None
 
 
 class StoredRun:
@@ -119,6 +128,12 @@ class StoredRun:
 
     def indices(self, loci: Loci) -> NDArray[np.int64]:
         return np.arange(*loci.indices(self.loci)) if isinstance(loci, slice) else loci
+
+    def model_number(self, name: str | None) -> int | None:
+        fitted = [MODEL_NAMES[model] for model in self.problems[0].models]
+        if name is not None and name not in fitted:
+            raise InputError(f"model={name}: expected one of {', '.join(fitted)}.")
+        return None if name is None else MODEL_NAMES.index(name)
 
     def fitted_indices(self, names: Sequence[str]) -> NDArray[np.int64]:
         """In ascending order. A name may keep the apostrophe that loci.tsv put before it."""

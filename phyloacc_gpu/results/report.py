@@ -156,10 +156,10 @@ def _packed_view(view: LocusView) -> str:
 
 def _texts(findings: Findings, totals: Totals) -> dict[str, Any]:
     run = findings.run
-    settings = dict(dotted(run.attribute("config")))
-    settings |= dict(dotted({"calls": vars(findings.cutoffs)}))
+    options = dict(dotted(run.attribute("config")))
+    options |= dict(dotted({"calls": vars(findings.cutoffs)}))
     is_main = ("input.alignment", "input.bed", "input.model", "input.coalescent_tree", "species.", "mode", "seed")
-    inputs = {key: value for key, value in settings.items() if key.startswith(is_main) and value not in (None, [])}
+    inputs = {key: value for key, value in options.items() if key.startswith(is_main) and value not in (None, [])}
     notes = dict(dotted(run.attribute("notes")))
     checksums = {key: value for key, value in run.attribute("identity").items() if str(value).startswith("sha256:")}
     modes = ", ".join(f"{count:,} in {mode} mode" for mode, count in totals.modes.most_common())
@@ -174,7 +174,7 @@ def _texts(findings: Findings, totals: Totals) -> dict[str, Any]:
         "calibration": _calibration_text(findings),
         "inputs": _pairs(inputs | {key: value for key, value in notes.items() if value and "." not in key}),
         "notes": _pairs({key: value for key, value in notes.items() if "." in key}),
-        "settings": _pairs(settings),
+        "settings": _pairs(options),
         "provenance": _pairs(checksums | run.attribute("versions") | {"device": run.attribute("device")}),
     }
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import Record, expanded
+from phyloacc_gpu.sampler.settings import MAX_BLOCKS
 
 MOVE_NAMES = ("recoalesce", "regraft", "slide", "redraw_tree", "redraw_clade", "flip", "r1", "r2", "pi")
 RECOALESCE, REGRAFT, SLIDE, REDRAW_TREE, REDRAW_CLADE, FLIP, SCALE_R1, SCALE_R2, SHIFT_PI = range(len(MOVE_NAMES))
 MOVES = len(MOVE_NAMES)
 MODELS = 3
-MAX_BLOCKS = 32
 ALPHA, BETA, BETA2 = 0, 1, 2
 """The probabilities of a switch of state: 0 to 1, 1 to 2, and 2 to 1."""
 

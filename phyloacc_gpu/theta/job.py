@@ -7,43 +7,48 @@ from pathlib import Path
 import numpy as np
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.files import replacing, write_text
+from phyloacc_gpu.common.files import write_text
+from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.common.outputs import Outputs, recorded_in, write_record
 from phyloacc_gpu.common.provenance import identity_of
-from phyloacc_gpu.common.record import is_finished, recording
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import Models, read_models
-from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
-from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.inputs.source import AllLoci
+from phyloacc_gpu.theta.options import ThetaOptions
 from phyloacc_gpu.theta.sizes import interval_factor
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, Sizes, find_thetas, has_thetas
 
 log = logging.getLogger(__name__)
 
 
-def write_thetas(
-    options: ModelOptions, out: Path, threads: int = 1, cache: Path | None = None, overwrite: bool = False
-) -> Path:
-    """Give `InputOptions` for an estimate from the alignments. Returns the table of thetas."""
-    models = read_models(options)
-    table, record, wanted = out / "thetas.tsv", out / "thetas.json", identity_of(settings(options), cache)
-    if is_finished(record, wanted, [table, out / COALESCENT_TREE], overwrite):
+_TABLE, THETAS_RECORD = "thetas.tsv", "thetas.json"
+
+
+def write_thetas(options: ThetaOptions) -> Path:
+    """Returns the table of thetas."""
+    out, names = options.out, (_TABLE, COALESCENT_TREE, THETAS_RECORD)
+    models, identity = read_models(options), identity_of(options, "rate shifts", options.cache)
+    outputs = Outputs(out, "theta", options, lambda: recorded_in(out / THETAS_RECORD, names))
+    if outputs.is_done(identity, dict.fromkeys(names), options.overwrite):
         log.info("%s holds these results already.", out)
-        return table
+        return out / _TABLE
+    with outputs.writing(identity, options.overwrite) as drafts:
+        sizes = _sizes(options, models)
+        write_text(drafts / COALESCENT_TREE, sizes.coalescent_tree(models.species))
+        write_table(drafts / _TABLE, _rows(sizes, models))
+        write_record(drafts / THETAS_RECORD, identity)
+    log.info("Wrote %s and %s", out / _TABLE, out / COALESCENT_TREE)
+    return out / _TABLE
+
+
+def _sizes(options: ThetaOptions, models: Models) -> Sizes:
     if has_thetas(options, models):
-        sizes = find_thetas(options, models, cache)
-    elif isinstance(options, InputOptions):
-        with cache_for(out, cache) as folder:
-            sizes = find_thetas(options, models, folder, AllLoci(options, models, folder), threads)
-    else:
+        return find_thetas(options, models, options.cache)
+    if options.alignment is None:
         raise InputError("There is nothing to estimate thetas from. Give input.alignment or input.gene_trees.")
-    with recording(record, wanted):
-        write_text(out / COALESCENT_TREE, sizes.coalescent_tree(models.species))
-        with replacing(table) as partial:
-            write_table(partial, _rows(sizes, models))
-    log.info("Wrote %s and %s", table, out / COALESCENT_TREE)
-    return table
+    with cache_for(options.out, options.cache) as cache:
+        return find_thetas(options, models, cache, AllLoci(options, models, cache), options.threads or usable_cores())
 
 
 def _rows(sizes: Sizes, models: Models) -> Iterator[dict[str, Cell]]:

@@ -17,8 +17,7 @@ from phyloacc_gpu.formats.mod import read_mod_thetas
 from phyloacc_gpu.formats.newick import format_newick, parse_newick, read_tree, tree_texts
 from phyloacc_gpu.inputs.cache import cached
 from phyloacc_gpu.inputs.models import Models
-from phyloacc_gpu.inputs.options import ModelOptions
-from phyloacc_gpu.inputs.settings import gene_tree_files
+from phyloacc_gpu.inputs.options import MIN_THETA_LOCI, ModelOptions, gene_tree_files
 from phyloacc_gpu.inputs.source import AllLoci
 from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.problem import Problem, uniform_thetas
@@ -34,10 +33,7 @@ from phyloacc_gpu.theta.sizes import (
 
 log = logging.getLogger(__name__)
 
-MIN_LOCI = 200
 COALESCENT_TREE = "coalescent.tre"
-METHOD = 2
-"""Raise this with any change to the estimates, so that those in a cache are not used."""
 
 _OTHER_WAYS = "Give input.coalescent_tree, or one theta for all branches with theta.value, or use mode=st."
 
@@ -71,6 +67,12 @@ def has_thetas(options: ModelOptions, models: Models) -> bool:
     return bool(
         options.theta_value or options.coalescent_tree or options.gene_trees or read_mod_thetas(models.paths[0])
     )
+
+
+def needs_estimate(options: ModelOptions, models: Models) -> bool:
+    """Whether they come from gene trees or from the alignments."""
+    is_given = options.theta_value or options.coalescent_tree
+    return not is_given and bool(options.gene_trees or not read_mod_thetas(models.paths[0]))
 
 
 def find_thetas(
@@ -111,16 +113,16 @@ def _once(
         arrays = [[array.tolist() for array in vars(thetas).values()] for thetas in sizes.by_model]
         (folder / "thetas.json").write_text(json.dumps([sizes.source, arrays]), encoding="utf-8")
 
-    settings = (METHOD, key, models.of_chromosome, sorted(options.outgroup), options.seed, options.theta_loci)
-    folder = cached(cache / f"thetas-{fingerprint([*models.paths, *files], *settings)}", save)
+    values = (key, models.of_chromosome, sorted(options.outgroup), options.seed, options.theta_loci)
+    folder = cached(cache / f"thetas-{fingerprint([*models.paths, *files], *values)}", save)
     source, arrays = json.loads((folder / "thetas.json").read_bytes())
     return Sizes(source, [Thetas(*map(np.array, fields)) for fields in arrays], is_estimate=True)
 
 
 def _require_enough(count: int, what: str) -> None:
-    if count < MIN_LOCI:
+    if count < MIN_THETA_LOCI:
         raise InputError(
-            f"Thetas cannot be estimated from fewer than {MIN_LOCI} {what}, and there are {count}. {_OTHER_WAYS}"
+            f"Thetas cannot be estimated from fewer than {MIN_THETA_LOCI} {what}, and there are {count}. {_OTHER_WAYS}"
         )
 
 
@@ -171,7 +173,7 @@ def _from_alignments(options: ModelOptions, models: Models, loci: AllLoci, threa
         replace(one, thetas=guess * scale, free=free) for one, scale in zip(models.problems, scales, strict=True)
     ]
     usable = loci.usable(np.random.default_rng(options.seed).permutation(len(loci.catalogue)))
-    fit = ThetaFit(problems, itertools.islice(usable, options.theta_loci), options.seed, MIN_LOCI)
+    fit = ThetaFit(problems, itertools.islice(usable, options.theta_loci), options.seed, MIN_THETA_LOCI)
     _require_enough(fit.loci, "usable loci")
     log.info("Estimating thetas from %s loci.", f"{fit.loci:,}")
     with progress("Estimating thetas", unit=" steps") as bar:

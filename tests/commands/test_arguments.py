@@ -1,5 +1,7 @@
 """Command lines as people type them."""
 
+import subprocess
+
 import pytest
 import yaml
 
@@ -83,3 +85,13 @@ def test_a_missing_list_and_a_file_for_a_folder_are_named(tmp_path, argument, me
     (tmp_path / "loci.tsv").touch()
     with pytest.raises(SystemExit, match=message):
         call(*COMMAND, argument)
+
+
+@pytest.mark.parametrize("quote", ["", "'", "file"])
+def test_the_launchers_setup_may_hold_the_shells_variables(quote, tmp_path, capsys):
+    setup = 'echo "${HOME}/x" ${UNSET:-y} ${#HOME}'
+    (tmp_path / "site.yaml").write_text(yaml.safe_dump({"launcher": {"setup": setup}}))
+    given = ["--config-name", "site.yaml"] if quote == "file" else [f"launcher.setup={quote}{setup}{quote}"]
+    call("run", "launcher=slurm", *given, "--cfg", "job", "--resolve")
+    line = yaml.safe_load(capsys.readouterr().out)["launcher"]["setup"]
+    assert subprocess.check_output(["/bin/sh", "-c", line], env={"HOME": "/me"}, text=True) == "/me/x y 3\n"

@@ -114,7 +114,7 @@ def test_results_are_neither_redone_nor_overwritten_unasked(here):
     assert table.read_text() != text
 
     results.unlink()
-    with pytest.raises(SystemExit, match=r"loci\.tsv exists already"):
+    with pytest.raises(SystemExit, match="another seed"):
         call(*FEW)
 
 

@@ -1,6 +1,5 @@
 """Sweeps, and Hydra's launchers: in this process, on this machine, and through a real Slurm."""
 
-import dataclasses
 import os
 import subprocess
 import sys
@@ -37,11 +36,7 @@ def _here(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def by_seed(tmp_path_factory):
     """Undisturbed runs, which also leave the compiled code on disk for other processes."""
-    jobs = {seed: example_job(tmp_path_factory.mktemp("seed"), FEW) for seed in (1, 2)}
-    return {
-        seed: run(dataclasses.replace(job, inputs=dataclasses.replace(job.inputs, seed=seed)))
-        for seed, job in jobs.items()
-    }
+    return {seed: run(example_job(tmp_path_factory.mktemp("seed"), FEW, seed=seed)) for seed in (1, 2)}
 
 
 @pytest.fixture(scope="module")
@@ -229,7 +224,7 @@ def test_one_command_runs_and_merges_shards_on_this_machine(tmp_path, whole_run,
 
 def test_a_sharded_sweep_runs_through_slurm(tmp_path, slurm, by_seed):
     site = ["launcher=slurm_gpu", "launcher.cpus=1", "launcher.account=lab", "launcher.partition=gpus"]
-    setup = "launcher.setup='echo $SLURM_JOB_ACCOUNT $SLURM_JOB_PARTITION $SLURM_GPUS_ON_NODE >> granted'"
+    setup = "launcher.setup='echo $SLURM_JOB_ACCOUNT ${SLURM_JOB_PARTITION} $SLURM_GPUS_ON_NODE >> granted'"
     command = [*SMALL, *site, setup, "shards=2", "--multirun", "seed=1,2"]
     status, message = finish(start(slurm, *command))
     assert status == 0, message

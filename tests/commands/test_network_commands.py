@@ -117,7 +117,6 @@ def test_the_major_tree_serves_as_the_coalescent_tree_of_a_run(call):
 
 
 def test_nothing_that_needs_theta_is_written_without_it(tmp_path):
-    (tmp_path / "coalescent.tre").write_text("of an earlier network")
     markers, support = simulate_markers(HYBRID, MarkerModel(), 1, 500, 1), np.full(HYBRID.parents.shape, 0.87)
     write_network_outputs(tmp_path, HYBRID, {0: -120.0, 1: -100.0}, markers, MarkerModel(), False, support)
     assert not {"coalescent.tre", "patterns.tsv"} & {path.name for path in tmp_path.iterdir()}

@@ -77,29 +77,14 @@ def interrupt(call, monkeypatch, *arguments):
         call(*SEARCH, *arguments)
 
 
-def without_max_copies(text):
-    """An identity as it was stored before that option came."""
-    identity = json.loads(text) | {"bootstrap.block_sites": 1}
-    return json.dumps({key: value for key, value in identity.items() if key not in ("max_copies", "model")})
-
-
-def test_outputs_that_name_no_max_copies_still_open_and_stand_for_all_copies(call, monkeypatch, caplog):
+def test_a_damaged_record_costs_no_finished_stage(call, monkeypatch, caplog):
     interrupt(call, monkeypatch)
     record = Path("results/unfinished/networks/identity.json")
-    record.write_text(without_max_copies(record.read_text()))
+    record.write_bytes(record.read_bytes()[:40])
+    monkeypatch.setattr(stages, "ascent", None)
     call(*SEARCH)
-    assert "Carrying on" not in caplog.text
-    with h5py.File("results/networks.h5", "r+") as file:
-        file.attrs["identity"] = without_max_copies(file.attrs["identity"])
-    score = ["network-score", "input.network=net.enewick", SEARCH[1], "out=scored"]
-    call(*score)
-    Path("scored/score.json").write_text(without_max_copies(Path("scored/score.json").read_text()))
-    for command in (SEARCH, score):
-        caplog.clear()
-        call(*command)
-        assert "already" in caplog.text
-        with pytest.raises(SystemExit, match="another max_copies"):
-            call(*command, "max_copies=2")
+    assert caplog.text.count("identity.json is damaged") == 1
+    assert not Path("results/unfinished").exists()
 
 
 def test_an_interrupted_command_carries_on(call, monkeypatch):

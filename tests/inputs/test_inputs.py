@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.options import input_files
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.inputs import alignments
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
-from phyloacc_gpu.inputs.settings import settings
 from phyloacc_gpu.jobs.opening import open_source
 from tests.support.texts import fasta_of, mod_with
 
@@ -161,7 +161,7 @@ def test_each_chromosome_takes_its_own_model(source, save, caplog):
     found = [(one.mode, one.species.lengths[one.species.names.index("A")]) for one in problems]
     assert found == [("st", 0.1), ("st", 0.05), ("gt", 0.1), ("gt", 0.05)]
     assert [one.thetas[one.species.names.index("B-A")] for one in problems[2:]] == [0.02, 0.001]
-    assert len(settings(InputOptions(alignment=alignment, **options))["input.model"]) == 3
+    assert len(input_files(InputOptions(alignment=alignment, **options))["input.model"]) == 3
 
     source(alignment, **options | {"model": save("misnamed.tsv", '"X";"x.mod"\n*,five.mod\n')})
     assert "no locus lies on X" in caplog.text

@@ -1,6 +1,5 @@
 """The commands other than `run` carry on after a kill."""
 
-import dataclasses
 import itertools
 import os
 import shutil
@@ -12,15 +11,17 @@ import pytest
 from phyloacc_gpu import open_results
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.jobs import calibrate as calibrating
-from phyloacc_gpu.jobs.simulate import Design, simulate
+from phyloacc_gpu.jobs.options import SimulateOptions, SummarizeOptions
+from phyloacc_gpu.jobs.simulate import simulate
 from phyloacc_gpu.jobs.summarize import summarize
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.theta.job import write_thetas
+from phyloacc_gpu.theta.options import ThetaOptions
 from tests.support.runs import (
+    EXAMPLE,
     assert_same_run,
     call,
     datasets,
-    example_job,
     in_child,
     killed_before_each_change,
     recorded,
@@ -28,10 +29,14 @@ from tests.support.runs import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
 
+FILES = {"model": EXAMPLE / "neutral.mod", "coalescent_tree": EXAMPLE / "coalescent.tre"}
+LOCUS = {"alignment": EXAMPLE / "loci.fa", "bed": EXAMPLE / "loci.bed", "ids": ["L0"]}
 SHORT_COMMANDS = {
-    "simulate": lambda inputs, out: simulate(inputs, Design(loci=2, sites=5), out),
-    "summarize": lambda inputs, out: summarize(inputs, out, None, out.with_name("cache")),
-    "theta": write_thetas,
+    "simulate": lambda out, **more: simulate(SimulateOptions(**FILES, loci=2, sites=5, out=out, **more)),
+    "summarize": lambda out, **more: summarize(
+        SummarizeOptions(**FILES, **LOCUS, trial_seconds=0, cache=out.with_name("cache"), out=out, **more)
+    ),
+    "theta": lambda out, **more: write_thetas(ThetaOptions(**FILES, out=out, **more)),
 }
 
 
@@ -40,14 +45,14 @@ def test_a_killed_short_command_carries_on_and_another_is_refused(tmp_path, comm
     def contents(out):
         return {path.name: path.read_bytes() for path in out.iterdir() if path.is_file()}
 
-    inputs, work = dataclasses.replace(example_job(tmp_path, ["L0"]).inputs, mode="gt"), SHORT_COMMANDS[command]
-    work(inputs, tmp_path / "expected")
+    work = SHORT_COMMANDS[command]
+    work(tmp_path / "expected")
     expected = contents(tmp_path / "expected")
-    for out in killed_before_each_change(lambda out: work(inputs, out), tmp_path):
+    for out in killed_before_each_change(work, tmp_path):
         if contents(out).keys() & expected.keys():
             with pytest.raises(InputError, match="overwrite=true"):
-                work(dataclasses.replace(inputs, seed=2), out)
-        work(inputs, out)
+                work(out, seed=2)
+        work(out)
         assert contents(out) == expected
 
 
@@ -65,7 +70,7 @@ def test_a_killed_export_leaves_no_draft_and_no_old_file_that_passes_for_new(tmp
             try:
                 strict.export("bed", root)
             except InputError as error:
-                assert "differs in its cutoffs" in str(error)
+                assert "another cutoffs" in str(error)
                 strict.export("bed", root, overwrite=True)
             assert contents(root) == expected
 

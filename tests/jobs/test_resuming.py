@@ -13,13 +13,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phyloacc_gpu.common import provenance
+from phyloacc_gpu.common import outputs, provenance
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.journal import JournalWriter, read_journals
 from phyloacc_gpu.inputs.source import Source
 from phyloacc_gpu.jobs import merge as merging
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs.merge import merge
+from phyloacc_gpu.jobs.options import MergeOptions
 from phyloacc_gpu.jobs.run import run
 from tests.support.runs import (
     COMMAND,
@@ -133,7 +134,7 @@ def test_a_damaged_journal_is_noticed_and_its_loci_are_sampled_again(tmp_path, u
     data[len(data) // 2] ^= 1
     journals(tmp_path)[1].write_bytes(data)
     with pytest.raises(InputError, match="shard 1 of 2 is missing or unfinished"):
-        merge(tmp_path)
+        merge(MergeOptions(out=tmp_path))
     assert_same_run(run(example_job(tmp_path, shard=1, shards=2)), undisturbed)
 
 
@@ -162,7 +163,7 @@ def test_a_restart_with_other_inputs_or_settings_is_refused_by_name(tmp_path, mo
     with pytest.raises(SystemExit, match=r"another prior\.beta\.b, seed\. prior\.beta\.b was 1\.0\. seed was 1\. "):
         call(*shard, "shard=2", "seed=2", "prior.beta.b=3")
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="another version of phyloacc-gpu"):
-        patch.setattr(running, "__version__", "99")
+        patch.setattr(outputs, "__version__", "99")
         call(*shard, "shard=2")
     bed.write_text(bed.read_text().replace("L3", "M3"))
     with pytest.raises(SystemExit, match=r"another input\.bed\. Choose"):
@@ -171,8 +172,7 @@ def test_a_restart_with_other_inputs_or_settings_is_refused_by_name(tmp_path, mo
 
 
 def test_overwrite_discards_another_runs_work_but_never_its_own(tmp_path, undisturbed, fitted):
-    other = example_job(tmp_path)
-    other = dataclasses.replace(other, inputs=dataclasses.replace(other.inputs, seed=2), shard=0, shards=2)
+    other = example_job(tmp_path, seed=2, shard=0, shards=2)
     run(other)
     fitted.clear()
     for shard in (0, 0, 1, 1):

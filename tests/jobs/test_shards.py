@@ -37,7 +37,7 @@ def test_a_second_job_on_a_shard_is_refused(tmp_path):
     with locked(journals(tmp_path)[0].with_name("0-of-10.lock")):
         with pytest.raises(InputError, match="Another job is working on shard 0 of 10"):
             run(job)
-        with pytest.raises(InputError, match="other settings is still working"):
+        with pytest.raises(InputError, match="other options is still working"):
             run(example_job(tmp_path, ["L0"], overwrite=True))
         run(dataclasses.replace(job, shard=1))
 

@@ -1,6 +1,5 @@
 """`summarize`: its tables, and what it says of the run to come."""
 
-import sys
 from unittest import mock
 
 import h5py
@@ -9,8 +8,6 @@ import pytest
 
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import read_tree
-from phyloacc_gpu.inputs.options import InputOptions
-from phyloacc_gpu.inputs.settings import settings
 from tests.support.runs import call, read_table
 
 
@@ -73,14 +70,3 @@ def test_summarize_says_what_run_will_do(example, tmp_path, capsys):
 def test_a_long_list_of_ids_is_not_taken_for_a_path(example, capsys):
     call("summarize", *example, "input.ids='" + "L1,L2," * 100 + "'", "trial_seconds=0")
     assert capsys.readouterr().out.startswith("2 loci")
-
-
-def test_the_configs_defaults_are_the_librarys(example, tmp_path, monkeypatch):
-    from phyloacc_gpu.commands import summarize
-
-    monkeypatch.setattr(summarize, "summarize", lambda options, *_: sys.exit(options))
-    with pytest.raises(SystemExit) as stop:
-        call("summarize", *example)
-    found = stop.value.code
-    expected = InputOptions(model=found.model, alignment=found.alignment, bed=found.bed)
-    assert settings(found) == settings(expected)

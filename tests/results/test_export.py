@@ -179,7 +179,7 @@ def test_export_replaces_nothing_unasked(tmp_path):
     assert bed.stat().st_mtime_ns == written
 
     call("report", f"out={out}", "calls.log_bf1=1000")
-    with pytest.raises(SystemExit, match="differs in its cutoffs"):
+    with pytest.raises(SystemExit, match="another cutoffs"):
         call("export", f"out={out}", "formats=bed")
     call("export", f"out={out}", "formats=bed", "overwrite=true")
     assert (bed.read_text(), own.read_text()) == ("", "mine")

@@ -81,7 +81,7 @@ def test_every_dataset_and_attribute_of_a_calibration_is_read(stores_alone):
         found = read_calibration(out, run.digest)
     arrays = {"rate": found.rate, "length_class": found.length_class, **vars(found.fits)}
     np.testing.assert_equal(arrays, datasets(store))
-    assert {"settings": found.settings} == {key: json.loads(text) for key, text in attributes(store).items()}
+    assert {"settings": found.identity} == {key: json.loads(text) for key, text in attributes(store).items()}
     assert sorted(found.rate) == [0] * 800 + [2] * 6
 
 

@@ -26,7 +26,7 @@ from tests.support.runs import EXAMPLE, call, datasets, example_job, read_table
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     job = example_job(tmp_path_factory.mktemp("out"))
-    job = dataclasses.replace(job, inputs=dataclasses.replace(job.inputs, priors=Priors(beta=Beta(1, 3)), seed=7))
+    job = dataclasses.replace(job, priors=Priors(beta=Beta(1, 3)), seed=7)
     run(job)
     return job
 
@@ -62,10 +62,10 @@ def test_the_alignments_are_those_of_the_fasta_file(job):
 
 def test_the_file_alone_is_enough_to_repeat_a_locus(job, tmp_path):
     """In each mode of an adaptive run."""
-    stored, source = datasets(job.out / "results.h5"), open_source(job.inputs, tmp_path)
+    stored, source = datasets(job.out / "results.h5"), open_source(job, tmp_path)
     with open_results(job.out / "results.h5") as file:
         problems, settings, seed = read_problems(file), read_settings(file), read_attribute(file, "config")["seed"]
-    assert problems[0].priors == job.inputs.priors
+    assert problems[0].priors == job.priors
     for mode in (b"gt", b"st"):
         index = stored["mode"].tolist().index(mode)
         (entry,) = source.read([index])
@@ -81,7 +81,7 @@ def test_a_locus_that_is_too_long_keeps_its_place_but_not_its_alignment(tmp_path
     monkeypatch.setattr(fit, "MAX_SITES", 60)
     (tmp_path / "loci.bed").write_text("x\t0\t70\tlong\nx\t5\t5\tempty\nx\t0\t50\tÅngström\n", encoding="utf-8")
     job = example_job(tmp_path / "out")
-    run(dataclasses.replace(job, inputs=dataclasses.replace(job.inputs, bed=tmp_path / "loci.bed")))
+    run(dataclasses.replace(job, bed=tmp_path / "loci.bed"))
     with h5py.File(job.out / "results.h5") as file:
         assert file["locus"].asstr()[2] == "Ångström"
         assert (file["status"][:2].tolist(), file["sites"][:].tolist()) == ([b"too_long", b"no_data"], [70, 0, 50])
@@ -96,7 +96,7 @@ def test_a_later_format_and_other_files_are_refused(job, tmp_path):
     with pytest.raises(InputError, match=r"format version 2, .* Upgrade"):
         open_results(path)
     path.write_text("locus\n")
-    with pytest.raises(InputError, match=r"cannot be read as results.*overwrite=true"):
+    with pytest.raises(InputError, match=r"results\.h5 exists already, and was not written"):
         run(example_job(tmp_path))
 
 

@@ -16,9 +16,10 @@ import pytest
 
 from phyloacc_gpu.commands.main import main
 from phyloacc_gpu.common.journal import read_journals
-from phyloacc_gpu.inputs.options import InputOptions
+from phyloacc_gpu.inputs.options import Routing
 from phyloacc_gpu.jobs import run as running
-from phyloacc_gpu.jobs.run import Job, run
+from phyloacc_gpu.jobs.options import RunOptions
+from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.sampler.settings import Settings
 
 EXAMPLE = Path(__file__).parents[2] / "example"
@@ -37,15 +38,18 @@ COMMAND = [
 
 def example_job(out, ids=None, **changes):
     """The job of COMMAND."""
-    inputs = InputOptions(
+    options = RunOptions(
         **{key: EXAMPLE / name for key, name in FILES.items()},
         targets=["divers", "walkers"],
         outgroup=["reptiles"],
         mode="adaptive",
         ids=ids,
+        routing=Routing(scf_cutoff=0.75),
+        sampler=Settings(max_effort=1.0),
+        backend="cpu",
+        out=out,
     )
-    inputs = dataclasses.replace(inputs, routing=dataclasses.replace(inputs.routing, scf_cutoff=0.75))
-    return Job(**{"inputs": inputs, "out": out, "sampler": Settings(max_effort=1.0), "backend": "cpu", **changes})
+    return dataclasses.replace(options, **changes)
 
 
 def call(*arguments):

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from phyloacc_gpu.common.provenance import METHOD_VERSIONS
 from phyloacc_gpu.formats.newick import format_newick, parse_newick
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.jobs.opening import open_source
@@ -146,7 +147,7 @@ def test_a_cache_does_not_serve_the_estimates_of_another_method(here, monkeypatc
     (here / "trees.tre").write_text("\n".join(map(format_newick, gene_trees(make_problem(TREE, THETAS), 200))))
     keys = ["input.model=neutral.mod", "input.gene_trees=trees.tre", "cache=cache", "overwrite=true"]
     with monkeypatch.context() as earlier:
-        earlier.setattr(thetas, "METHOD", 0)
+        earlier.setitem(METHOD_VERSIONS, "rate shifts", 0)
         earlier.setattr(thetas, "discordance", lambda *arguments: discordance(*arguments) / 2)
         call("theta", *keys)
     stale = read_table(here / "theta" / "thetas.tsv")

@@ -22,21 +22,17 @@ from phyloacc_gpu.networks.pseudo.counts import all_triples
 log = logging.getLogger(__name__)
 
 MOST_TRIPLE_ROWS = 10_000
-_NEWICK_FORMS = ("phylonet", "phylonetworks", "dendroscope")
+_TREES = (*(f"network.{form}.enewick" for form in ("phylonet", "phylonetworks", "dendroscope")), "major_tree.tre")
 
 
-def output_paths(out: Path, figure_format: str = "svg") -> list[Path]:
+def output_names(figure_format: str) -> list[str]:
     """Those that are always written."""
-    return [
-        *(out / f"network.{form}.enewick" for form in _NEWICK_FORMS),
-        out / "major_tree.tre",
-        out / f"network.{figure_format}",
-    ]
+    return [*_TREES, f"network.{figure_format}"]
 
 
-def optional_paths(out: Path, figure_format: str = "svg") -> list[Path]:
-    names = ("coalescent.tre", "patterns.tsv", "triples.tsv", f"patterns.{figure_format}", f"scores.{figure_format}")
-    return [out / name for name in names]
+def optional_names(figure_format: str) -> list[str]:
+    """Those that depend on the network and the markers. Only a search adds the figure of its scores."""
+    return ["coalescent.tre", "patterns.tsv", "triples.tsv", f"patterns.{figure_format}"]
 
 
 def write_network_outputs(
@@ -52,15 +48,13 @@ def write_network_outputs(
     """`support` is from 0 to 1 for each edge, or NaN. What depends on a theta that is not known is left out."""
     from phyloacc_gpu.networks.results.figures import fit_figure, network_figure, scores_figure
 
-    for path in optional_paths(out, figure_format):
-        path.unlink(missing_ok=True)  # an earlier network's would pass for this one's
     forms = (
         rich_newick(network.without_zero_lengths(), theta_known),
         extended_newick(network, support),
         extended_newick(network, None, False),
     )
-    for path, text in zip(output_paths(out), [*forms, format_newick(major_tree(network))], strict=False):
-        write_text(path, text + "\n")
+    for name, text in zip(_TREES, [*forms, format_newick(major_tree(network))], strict=True):
+        write_text(out / name, text + "\n")
     if theta_known:
         write_text(out / "coalescent.tre", format_newick(major_tree(network, in_coalescent_units=True)) + "\n")
 

@@ -66,12 +66,16 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
             facts = (file.attrs[name].item() for name in _FACTS)
             return SearchResult(*groups, *facts), json.loads(file.attrs["identity"])
     except (OSError, KeyError) as error:
-        raise InputError(f"{path} is damaged, or is no search's. Choose another out, or set overwrite=true.") from error
+        raise InputError(f"{path} is damaged, or is no search's.") from error
 
 
 def read_model(path: Path) -> MarkerModel:
+    return MarkerModel(**read_attribute(path, "model"))
+
+
+def read_attribute(path: Path, name: str) -> Any:
     with h5py.File(path, locking=False) as file:
-        return MarkerModel(**json.loads(file.attrs["model"]))
+        return json.loads(file.attrs[name])
 
 
 def _network(text: str, species: list[str]) -> Network:

@@ -2,23 +2,29 @@
 
 from dataclasses import dataclass
 
-from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.common.options import option, seed_option
+from phyloacc_gpu.networks.network import THETA_RANGE, Network
+
+MAX_RETICULATIONS = 30
+_RUNS = (0, 100_000)
 
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """conf/network-search.yaml documents these."""
-
     likelihood: str = "pseudo"
-    max_reticulations: int = 3
-    theta: float | None = None
+    max_reticulations: int = option(3, "the most that a network may have", (0, MAX_RETICULATIONS), from_file=True)
+    theta: float | None = option(None, "one theta for all edges, held fixed; by default it is fitted", THETA_RANGE)
     start: Network | None = None
-    seed: int = 1
-    networks: int = 5
-    restarts: int = 16
-    exact_restarts: int | None = None
-    steps: int = 100
-    max_seconds: float = 5.0
-    replicates: int = 0
-    block_sites: int | None = None
-    min_gain: float | None = None
+    seed: int = seed_option(bits=63, from_file=True)
+    networks: int = option(5, "how many of the best to report", (1, 1000), key="search.networks", from_file=True)
+    restarts: int = option(16, "annealing runs, on the fast guide", _RUNS, key="search.restarts", from_file=True)
+    exact_restarts: int | None = option(
+        None, "runs on the likelihood itself; by default 4 if it is cheap, or 2", _RUNS, key="search.exact_restarts"
+    )
+    steps: int = option(100, "topologies proposed and fitted in each run", _RUNS, key="search.steps")
+    max_seconds: float = option(5.0, "a network whose full likelihood would take longer is passed over")
+    replicates: int = option(0, "how many to search, for support values", _RUNS, key="bootstrap.replicates")
+    block_sites: int | None = option(
+        None, "sites resampled together; by default 1, or a 50th if linked", (1, 2**31), key="bootstrap.block_sites"
+    )
+    min_gain: float | None = option(None, "what a reticulation must gain to be chosen; by default 2.5 to 6, or more")
