@@ -4,7 +4,7 @@ import csv
 import re
 from array import array
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.formats.text import Texts, compact, read_lines
+from phyloacc_gpu.formats.text import Texts, compact, is_position, read_lines
 
 MAX_LOCI = 10_000_000
-MAX_DIGITS = 15
 
 
 class Region(NamedTuple):
@@ -34,17 +33,29 @@ class Regions(NamedTuple):
     lines: NDArray[np.int64]
 
 
-def read_regions(path: Path, is_genomic: bool = False) -> Regions:
-    firsts: list[str] = []
-    fourths: list[str] = []
-    numbers = array("q")
+class Row(NamedTuple):
+    """`first` is column 1, `name` is column 4 if that holds one, and `rest` holds the columns after it."""
+
+    first: str
+    start: int
+    end: int
+    name: str
+    rest: list[str]
+    line: int
+
+    def column(self, number: int) -> str:
+        return self.rest[number - 5] if number - 5 < len(self.rest) else ""
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    is_first = True
     for number, line in read_lines(path):
         fields = [field.strip(' "') for field in line.split("\t" if line.count("\t") >= 2 else None)]
         if not _has_range(fields) and not _has_range(fields := _as_csv(line) or fields):
-            is_header = not firsts and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
+            is_header = is_first and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
             if line.split()[0] in ("track", "browser") or (is_header and "start" in fields[1].lower()):
                 continue
-            is_gff = len(fields) >= 8 and _is_position(fields[3]) and _is_position(fields[4])
+            is_gff = len(fields) >= 8 and is_position(fields[3]) and is_position(fields[4])
             raise InputError(
                 f"{path}, line {number}: expected a name, a start and an end, parted by tabs, with the start and the "
                 f"end as whole numbers. Found '{line[:80]}'."
@@ -52,15 +63,24 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
                 * is_gff
             )
         start, end = int(float(fields[1])), int(float(fields[2]))
-        if len(fields) >= 12 and re.fullmatch(r"\d+(,\d+)+,?", fields[10]):
-            raise InputError(f"{path}, line {number}: this locus has several blocks. Give each a line of its own.")
         if start > end:
             raise InputError(f"{path}, line {number}: the range {start}-{end} runs backwards. Put the start first.")
+        is_first = False
+        yield Row(fields[0], start, end, fields[3] if len(fields) > 3 and fields[3] != "." else "", fields[4:], number)
+
+
+def read_regions(path: Path, is_genomic: bool = False) -> Regions:
+    firsts: list[str] = []
+    fourths: list[str] = []
+    numbers = array("q")
+    for row in read_rows(path):
+        if row.column(12) and re.fullmatch(r"\d+(,\d+)+,?", row.column(11)):
+            raise InputError(f"{path}, line {row.line}: this locus has several blocks. Give each a line of its own.")
         if len(firsts) == MAX_LOCI:
             raise InputError(f"{path}: has over {MAX_LOCI:,} loci. Run it in parts.")
-        firsts.append(firsts[-1] if firsts and firsts[-1] == fields[0] else fields[0])  # one string for a chromosome
-        fourths.append(fields[3] if len(fields) > 3 and fields[3] != "." else "")
-        numbers.extend((start, end, number))
+        firsts.append(firsts[-1] if firsts and firsts[-1] == row.first else row.first)  # one string for a chromosome
+        fourths.append(row.name)
+        numbers.extend((row.start, row.end, row.line))
     if not firsts:
         raise InputError(f"{path}: found no loci. Give a line for each: a name, a start and an end.")
 
@@ -94,14 +114,7 @@ def _as_csv(line: str) -> list[str] | None:
 
 
 def _has_range(fields: list[str]) -> bool:
-    return len(fields) >= 3 and _is_position(fields[1]) and _is_position(fields[2])
-
-
-def _is_position(text: str) -> bool:
-    """R's 1e+05 or 1.2e+07 and pandas' 120.0 have lost no digit. A spreadsheet's 1.2E+07 may have lost some."""
-    if text.removesuffix(".0").isdecimal():
-        return len(text) <= MAX_DIGITS
-    return bool(re.fullmatch(r"\d(\.\d+)?e\+0\d", text)) and float(text).is_integer()
+    return len(fields) >= 3 and is_position(fields[1]) and is_position(fields[2])
 
 
 def _is_number(text: str) -> bool:

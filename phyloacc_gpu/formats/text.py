@@ -17,6 +17,7 @@ from phyloacc_gpu.common.errors import InputError
 COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 MAX_TEXT = 100_000_000
 """The most characters in a file that is read whole: a model, a tree or a list of names."""
+MAX_DIGITS = 15
 
 Texts = NDArray[Any]
 
@@ -70,6 +71,13 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
 def plain_name(path: Path) -> Path:
     """The path without a suffix of compression."""
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+
+
+def is_position(text: str) -> bool:
+    """R's 1e+05 or 1.2e+07 and pandas' 120.0 have lost no digit. A spreadsheet's 1.2E+07 may have lost some."""
+    if text.removesuffix(".0").isdecimal():
+        return len(text) <= MAX_DIGITS
+    return bool(re.fullmatch(r"\d(\.\d+)?e\+0\d", text)) and float(text).is_integer()
 
 
 def split_names(text: str) -> list[str]:
