@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.newick import quoted
-from phyloacc_gpu.networks.network import NONE, Edge, Network, network_from_edges
+from phyloacc_gpu.formats.nexus import unquoted
+from phyloacc_gpu.networks.network import NONE, Edge, Network, network_from_edges, plain_name
 
 MAX_NODES = 20_000
 ROUNDING = 0.011
@@ -81,7 +82,7 @@ def _mentions(text: str) -> tuple[list[_Mention], float]:
         elif re.fullmatch(r"#[A-Za-z]*\d+", token) and not mention.tag and not mention.fields:
             mention.tag = token
         elif token[0] not in "(),:;#[]" and token != "'" and previous in ("(", ",", ")"):
-            mention.label = unquoted(token)
+            mention.label = plain_name(unquoted(token))
         else:
             raise InputError(
                 f"unexpected '{token[:40]}' at character {place + 1}. Write each node as name#H1:length:theta:gamma, "
@@ -236,7 +237,3 @@ def _format(network: Network, seconds: NDArray[np.float64] | None, with_gammas: 
             first, *others = below[node]
             waiting += [")", *(entry for edge in others for entry in (edge, ",")), first, "("]
     return "".join(pieces)
-
-
-def unquoted(name: str, marks: str = "'") -> str:
-    return name[1:-1].replace("''", "'") if len(name) > 1 and name[0] == name[-1] and name[0] in marks else name

@@ -1,5 +1,6 @@
 """A rooted binary species network as flat arrays."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
@@ -65,6 +66,12 @@ class Network:
         order = [*(leaf_of[name] for name in names), *range(len(self.names), len(self.parents))]
         # No leaf is a parent, so the parents keep their numbers.
         return Network(tuple(names), self.parents[order], self.lengths[order], self.gammas[order], self.thetas[order])
+
+
+def plain_name(name: str) -> str:
+    """Names that look alike are one: a run of spaces of any kind is one space, and invisible characters go."""
+    visible = "".join(mark for mark in unicodedata.normalize("NFC", name) if unicodedata.category(mark) != "Cf")
+    return " ".join(visible.split())
 
 
 class Edge(NamedTuple):

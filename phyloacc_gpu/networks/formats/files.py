@@ -7,10 +7,12 @@ from pathlib import Path
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.fasta import pieces_of_text
+from phyloacc_gpu.formats.nexus import Rows, is_nexus, matrix_rows
+from phyloacc_gpu.formats.phylip import is_phylip, parse_phylip
 from phyloacc_gpu.formats.text import open_text
-from phyloacc_gpu.networks.formats.nexus import matrix_rows, read_nexus
+from phyloacc_gpu.networks.formats.nexus import read_nexus
 from phyloacc_gpu.networks.formats.phylonet import PhyloNetOptions
-from phyloacc_gpu.networks.formats.rows import MAX_CELLS, Rows, genotypes_from_rows, too_large
+from phyloacc_gpu.networks.formats.rows import MAX_CELLS, genotypes_from_rows, too_large
 from phyloacc_gpu.networks.formats.vcf import read_vcf
 from phyloacc_gpu.networks.genotypes import Coding, Genotypes
 
@@ -32,17 +34,25 @@ def read_marker_file(path: Path) -> MarkerFile:
         return MarkerFile(read_vcf(path), "vcf")
     if start.startswith(">"):
         rows = _fasta_rows(path)
-    elif re.match(r"#\s*nexus|begin\s|\[", start, re.IGNORECASE):
+    elif is_nexus(start):
         rows, phylonet = read_nexus(_whole_text(path), path)
+    elif is_phylip(start) and not _is_named_by_numbers(start):
+        rows = parse_phylip(_whole_text(path), path)
     elif re.match(r"\S+[ \t]+[012?-]+[ \t]*(\n|$)", start):
         rows = matrix_rows(_whole_text(path), path)
     else:
         raise InputError(
-            f"{path}: expected markers in NEXUS (which starts with #NEXUS), VCF (##fileformat) or FASTA (>name), "
-            f"and found {start[:30]!r}."
+            f"{path}: expected markers in NEXUS (which starts with #NEXUS), VCF (##fileformat), FASTA (>name) or "
+            f"PHYLIP (two numbers), and found {start[:30]!r}."
         )
     genotypes, is_dna = genotypes_from_rows(rows, path)
     return MarkerFile(genotypes, "dna" if is_dna else "digits", phylonet)
+
+
+def _is_named_by_numbers(start: str) -> bool:
+    """A line such as `1 1201` is PHYLIP's header, unless the next has as many states as its second word has digits."""
+    first, second = ([*line.split(), "", ""] for line in [*start.split("\n", 2), ""][:2])
+    return second[0].isdecimal() and len(first[1]) == len(second[1]) and not second[2]
 
 
 def _whole_text(path: Path) -> str:

@@ -1,13 +1,14 @@
 """The options of MLE_BiMarkers, in the PhyloNet block of a NEXUS file."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.formats.newick import quoted
+from phyloacc_gpu.formats.nexus import unquoted
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.formats.species_map import Members, parse_taxon_map
 from phyloacc_gpu.networks.markers import PI0_RANGE, MarkerModel
@@ -63,8 +64,8 @@ _WITHOUT_EFFECT = "-taxa -dc -cl -bl -sf -mc3 -pp -dd -ee -esptheta -thetawindow
 """Priors, proposal widths and the like, none of which enters a score."""
 
 
-def parse_phylonet(call: str, path: Path) -> PhyloNetOptions:
-    """`call` is what follows the command's name."""
+def parse_phylonet(call: str, path: Path, networks: Mapping[str, str]) -> PhyloNetOptions:
+    """`call` is what follows the command's name. `networks` has the texts of those that the file names."""
     arguments: dict[str, list[str]] = {}
     current: list[str] = []
     # Text copied from a paper or a word processor has typographic dashes and quotes.
@@ -83,13 +84,22 @@ def parse_phylonet(call: str, path: Path) -> PhyloNetOptions:
         elif flag in _NUMBERS:
             values[_NUMBERS[flag][0]] = _number(text, *_NUMBERS[flag][1:], place)
         elif flag in _NETWORKS:
-            values[_NETWORKS[flag]] = parse_network(text, place)
+            values[_NETWORKS[flag]] = parse_network(_network_text(text, networks, place), place)
         elif flag == "-tm":
             values["members"] = parse_taxon_map(text, place)
         elif flag not in _WITHOUT_EFFECT.split():
             known = [*_SWITCHES, *_NUMBERS, *_NETWORKS, "-tm"]
             raise InputError(f"{place}: there is no such option. The nearest are {nearest(flag, known)}.")
     return PhyloNetOptions(**values)
+
+
+def _network_text(text: str, networks: Mapping[str, str], place: str) -> str:
+    """The option holds a network, or the name of one, with or without brackets."""
+    if "," in text:
+        return text
+    if (name := unquoted(text.strip("() "))) not in networks:
+        raise InputError(f"{place}: no NETWORKS or TREES block has '{name[:60]}'. Give the network itself, in quotes.")
+    return networks[name]
 
 
 def _number(text: str, kind: Callable[[str], float], lowest: float, highest: float, place: str) -> float:

@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.fasta import ENCODING
+from phyloacc_gpu.formats.nexus import BASES, DIGITS, Rows
 from phyloacc_gpu.networks.genotypes import MISSING, Genotypes
+from phyloacc_gpu.networks.network import plain_name
 
 log = logging.getLogger(__name__)
 
-Rows = list[tuple[str, bytes]]
-
 MAX_CELLS = 2 * 10**9
-DIGITS = b"012?-Nn"
-BASES = bytes(byte for byte in range(256) if ENCODING[byte])  # any other symbol allows no base
 
 _DIGIT_STATES = bytes(byte - ord("0") if byte in b"012" else MISSING for byte in range(256))
 _BASE_SETS = bytes(code & 15 if (code & 15).bit_count() <= 2 else 0 for code in ENCODING)
@@ -37,7 +35,7 @@ def require_distinct(names: list[str], path: Path) -> None:
 
 def genotypes_from_rows(rows: Rows, path: Path) -> tuple[Genotypes, bool]:
     """Also says whether the rows are DNA."""
-    names = [name for name, _ in rows]
+    names = [plain_name(name) for name, _ in rows]
     require_distinct(names, path)
     sites = Counter(len(symbols) for _, symbols in rows).most_common(1)[0][0] if rows else 0
     if not sites:

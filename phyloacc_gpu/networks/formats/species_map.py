@@ -8,14 +8,17 @@ from pathlib import Path
 
 from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.common.messages import some
-from phyloacc_gpu.formats.rich_newick import unquoted
+from phyloacc_gpu.formats.nexus import unquoted
 from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.networks.network import plain_name
 
 log = logging.getLogger(__name__)
 
 Members = dict[str, list[str]]
 """Each species' individuals."""
 
+_LEFT_OUT = "xxx"
+"""Dsuite's mark, in place of a species."""
 _HEADING = re.compile(r"(individual|ind|indiv|sample|accession|specimen|name|id|taxon|label)s?([ _.]?(id|name))?", re.I)
 _SPECIES_HEADING = re.compile(r"(species|sp|population|pop|taxon|group|clade)s?([ _.]?(id|name))?", re.I)
 
@@ -41,14 +44,15 @@ def read_species_map(path: Path, individuals: Sequence[str]) -> Members:
             raise InputError(
                 f"{path}, line {number}: expected an individual, a tab and its species. Found '{lines[number][:80]}'."
             )
-    return _members((row[0], row[1], f"{path}, line {number}") for number, row in rows.items())
+    kept = {number: row for number, row in rows.items() if row[1].lower() != _LEFT_OUT}
+    return _members((row[0], row[1], f"{path}, line {number}") for number, row in kept.items())
 
 
 def _fields(line: str) -> list[str]:
     """At least two."""
     delimiter = next((mark for mark in "\t,;" if mark in line.strip()), None)
     fields = next(csv.reader([line[:10_000]], delimiter=delimiter)) if delimiter else line.split(maxsplit=1)
-    fields = [field.strip() for field in fields]
+    fields = list(map(plain_name, fields))
     return [*(filter(None, fields) if delimiter == "\t" else fields), "", ""]
 
 
@@ -58,8 +62,8 @@ def parse_taxon_map(text: str, source: str) -> Members:
         parts = _split(entry, ":")
         if len(parts) != 2 or not parts[1].strip(", "):
             raise InputError(f"{source}: expected a species and its individuals, as in A:a1,a2. Found '{entry[:80]}'.")
-        species, names = unquoted(parts[0].strip()), filter(None, map(str.strip, _split(parts[1], ",")))
-        entries += [(unquoted(name), species, source) for name in names]
+        species, names = plain_name(unquoted(parts[0].strip())), filter(None, map(str.strip, _split(parts[1], ",")))
+        entries += [(plain_name(unquoted(name)), species, source) for name in names]
     return _members(entries)
 
 
@@ -95,7 +99,11 @@ def check_members(members: Members, individuals: Sequence[str], source: str, mar
         )
     if unlisted:
         log.warning(
-            "%s lacks %d individuals of %s, so they are left out: %s", source, len(unlisted), markers, some(unlisted)
+            "%s gives no species for %d individuals of %s, so they are left out: %s",
+            source,
+            len(unlisted),
+            markers,
+            some(unlisted),
         )
 
 

@@ -14,6 +14,7 @@ from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.networks.formats.rows import MAX_CELLS, require_distinct, too_large
 from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes
+from phyloacc_gpu.networks.network import plain_name
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def read_vcf(path: Path) -> Genotypes:
     """States count ALT alleles. Records that fail a filter, or are not SNPs of two alleles, are left out."""
     lines = _lines(path)
     header = next((line for _, line in lines if not line.startswith("##")), "")
-    samples = [name.strip() for name in header.split("\t")[_FIXED_COLUMNS:]]
+    samples = [plain_name(name) for name in header.split("\t")[_FIXED_COLUMNS:]]
     if not header.startswith("#CHROM") or not samples:
         raise InputError(f"{path}: found no #CHROM line with samples, parted by tabs. Give a VCF with genotypes.")
     require_distinct(samples, path)
