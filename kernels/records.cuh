@@ -17,7 +17,7 @@ struct Request {
 
 // model/substitution.py: SPECTRUM
 struct Spectrum {
-    float frequencies[4], eigenvalues[4], projectors[3][16];
+    float frequencies[4], eigenvalues[4], projectors[3][16], axes[3][4];
 };
 
 // The probabilities of A, C, G and T, or the likelihoods given them. Aligned to load in one instruction.

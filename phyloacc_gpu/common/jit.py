@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from phyloacc_gpu.common.code_cache import DispatcherCache
+from phyloacc_gpu.common.linking import UnlinkedCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any
@@ -13,7 +14,12 @@ Record = Any
 
 # Without reference counts (_nrt), passing arrays costs no atomic operations, and allocation fails to compile.
 _ALLOCATION_FREE = {"error_model": "numpy", "_nrt": False}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_ALLOCATION_FREE}
+_INTERNAL = {
+    "pipeline_class": UnlinkedCompiler,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    **_ALLOCATION_FREE,
+}
 
 
 def _cached(dispatcher: Any) -> Any:

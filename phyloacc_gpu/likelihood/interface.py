@@ -21,6 +21,9 @@ SHORTEST_EDGE = 1e-9
 SMALLEST_PROBABILITY = 1e-15
 """Rounding must not make a transition probability negative, nor the product of two underflow."""
 
+KNOTS = 8
+"""The lengths at which an edge's profile is worked out."""
+
 EDGE = np.dtype(
     [("left", "u2"), ("right", "u2"), ("parent", "u2"), ("next_changed", "u2"), ("length", "f4")],
     align=True,

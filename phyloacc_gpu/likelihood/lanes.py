@@ -13,7 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import inlined
 from phyloacc_gpu.model.locus import PATTERN_MULTIPLE
@@ -64,6 +65,10 @@ def _as_vector(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
     return _broadcast(builder, context.cast(builder, value, value_type, types.float32))
 
 
+def _as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    return [_as_vector(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -75,9 +80,9 @@ def load(_: Any, array: Any, offset: Any) -> Lowering:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, _FLOATS), align=4)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=4)
 
-    return types.void(array, types.intp, _SINGLE), lower
+    return types.void(array, types.intp, lanes), lower
 
 
 @intrinsic
@@ -98,11 +103,99 @@ def splat(_: Any, value: Any) -> Lowering:
 
 
 @intrinsic
-def maximum(_: Any, left: Any, right: Any) -> Lowering:
-    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+def load_bytes(_: Any, array: Any, offset: Any) -> Lowering:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        packed = builder.load(_address(context, builder, signature, arguments, _BYTES), typ=_BYTES, align=1)
+        return builder.uitofp(packed, _FLOATS)
 
-    return _SINGLE(_SINGLE, _SINGLE), lower
+    return _SINGLE(array, types.intp), lower
+
+
+@intrinsic
+def store_bytes(_: Any, array: Any, offset: Any, lanes: Any) -> Lowering:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        packed = builder.trunc(builder.fptosi(arguments[2], _INTEGERS), _BYTES)
+        builder.store(packed, _address(context, builder, signature, arguments, _BYTES), align=1)
+
+    return types.void(array, types.intp, _SINGLE), lower
+
+
+@intrinsic
+def gather(_: Any, array: Any, offset: Any, places: Any) -> Lowering:
+    """Each lane takes the element that lies its own whole number of `places` after the offset."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = _address(context, builder, signature, arguments, ir.FloatType())
+        places, vector = builder.fptosi(arguments[2], _INTEGERS), _FLOATS(None)
+        for lane in map(cgutils.int32_t, range(WIDTH)):
+            element = builder.load(builder.gep(start, [builder.extract_element(places, lane)]))
+            vector = builder.insert_element(vector, element, lane)
+        return vector
+
+    return _SINGLE(array, types.intp, _SINGLE), lower
+
+
+@intrinsic
+def where_less(_: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Lowering:
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right, *choices = _as_vectors(context, builder, signature, arguments)
+        return builder.select(builder.fcmp_ordered("<", left, right), *choices)
+
+    return _SINGLE(left, right, if_less, otherwise), lower
+
+
+def _extreme(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, left: Any, right: Any) -> Lowering:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            operands = _as_vectors(context, builder, signature, arguments)
+            return builder.select(builder.fcmp_ordered(comparison, *operands), *operands)
+
+        return _SINGLE(left, right), lower
+
+    return choose
+
+
+maximum, minimum = _extreme(">"), _extreme("<")
+
+
+@intrinsic
+def square_root(_: Any, lanes: Any) -> Lowering:
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), arguments)
+
+    return _SINGLE(_SINGLE), lower
+
+
+@intrinsic
+def uniform(_: Any, key: Any, serial: Any) -> Lowering:
+    """The `serial`-th sixteen numbers of a 32-bit key's stream, strictly between 0 and 1 (MurmurHash3's finaliser)."""
+
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        key, serial = (_broadcast(builder, argument) for argument in arguments)
+        bits = builder.add(builder.mul(serial, _integers(WIDTH)), _INTEGERS(list(range(WIDTH))))
+        bits = builder.add(builder.mul(bits, _integers(0x9E3779B9)), key)
+        for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+            bits = builder.mul(builder.xor(bits, builder.lshr(bits, _integers(shift))), _integers(multiplier))
+        odd = builder.or_(builder.lshr(bits, _integers(8)), _integers(1))
+        return builder.fmul(builder.sitofp(odd, _FLOATS), _FLOATS([2.0**-24] * WIDTH))
+
+    return _SINGLE(types.uint32, types.uint32), lower
+
+
+@intrinsic
+def polynomial(_: Any, x: Any, coefficients: Any) -> Lowering:
+    """From a tuple with the highest power first."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        terms = zip(cgutils.unpack_tuple(builder, arguments[1]), coefficients, strict=True)
+        value, *others = (_as_vector(context, builder, *term) for term in terms)
+        for other in others:
+            value = builder.fadd(builder.fmul(value, arguments[0], flags=["contract"]), other, flags=["contract"])
+        return value
+
+    return _SINGLE(_SINGLE, coefficients), lower
 
 
 @intrinsic
@@ -145,25 +238,21 @@ def total(_: Any, lanes: Any) -> Lowering:
             vector = builder.fadd(vector, swapped)
         return builder.extract_element(vector, cgutils.int32_t(0))
 
-    return types.float64(_DOUBLE), lower
+    return (types.float32 if lanes == _SINGLE else types.float64)(lanes), lower
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
     """A plain number beside single-precision lanes is broadcast. Products and sums may fuse."""
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Lowering:
-        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            operands = [_as_vector(context, builder, *pair) for pair in zip(arguments, signature.args, strict=True)]
-            return getattr(builder, instruction)(*operands, flags=["contract"])
+    @type_callable(python_operator)
+    def _(_context: Any) -> Callable[..., Any]:
+        return lambda left, right: next((side for side in (left, right) if isinstance(side, LanesType)), None)
 
-        return (left if isinstance(left, LanesType) else right)(left, right), lower
-
-    @overload(python_operator, jit_options={"forceinline": True})
-    def _(left, right):  # type: ignore[no-untyped-def]  # Numba wants it to match the lambda, annotations too
-        if isinstance(left, LanesType) or isinstance(right, LanesType):
-            return lambda left, right: apply(left, right)
-        return None
+    @lower_builtin(python_operator, LanesType, LanesType)
+    @lower_builtin(python_operator, LanesType, types.Number)
+    @lower_builtin(python_operator, types.Number, LanesType)
+    def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*_as_vectors(context, builder, signature, arguments), flags=["contract"])
 
 
 _define_operator(operator.add, "fadd")
@@ -176,16 +265,40 @@ _EXPM1_SERIES = tuple(np.float32(1 / math.factorial(power)) for power in range(7
 _ATANH_SERIES = tuple(np.float32(2 / power) for power in (9, 7, 5, 3, 1))
 
 
+_NODES = (1 + np.cos(np.pi * (np.arange(64) + 0.5) / 64)) / 2
+_LOG1P_FIT = tuple(np.polyfit(_NODES, np.log1p(_NODES) / _NODES, 6).astype(np.float32))
+"""log(1 + x) / x from 0 to 1, within 2e-6."""
+
+
+def aligned(*shape: int) -> NDArray[np.float32]:
+    """Zeros. Vectors that straddle two cache lines take twice as long to load."""
+    size = math.prod(shape)
+    padded = np.zeros(size + WIDTH, np.float32)
+    start = -padded.ctypes.data % (4 * WIDTH) // 4
+    return padded[start : start + size].reshape(shape)
+
+
+@inlined
+def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A power of two p and a small y, with exp(x) = p (1 + y), for x <= 0."""
+    x = maximum(x, -60.0)  # a product of such values with a probability is still a normal number
+    twos, power = _whole_power_of_two(x * (1 / LN2) - 0.5)
+    rest = x - twos * LN2
+    return power, polynomial(rest, _EXPM1_SERIES) * rest
+
+
 @inlined
 def expm1(x: Lanes) -> Lanes:
     """exp(x) - 1 for x <= 0, to full relative precision near 0."""
-    x = maximum(x, splat(-80.0))
-    twos, power = _whole_power_of_two(x * (1 / LN2) - 0.5)
-    rest = x - twos * LN2
-    series = splat(0.0)
-    for coefficient in _EXPM1_SERIES:
-        series = (series + coefficient) * rest
-    return power * series + (power - 1.0)
+    power, rest = _split_exp(x)
+    return power * rest + (power - 1.0)
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """For x <= 0."""
+    power, rest = _split_exp(x)
+    return power * rest + power
 
 
 @inlined
@@ -194,7 +307,25 @@ def split_log(x: Lanes) -> tuple[Lanes, Lanes]:
     exponent, inverse = split_exponent(x * math.sqrt(2))
     mantissa = x * inverse
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = splat(0.0)
-    for coefficient in _ATANH_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return exponent, series * ratio
+    return exponent, polynomial(ratio * ratio, _ATANH_SERIES) * ratio
+
+
+@inlined
+def log(x: Lanes) -> Lanes:
+    exponent, rest = split_log(x)
+    return exponent * LN2 + rest
+
+
+@inlined
+def log_add(x: Lanes, y: Lanes) -> Lanes:
+    """log(exp(x) + exp(y))."""
+    larger = maximum(x, y)
+    ratio = exp(minimum(x, y) - larger)
+    return polynomial(ratio, _LOG1P_FIT) * ratio + larger
+
+
+@inlined
+def logistic(x: Lanes) -> Lanes:
+    """1 / (1 + exp(-x))."""
+    odds = exp(minimum(x, 0.0 - x))
+    return where_less(x, 0.0, odds, 1.0) / (1.0 + odds)

@@ -1,6 +1,8 @@
 """A locus as sets of bases, and as weighted site patterns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +32,7 @@ class Locus:
         return replace(self, bases=np.compress((self.bases != MISSING).any(axis=0), self.bases, axis=1))
 
 
-@dataclass(frozen=True)
-class Patterns:
+class Patterns(NamedTuple):
     """The distinct columns of each block of sites, with their counts. Padding has weight 0."""
 
     bases: NDArray[np.uint8]
@@ -39,40 +40,59 @@ class Patterns:
     block_starts: NDArray[np.int32]
 
 
+class Loci(NamedTuple):
+    """Many loci, end to end. `columns` has a row for each site, and a locus's sites begin at its entry in `starts`."""
+
+    columns: NDArray[np.uint8]
+    starts: NDArray[np.int64]
+    deleted: NDArray[np.bool_]  # by locus and tip
+
+
+def joined_loci(loci: Sequence[Locus]) -> Loci:
+    starts = np.cumsum([0, *(locus.bases.shape[1] for locus in loci)])
+    deleted = [np.zeros(len(locus.bases), bool) if locus.deleted is None else locus.deleted for locus in loci]
+    return Loci(np.ascontiguousarray(np.concatenate([locus.bases.T for locus in loci])), starts, np.array(deleted))
+
+
+def most_patterns(sites: int, blocks: int) -> int:
+    return (sites // PATTERN_MULTIPLE + blocks) * PATTERN_MULTIPLE
+
+
 def site_patterns(bases: NDArray[np.uint8], blocks: int = 1) -> Patterns:
-    columns, weights, block_starts = _distinct_columns(np.ascontiguousarray(bases.T), blocks)
-    return Patterns(np.ascontiguousarray(columns.T), weights, block_starts)
+    return patterns_of(np.ascontiguousarray(bases.T), blocks)
 
 
 @entry_point
-def _distinct_columns(
-    columns: NDArray[np.uint8], blocks: int
-) -> tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.int32]]:
+def patterns_of(columns: NDArray[np.uint8], blocks: int) -> Patterns:
     sites, tips = columns.shape
-    distinct = np.full((sites + blocks * PATTERN_MULTIPLE, tips), MISSING, np.uint8)
-    weights = np.zeros(len(distinct), np.float32)
-    block_starts = np.zeros(blocks + 1, np.int32)
-    pattern_in_bucket = np.full(2 * sites + 1, -1)
-    used = 0
+    first_sites = np.empty(sites + blocks * PATTERN_MULTIPLE, np.int32)
+    weights, block_starts = np.empty(len(first_sites), np.float32), np.empty(blocks + 1, np.int32)
+    pattern_in_bucket = np.empty(2 * sites + 1, np.int32)
+    for bucket in range(len(pattern_in_bucket)):
+        pattern_in_bucket[bucket] = -1
+    used = block_starts[0] = 0
     for block in range(blocks):
         for site in range(block * sites // blocks, (block + 1) * sites // blocks):
             bucket = 0
             for tip in range(tips):
-                bucket = (bucket * 31 + columns[site, tip]) & 0xFFFFFFFFFFFF
+                bucket += (columns[site, tip] * 40503 + 1) * (tip * 2654435761 + columns[site, tip] & 0xFFFFFF)
             while True:
                 bucket = (bucket + 1) % len(pattern_in_bucket)
                 pattern = pattern_in_bucket[bucket]
                 if pattern < block_starts[block]:
                     pattern = pattern_in_bucket[bucket] = used
-                    used += 1
-                    for tip in range(tips):
-                        distinct[pattern, tip] = columns[site, tip]
+                    first_sites[used], weights[used], used = site, 0, used + 1
                 differences = 0
                 for tip in range(tips):
-                    differences += distinct[pattern, tip] != columns[site, tip]
+                    differences += columns[first_sites[pattern], tip] != columns[site, tip]
                 if differences == 0:
                     weights[pattern] += 1
                     break
-        used += -used % PATTERN_MULTIPLE
+        while used % PATTERN_MULTIPLE:
+            first_sites[used], weights[used], used = -1, 0, used + 1
         block_starts[block + 1] = used
-    return distinct[:used], weights[:used], block_starts
+    bases = np.empty((tips, used), np.uint8)
+    for pattern in range(used):
+        for tip in range(tips):
+            bases[tip, pattern] = MISSING if first_sites[pattern] < 0 else columns[first_sites[pattern], tip]
+    return Patterns(bases, weights[:used], block_starts)

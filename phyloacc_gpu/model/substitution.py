@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 COMPOSITION_GRID = 512
 """How many values of pi_A stand for the continuous range in `gt` mode."""
 
-SPECTRUM = np.dtype([("frequencies", "f4", 4), ("eigenvalues", "f4", 4), ("projectors", "f4", (3, 16))], align=True)
-"""P(t) = I + sum over k < 3 of expm1(eigenvalues[k] t) projectors[k]. The fourth eigenvalue is 0."""
+SPECTRUM = np.dtype(
+    [("frequencies", "f4", 4), ("eigenvalues", "f4", 4), ("projectors", "f4", (3, 16)), ("axes", "f4", (3, 4))],
+    align=True,
+)
+"""P(t) = I + sum over k < 3 of expm1(eigenvalues[k] t) projectors[k]. The fourth eigenvalue is 0.
+
+The model is reversible, so frequencies[i] projectors[k][i, j] = axes[k, i] axes[k, j].
+"""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class SubstitutionModel:
         table["frequencies"] = frequencies
         table["eigenvalues"][:, :3] = eigenvalues[:, :3]
         table["projectors"] = projectors[:, :3].reshape(-1, 3, 16)
+        table["axes"] = (vectors * root[:, :, None]).swapaxes(1, 2)[:, :3]
         return table
 
 

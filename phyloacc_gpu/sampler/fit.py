@@ -1,91 +1,141 @@
-"""One locus from start to result, whichever driver runs its chains."""
+"""Fitting loci on one core, from their columns to their results."""
 
-import logging
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
-from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.sampler.chain import Chain
-from phyloacc_gpu.sampler.posterior import Posterior, blank_posterior, summarize
-from phyloacc_gpu.sampler.precision import Evidence
-from phyloacc_gpu.sampler.schedule import Schedule
-from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
+from phyloacc_gpu.likelihood import focus
+from phyloacc_gpu.likelihood.focus import Focus, new_focus
+from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler
+from phyloacc_gpu.likelihood.repeats import Repeats, new_repeats
+from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
+from phyloacc_gpu.sampler import survey
+from phyloacc_gpu.sampler.chain import Chain, chain_in
+from phyloacc_gpu.sampler.constants import Constants
+from phyloacc_gpu.sampler.cycle import Ledger, new_ledger, take_survey
+from phyloacc_gpu.sampler.posterior import Fits, summarize
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.schedule import end_round
+from phyloacc_gpu.sampler.settings import MAX_BLOCKS
+from phyloacc_gpu.sampler.start import start
+from phyloacc_gpu.sampler.state import DONE, State
+from phyloacc_gpu.sampler.step import decide, propose
+from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Survey, Surveyor, new_survey, new_surveyor
 
-log = logging.getLogger(__name__)
-
-OK, EFFORT_CAP, FAILED = "ok", "effort_cap", "failed"
-MAX_SITES, MAX_CELLS = 100_000, 25_000_000
-
-
-@dataclass(frozen=True)
-class LocusResult:
-    status: str
-    evidence: Evidence
-    posterior: Posterior
-
-
-def reason_to_skip(locus: Locus) -> str | None:
-    if locus.bases.shape[1] > MAX_SITES or locus.bases.size > MAX_CELLS:
-        return "too_long"
-    if (locus.bases == INVALID).any():
-        return "invalid_character"
-    if (locus.bases == MISSING).all():
-        return "no_data"
-    return None
+FIXED_PATTERNS = 100
+"""What a cycle costs whatever the locus's length."""
 
 
-def without_numbers(status: str, problem: Problem) -> LocusResult:
-    blank = np.full(3, np.nan)
-    return LocusResult(status, Evidence(blank, blank, blank, blank, False, np.nan), blank_posterior(problem))
+class Bench(NamedTuple):
+    """A core's scratch space. Nothing in it outlasts a round, but for tables that can be made again."""
+
+    focus: Focus
+    profiler: Profiler
+    repeats: Repeats
+    surveyor: Surveyor
+    survey: Survey
+    ledger: Ledger
+    loglik: NDArray[np.float64]
+    values: NDArray[np.float64]
+    hashes: NDArray[np.uint64]
 
 
-class Fit:
-    """Starts `replicates` on a locus. A driver then calls `next_round` and runs the chains, in turn."""
+def new_bench(sampler: Sampler, sites: int) -> Bench:
+    """For loci of up to so many sites."""
+    tips, branches = len(sampler.problem.species.tips), len(sampler.problem.species.names)
+    patterns, draws = most_patterns(sites, sampler.blocks), sampler.settings.draws
+    return Bench(
+        new_focus(tips, patterns * (sampler.problem.mode == "gt")),
+        new_profiler(tips),
+        new_repeats(tips, patterns, sampler.blocks),
+        new_surveyor(branches),
+        new_survey(branches, sampler.blocks),
+        new_ledger(branches, sampler.cells),
+        np.zeros(MAX_BLOCKS),
+        np.zeros(draws),
+        np.zeros(3 * draws, np.uint64),
+    )
 
-    def __init__(self, factory: ChainFactory, replicates: Chain, locus: Locus) -> None:
-        self._problem, self._name = factory.problem, locus.name
-        ladder = factory.ladder(locus.bases.shape[1])
-        factory.start(replicates, locus, ladder)
-        self._schedule = Schedule(replicates, ladder, factory.judge)
-        self._rounds = self._schedule.rounds()
-        self._evidence: Evidence | None = None
 
-    @property
-    def effort(self) -> float:
-        """With the round that was prepared last."""
-        return self._schedule.effort
+@entry_point
+def fit_loci(
+    constants: Constants,
+    first: Chain,
+    loci: Loci,
+    keys: NDArray[np.uint64],
+    locus: int,
+    state: State,
+    bench: Bench,
+    fits: Fits,
+    budget: int,
+) -> int:
+    """Carry on from `locus`, which `state` may have begun, for about `budget` cycles times branches times patterns.
 
-    def next_round(self, replicates: Chain) -> bool:
-        """Give the chains sweeps to run, or return False. Only their cores and their rungs are touched."""
-        self._schedule.follow(replicates)
-        try:
-            next(self._rounds)
-            return True
-        except StopIteration as finished:
-            self._evidence = finished.value
-        except (ArithmeticError, ValueError) as error:
-            log.warning("Locus %s failed: %s", self._name, error)
-        return False
+    Returns the first locus that is not done.
+    """
+    progress = state.progress[0]
+    while locus < len(keys) and budget > 0:
+        patterns = patterns_of(loci.columns[loci.starts[locus] : loci.starts[locus + 1]], first.core[0].blocks)
+        if progress.stage == DONE:
+            start(
+                constants,
+                first,
+                patterns,
+                loci.deleted[locus],
+                keys[locus],
+                state,
+                bench.survey,
+                bench.surveyor,
+                bench.repeats,
+            )
+        progress.is_prepared = False
+        while progress.stage != DONE and budget > 0:
+            run_round(constants, patterns, state, bench)
+            end_round(constants, state, bench.ledger.flows)
+            budget -= state.chains.edges.size * (len(patterns.weights) + FIXED_PATTERNS)
+        if progress.stage == DONE:
+            summarize(constants, state, fits, locus, bench.values, bench.hashes)
+            locus += 1
+    return locus
 
-    def history(self) -> NDArray[np.float64]:
-        """All that the rounds so far have shown."""
-        return np.concatenate([np.empty(0), *self._schedule.observed], axis=None)
 
-    def replay(self, replicates: Chain, history: NDArray[np.float64]) -> None:
-        """Take a new fit to the round that another with this history had prepared, without running the chains."""
-        self._schedule.to_replay = history
-        while self.next_round(replicates) and self._schedule.to_replay.size:
-            pass
+@compiled
+def run_round(constants: Constants, patterns: Patterns, state: State, bench: Bench) -> None:
+    """A cycle for each chain: a survey of states and rates given its gene tree, and then sweeps of the gene tree."""
+    progress, plan, work, found = state.progress[0], state.plan, bench.surveyor, bench.survey
+    for index in range(len(state.chains.core)):
+        chain = chain_in(state.chains, index)
+        if not progress.is_prepared:
+            survey.prepare(constants, patterns, plan, progress.sets, chain, work, bench.profiler, bench.repeats)
+            progress.is_prepared = not constants.rules[0].has_gene_tree
+        survey.draw(constants, plan, progress.sets, chain, work, found)
+        for own in range(progress.sets + progress.has_rungs):
+            is_rungs = own == progress.sets
+            rates, loglik = (
+                plan.rung_rates if is_rungs else found.rates[own],
+                found.loglik[MAX_SURROGATES if is_rungs else own],
+            )
+            survey.score(
+                constants.spectra[chain.request.composition],
+                patterns,
+                chain,
+                rates,
+                work.lengths,
+                bench.repeats,
+                loglik,
+            )
+        take_survey(constants, state, index, found, bench.ledger)
+        run_sweeps(constants, patterns, chain, bench.focus, bench.loglik)
 
-    def result(self, replicates: Chain) -> LocusResult:
-        """Reads the chains' cores and draws."""
-        problem, evidence = self._problem, self._evidence
-        if evidence is None:
-            return without_numbers(FAILED, problem)
-        if replicates.core["not_finite"].any() or not np.isfinite(evidence.log_evidence[problem.models]).all():
-            log.warning("Locus %s failed: a likelihood was not a finite number", self._name)
-            return without_numbers(FAILED, problem)
-        return LocusResult(OK if evidence.is_precise else EFFORT_CAP, evidence, summarize(replicates, problem))
+
+@inlined
+def run_sweeps(
+    constants: Constants, patterns: Patterns, chain: Chain, work: Focus, loglik: NDArray[np.float64]
+) -> None:
+    focus.forget(work)
+    while propose(chain, constants.composition_log_prior):
+        focus.rescore(work, patterns, constants.spectra[chain.request.composition], chain.request, chain.edges, loglik)
+        if not decide(chain, loglik):
+            focus.revert(work)

@@ -126,16 +126,3 @@ def draw_place(chain: Chain, node: int, hazard: float) -> tuple[int, int, float]
             if skip < 0:
                 return child, branch, height
         event = chain.genes[event].next_event
-
-
-@inlined
-def list_top_down(chain: Chain) -> None:
-    """Put all nodes in the `visit` column, parents before their children."""
-    genes, edges = chain.genes, chain.edges
-    genes[0].visit = chain.request.root
-    count = 1
-    for index in range(len(genes)):
-        edge = edges[genes[index].visit]
-        if edge.left != NONE:
-            genes[count].visit, genes[count + 1].visit = edge.left, edge.right
-            count += 2

@@ -1,72 +1,144 @@
-"""Where the rungs stand, and how much of each move a sweep makes on them.
+"""The line of cells: the models, the rungs that bridge them, and the ladder to the prior.
 
-Both follow from a rough forecast of the variance of the log-likelihood: a parameter adds about 1 / t^2 at power t, once
-t is large enough for the data to inform it. A poor forecast costs time, and never accuracy.
+Rungs are spaced by a rough measure of how the log-likelihood varies. A poor one costs time, and never accuracy.
 """
 
-from dataclasses import dataclass
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.sampler import chain
+from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.model.hypotheses import M1, M2
+from phyloacc_gpu.sampler.constants import MODELS
+from phyloacc_gpu.sampler.state import RUNG, State
 
-MAX_RUNGS = 256
-RUNG_SPACING = 0.7
+MAX_BRIDGE = WIDTH - 1
+"""The last lane is the top of the ladder."""
+MAX_LADDER = 256
+
+BRIDGE_SPACING, LADDER_SPACING = 1.4, 1.0
 """In standard deviations of the log-likelihood."""
+
+RUNG_SHARE = 0.5
+"""Of the time that a model gets."""
 
 EXTRA_CHANGE = 5.0
 """The log-likelihood lost to each extra substitution that a wrong topology needs."""
 
-_GRID = np.concatenate([[0], np.geomspace(1e-8, 1, 200)])
+_POWERS = np.concatenate([[0], np.geomspace(1e-8, 1, 200)])
 
 
-@dataclass(frozen=True)
-class Ladder:
-    """`length` is the thermodynamic length: crossing the ladder takes about its square in sweeps."""
-
-    positions: NDArray[np.float64]
-    repeats: NDArray[np.int64]
-    length: float
-
-
-def typical_wait(problem: Problem) -> float:
-    return 0.0 if problem.thetas is None else float(np.nanmean(problem.thetas)) / 2
+@inlined
+def _add_cell(progress: Record, cells: NDArray[np.void], model: int, lane: int, power: float) -> None:
+    cell = cells[progress.cells]
+    cell.model, cell.lane, cell.power, cell.share = model, lane, power, RUNG_SHARE if model == RUNG else 1.0
+    cell.guess = cell.log_weight = cell.visits = cell.rise_below = cell.rise_above = 0.0
+    progress.cells += 1
 
 
-def build_ladder(problem: Problem, sites: int, blocks: int) -> Ladder:
-    tips = len(problem.species.tips)
-    changes_per_wait = 0.3 * sites * typical_wait(problem)
-    from_rates = 2 * _informed_variance(sites * problem.species.lengths.sum() / 4)
-    from_heights = tips * _informed_variance(changes_per_wait)
-    from_topology = tips * changes_per_wait / (1 + changes_per_wait) * _informed_variance(EXTRA_CHANGE)
-    variance = from_rates + from_heights + from_topology
-    distance = np.concatenate([[0], np.cumsum(np.sqrt(variance[1:]) * np.diff(_GRID))])
-    positions = _positions(distance, blocks)
+@compiled
+def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder: bool) -> None:
+    """`bridges` has the number of rungs before each model but the first. A chain keeps to its model's cell."""
+    progress, cells, cores = state.progress[0], state.cells, state.chains.core
+    for core in cores:  # from a rung, to the model before it
+        while cells[core.cell].model == RUNG:
+            core.cell -= 1
+        core.goal = cells[core.cell].model
+    progress.cells, lane, before, gap = 0, 0, -1, 0
+    for model in range(MODELS):
+        if model == M1 and not rules.has_targets:
+            continue
+        if before >= 0:
+            for rung in range(bridges[gap]):
+                _place_rung(state, lane, before, model, (rung + 0.5) / bridges[gap])
+                _add_cell(progress, cells, RUNG, lane, 1.0)
+                lane += 1
+            gap += 1
+        for core in cores:
+            if core.goal == model:
+                core.cell = progress.cells
+        _add_cell(progress, cells, model, 0, 1.0)
+        before = model
+    for core in cores:
+        core.goal = core.cell
+    progress.has_rungs = lane > 0 or (with_ladder and rules.has_gene_tree)
+    if not rules.has_gene_tree:  # nothing is left to sum over, so the prior is the only rung
+        _add_cell(progress, cells, RUNG, 0, 0.0)
+    elif with_ladder:
+        _place_rung(state, MAX_BRIDGE, M2, M2, 0.0)
+        _add_ladder(progress, cells, cores[0], state.chains.genes.shape[1] // 2 + 1)
+    total = 0.0
+    for cell in cells[: progress.cells]:
+        total += cell.share
+    for cell in cells[: progress.cells]:
+        cell.share /= total
 
-    repeats = np.ones((len(positions), chain.MOVES))
-    repeats[:, chain.REDRAW_CLADE] = 2
-    repeats[:, chain.FLIP] = tips / 16
-    # The gene tree gets moves in so far as the likelihood depends on it, and guided ones once there is a guide.
-    nodes = tips * np.sqrt(np.interp(positions, _GRID, 1 - from_rates / variance))
-    repeats[:, chain.RECOALESCE] = 0.8 * nodes
-    repeats[:, chain.REGRAFT] = 0.1 * nodes * np.minimum(1, 10 * positions)
-    repeats[:, chain.SLIDE] = 0.15 * nodes * np.minimum(1, 10 * positions)
-    repeats[:, chain.SHIFT_PI] = problem.mode == "gt"
-    return Ladder(positions, np.ceil(repeats).astype(int), float(distance[-1]))
+
+@compiled
+def _place_rung(state: State, lane: int, first: int, second: int, part: float) -> None:
+    """Between two models' mean rates. Counts of substitutions tell square roots of rates apart evenly."""
+    plan, sets = state.plan, state.progress[0].sets
+    for branch in range(plan.references.shape[1]):
+        root = 0.0
+        for model, weight in ((first, 1 - part), (second, part)):
+            rate = mass = 0.0
+            for index in range(sets):
+                if plan.surrogates[index].model == model:
+                    rate += plan.surrogates[index].mass * plan.references[index, branch]
+                    mass += plan.surrogates[index].mass
+            root += weight * math.sqrt(rate / mass)
+        plan.rung_rates[branch * WIDTH + lane] = root * root
 
 
-def _informed_variance(information: float) -> NDArray[np.float64]:
-    """At each power on the grid, for a parameter that costs `information` log units when drawn from its prior."""
-    return (information / (1 + _GRID * information)) ** 2
+@inlined
+def _spread(core: Record, tips: int, power: float) -> float:
+    """A forecast of the standard deviation of the log-likelihood, from pi, the heights and the topology.
+
+    A parameter that costs `information` when drawn from its prior adds (information / (1 + power x information))^2.
+    """
+    changes_per_wait = 0.3 * core.sites * core.typical_wait
+    variance = 0.0
+    for count, information in (
+        (1.0, core.sites / core.composition_prior_sites),
+        (float(tips), changes_per_wait),
+        (tips * changes_per_wait / (1 + changes_per_wait), EXTRA_CHANGE),
+    ):
+        variance += count * (information / (1 + power * information)) ** 2
+    return math.sqrt(variance)
 
 
-def _positions(distance: NDArray[np.float64], blocks: int) -> NDArray[np.float64]:
-    """Evenly spaced in `distance`, with a rung at the end of every block."""
-    ends = np.interp(np.arange(blocks + 1) / blocks, _GRID, distance)
-    spacing = max(RUNG_SPACING, distance[-1] / (MAX_RUNGS - 2 * blocks))
-    rungs_at_ends = np.concatenate([[0], np.cumsum(np.ceil(np.diff(ends) / spacing))]).astype(int)
-    positions = np.interp(np.interp(np.arange(rungs_at_ends[-1] + 1), rungs_at_ends, ends), distance, _GRID)
-    positions[rungs_at_ends] = np.arange(blocks + 1) / blocks
-    return positions
+@compiled
+def ladder_length(core: Record, tips: int) -> float:
+    """The thermodynamic length. Crossing the ladder takes about its square in cycles."""
+    length = 0.0
+    for index in range(1, len(_POWERS)):
+        length += _spread(core, tips, _POWERS[index]) * (_POWERS[index] - _POWERS[index - 1])
+    return length
+
+
+@inlined
+def _add_ladder(progress: Record, cells: NDArray[np.void], core: Record, tips: int) -> None:
+    """From the power 1 down to 0, with a rung at the end of every block of sites."""
+    spacing = max(LADDER_SPACING, ladder_length(core, tips) / (MAX_LADDER - 2 * core.blocks - 8))
+    power, block = 1.0, core.blocks - 1
+    while power > 0 and progress.cells < len(cells) - 1:
+        _add_cell(progress, cells, RUNG, MAX_BRIDGE, power)
+        midway = max(power - spacing / _spread(core, tips, power) / 2, 0.0)
+        power -= spacing / _spread(core, tips, midway)
+        if power <= block / core.blocks:
+            power, block = block / core.blocks, block - 1
+    _add_cell(progress, cells, RUNG, MAX_BRIDGE, 0.0)
+
+
+@inlined
+def bridge_sizes(cells: NDArray[np.void]) -> tuple[int, int]:
+    """From the rises between the models. How far two cells disagree on their rise is their squared distance."""
+    first = second = 0.0
+    for index in range(1, len(cells)):
+        below, above = cells[index - 1], cells[index]
+        distance = math.sqrt(max(above.rise_below / above.visits - below.rise_above / below.visits, 0.0))
+        first, second = (distance, 0.0) if index == 1 else (first, distance)
+    spacing = max(BRIDGE_SPACING, (first + second) / MAX_BRIDGE)
+    return int(first / spacing) * (first > 2), int(second / spacing) * (second > 2)

@@ -1,20 +1,16 @@
 """Edge lengths: time in each species branch, stretched by that branch's rate."""
 
-from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
 from phyloacc_gpu.sampler.chain import Chain
 
 
 @inlined
-def level_at(chain: Chain, branch: int, height: float) -> float:
-    """An edge's length is the difference between the levels of its ends."""
-    inside = chain.branches[branch]
-    return float(inside.level + (height - inside.bottom) * chain.core.rates[inside.state])
-
-
-@inlined
 def level_of(chain: Chain, node: int) -> float:
-    return level_at(chain, chain.genes[node].branch, chain.genes[node].height)
+    """An edge's length is the difference between the levels of its ends."""
+    gene = chain.genes[node]
+    inside = chain.branches[gene.branch]
+    return float(inside.level + (gene.height - inside.bottom) * inside.rate)
 
 
 @inlined
@@ -48,25 +44,17 @@ def close_changes(chain: Chain, keep: bool) -> None:
 
 
 @compiled
-def update_levels(chain: Chain, clade: int) -> None:
+def update_all_lengths(chain: Chain) -> None:
+    """After the branches' rates have changed."""
     branches = chain.branches
-    for index in range(min(clade, len(branches) - 2), branches[clade].clade_start - 1, -1):
+    for index in range(len(branches) - 2, -1, -1):
         branch = branches[index]
-        branch.level = branches[branch.parent].level - (branch.top - branch.bottom) * chain.core.rates[branch.state]
+        branch.level = branches[branch.parent].level - (branch.top - branch.bottom) * branch.rate
+    for node in range(len(chain.edges)):
+        update_length(chain, node)
 
 
-@compiled
-def update_clade(chain: Chain, clade: int) -> None:
-    """After a change of states or rates in a clade, find the edges whose length has changed."""
-    update_levels(chain, clade)
-    for index in range(chain.branches[clade].clade_start, clade + 1):
-        branch = chain.branches[index]
-        node = branch.first_event if branch.tip == NONE else branch.tip
-        while node != NONE:
-            edge = chain.edges[node]
-            if edge.parent != NONE:
-                length = max(level_of(chain, edge.parent) - level_of(chain, node), SHORTEST_EDGE)
-                if abs(length - edge.length) > 2.0**-23 * length:
-                    mark_changed(chain, node)
-                    edge.length = length
-            node = chain.genes[node].next_event
+@inlined
+def time_in(branch: Record, lower: float, upper: float) -> float:
+    """The part of an edge between two heights that lies in a branch which it crosses."""
+    return float(min(branch.top, upper) - max(branch.bottom, lower))

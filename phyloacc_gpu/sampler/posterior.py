@@ -1,40 +1,41 @@
-"""Summaries of a locus's posterior under each model, from the draws that its chains kept.
-
-This runs once per locus on a driver's thread, so its loops are compiled, and release the GIL.
-"""
+"""What a locus reports: its evidence, and summaries of each model's posterior from the draws that were kept."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import compiled, entry_point
+from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
-from phyloacc_gpu.model.hypotheses import M1, M2, MODEL_NAMES
-from phyloacc_gpu.model.priors import ACCELERATED
-from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.sampler.chain import ALPHA, BETA, BETA2, MODELS, Chain
+from phyloacc_gpu.likelihood.messages import Floats
+from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
+from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler.constants import ALPHA, BETA2, MODELS, STATE_AFTER, TURNS_FAST, Constants
+from phyloacc_gpu.sampler.state import State
+from phyloacc_gpu.sampler.weights import Doubles
 
 PARAMETERS = ("r1", "r2", "alpha", "beta", "beta2", "pi_a")
 STATISTICS = ("mean", "median", "lower", "upper")
 STATES = ("background", "conserved", "accelerated")
 ORIGIN_COUNTS = ("0", "1", "2+")
 TOPOLOGIES = 5
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Indices = NDArray[np.int64]
+STATUSES = ("ok", "effort_cap", "failed")
+OK, EFFORT_CAP, FAILED = range(3)
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """`AXES` names each field's axes. What was not computed is NaN, or -1 in whole numbers.
+class Fits(NamedTuple):
+    """The results of some loci. `AXES` names each field's axes after the locus. What was not computed is NaN, or -1.
 
     An origin is an accelerated branch whose parent is not accelerated. One is off target if M1 does not allow it.
     """
 
+    status: NDArray[np.int8]
+    effort: Doubles
+    log_evidence: Doubles
+    log_evidence_se: Doubles
+    log_bf: Doubles
+    log_bf_se: Doubles
     state_probability: Floats
     pattern: NDArray[np.int8]
     pattern_probability: Floats
@@ -47,277 +48,188 @@ class Posterior:
     gene_tree_length: Floats
 
 
-AXES = {
-    "state_probability": ("model", "branch", "state"),
-    "pattern": ("model", "branch"),
-    "pattern_probability": ("model",),
-    "origin_probability": ("model", "branch"),
-    "origin_count_probability": ("model", "origin_count"),
-    "off_target_probability": ("model",),
-    "parameters": ("model", "parameter", "statistic"),
-    "gene_tree_probability": ("model", "rank"),
-    "gene_tree_parent": ("model", "rank", "gene_node"),
-    "gene_tree_length": ("model", "rank", "gene_node"),
+_FIELDS: dict[str, tuple[tuple[str, ...], type]] = {
+    "status": ((), np.int8),
+    "effort": ((), np.float64),
+    "log_evidence": (("model",), np.float64),
+    "log_evidence_se": (("model",), np.float64),
+    "log_bf": (("bayes_factor",), np.float64),
+    "log_bf_se": (("bayes_factor",), np.float64),
+    "state_probability": (("model", "branch", "state"), np.float32),
+    "pattern": (("model", "branch"), np.int8),
+    "pattern_probability": (("model",), np.float32),
+    "origin_probability": (("model", "branch"), np.float32),
+    "origin_count_probability": (("model", "origin_count"), np.float32),
+    "off_target_probability": (("model",), np.float32),
+    "parameters": (("model", "parameter", "statistic"), np.float32),
+    "gene_tree_probability": (("model", "rank"), np.float32),
+    "gene_tree_parent": (("model", "rank", "gene_node"), np.int16),
+    "gene_tree_length": (("model", "rank", "gene_node"), np.float32),
 }
+AXES = {name: axes for name, (axes, _) in _FIELDS.items()}
 LABELS = {
     "model": MODEL_NAMES,
+    "bayes_factor": ("log_bf1", "log_bf2", "log_bf3"),
     "state": STATES,
     "origin_count": ORIGIN_COUNTS,
     "parameter": PARAMETERS,
     "statistic": STATISTICS,
 }
-
-# The models share most of a draw's values, so each is sorted once. These are the rows of the table of values.
-_R1, _R2, _ALPHA, _BETA_M1, _BETA_M2, _PI_A, _BETA2 = range(7)
-_ROW = np.array(
-    [
-        [_R1, -1, _ALPHA, -1, -1, _PI_A],
-        [_R1, _R2, _ALPHA, _BETA_M1, _BETA2, _PI_A],
-        [_R1, _R2, _ALPHA, _BETA_M2, _BETA2, _PI_A],
-    ]
-)
+_QUANTILES = (0.5, 0.025, 0.975)
 
 
-def blank_posterior(problem: Problem) -> Posterior:
-    nodes = len(problem.species.names)
-    ranks = TOPOLOGIES if problem.mode == "gt" else 0
-    return Posterior(
-        np.full((MODELS, nodes, len(STATES)), np.nan, np.float32),
-        np.full((MODELS, nodes), -1, np.int8),
-        np.full(MODELS, np.nan, np.float32),
-        np.full((MODELS, nodes), np.nan, np.float32),
-        np.full((MODELS, len(ORIGIN_COUNTS)), np.nan, np.float32),
-        np.full(MODELS, np.nan, np.float32),
-        np.full((MODELS, len(PARAMETERS), len(STATISTICS)), np.nan, np.float32),
-        np.full((MODELS, ranks), np.nan, np.float32),
-        np.full((MODELS, ranks, nodes), -1, np.int16),
-        np.full((MODELS, ranks, nodes), np.nan, np.float32),
+def blank_fits(loci: int, branches: int, has_gene_trees: bool) -> Fits:
+    sizes = {axis: len(labels) for axis, labels in LABELS.items()}
+    sizes |= {"branch": branches, "gene_node": branches, "rank": TOPOLOGIES * has_gene_trees}
+    return Fits._make(
+        np.full((loci, *(sizes[axis] for axis in axes)), np.nan if issubclass(kind, np.floating) else -1, kind)
+        for axes, kind in _FIELDS.values()
     )
 
 
-def summarize(replicates: Chain, problem: Problem) -> Posterior:
-    slots = replicates.draws.shape[1]
-    draws, nodes = replicates.draws.reshape(-1), replicates.drawn_nodes.reshape(-1, len(problem.species.names))
-    seen = replicates.core["draws_seen"].copy()
-    kept = int(np.minimum(seen, slots).sum())
-    places, weights = np.empty(kept, np.int64), np.zeros((MODELS, kept))
-    values = np.empty((_BETA2 + problem.priors.reversal, kept), np.float32)
-    models = _gather(seen, draws, problem.compositions, M1 in problem.models, places, weights, values)
-
-    posterior = blank_posterior(problem)
-    _fill(
-        (models, places, weights, values, values.argsort(axis=1)),
-        (draws, nodes, problem.species.parents, problem.free),
-        tuple(vars(posterior).values()),
-    )
-    return posterior
-
-
-@entry_point
-def _gather(
-    seen: Indices,
-    draws: NDArray[np.void],
-    compositions: Doubles,
-    has_targets: bool,
-    places: Indices,
-    weights: Doubles,
-    values: Floats,
-) -> int:
-    """List the kept draws, with weights that sum to 1 under each model. Returns a bit for each model that has any."""
-    slots, index = len(draws) // len(seen), 0
-    for chain in range(len(seen)):
-        kept = min(seen[chain], slots)
-        for place in range(chain * slots, chain * slots + kept):
-            draw = draws[place]
-            places[index] = place
-            for model in range(MODELS):
-                weights[model, index] = draw["weight"][model] * (seen[chain] / kept)
-            rates, switches = draw["rates"], draw["switches"]
-            values[_R1, index], values[_R2, index], values[_ALPHA, index] = rates[1], rates[2], switches[0, ALPHA]
-            values[_BETA_M1, index], values[_BETA_M2, index] = switches[M1, BETA], switches[M2, BETA]
-            values[_PI_A, index] = compositions[draw["composition"], 0]
-            if len(values) > _BETA2:
-                values[_BETA2, index] = switches[0, BETA2]
-            index += 1
-    models = 0
-    for model in range(MODELS):
-        total = 0.0
-        for index in range(len(places)):
-            total += weights[model, index]
-        if total > 0 and (has_targets or model != M1):
-            models |= 1 << model
-            for index in range(len(places)):
-                weights[model, index] /= total
-    return models
-
-
-@entry_point
-def _fill(sample: tuple[Any, ...], source: tuple[Any, ...], posterior: tuple[Any, ...]) -> None:
-    models, places, weights, values, order = sample
-    draws, nodes, parents, free = source
-    states, pattern, pattern_chance, origins, counts, off_target, parameters, tree_chance, tree_parent, tree_length = (
-        posterior
-    )
-    buckets, first_of_pattern = np.empty(2 * len(places) + 1, np.int64), np.empty(len(places), np.int64)
-    pattern_of, topology_of = np.empty(len(places), np.int64), np.empty(len(places), np.int64)
-    first_of_topology = np.empty(len(places), np.int64)
-    patterns = _group(draws, places, False, buckets, pattern_of, first_of_pattern)
-    topologies = _group(draws, places, True, buckets, topology_of, first_of_topology)
-    frequencies, sums = np.empty(len(places)), np.empty((nodes.shape[1], 4))
-
-    for model in range(MODELS):
-        if not models >> model & 1:
-            continue
-        for parameter in range(len(PARAMETERS)):
-            row = _ROW[model, parameter]
-            if 0 <= row < len(values):
-                _statistics(values[row], order[row], weights[model], parameters[model, parameter])
-
-        _add_up(pattern_of, weights[model], frequencies)
-        examples = first_of_pattern[:patterns]
-        off_target[model] = _marginals(nodes, examples, frequencies, parents, free[M1], sums, counts[model])
-        best = _best_pattern(nodes, examples, frequencies, sums)
-        pattern_chance[model] = frequencies[best]
-        for branch in range(len(sums)):
-            pattern[model, branch] = nodes[examples[best], branch]["state"]
-            origins[model, branch] = sums[branch, 3]
-            for state in range(3):
-                states[model, branch, state] = sums[branch, state]
-
-        _add_up(topology_of, weights[model], frequencies)
-        for rank in range(tree_chance.shape[1]):
-            best = _largest(frequencies[:topologies])
-            if frequencies[best] > 0:
-                tree_chance[model, rank], frequencies[best] = frequencies[best], 0
-                _mean_lengths(nodes, places, weights[model], topology_of, best, sums, tree_length[model, rank])
-                for node in range(len(sums)):
-                    parent = nodes[first_of_topology[best], node]["parent"]
-                    tree_parent[model, rank, node] = -1 if parent == NONE else parent
-
-
 @compiled
-def _group(
-    draws: NDArray[np.void], places: Indices, by_topology: bool, buckets: Indices, group_of: Indices, firsts: Indices
-) -> int:
-    """Number the distinct patterns or topologies, note the place of each one's first draw, and count them."""
-    for index in range(len(buckets)):
-        buckets[index] = -1
-    groups = 0
-    for index in range(len(places)):
-        key = _hash(draws, places[index], by_topology)
-        bucket = np.int64(key >> np.uint64(32)) * len(buckets) >> 32
-        while buckets[bucket] >= 0 and _hash(draws, firsts[buckets[bucket]], by_topology) != key:
-            bucket = (bucket + 1) % len(buckets)
-        if buckets[bucket] < 0:
-            buckets[bucket], firsts[groups] = groups, places[index]
-            groups += 1
-        group_of[index] = buckets[bucket]
-    return groups
-
-
-@compiled
-def _hash(draws: NDArray[np.void], place: int, by_topology: bool) -> np.uint64:
-    return draws[place]["topology_hash"] if by_topology else draws[place]["pattern_hash"]
-
-
-@compiled
-def _add_up(group_of: Indices, weights: Doubles, frequencies: Doubles) -> None:
-    for index in range(len(weights)):
-        frequencies[index] = 0
-    for index in range(len(weights)):
-        frequencies[group_of[index]] += weights[index]
-
-
-@compiled
-def _largest(values: Doubles) -> int:
-    best = 0
-    for index in range(len(values)):
-        if values[index] > values[best]:
-            best = index
-    return best
-
-
-@compiled
-def _statistics(values: Floats, order: Indices, weights: Doubles, statistics: Floats) -> None:
-    mean = below = 0.0
-    lower = median = upper = 0
-    for index in order:
-        mean += weights[index] * values[index]
-        below += weights[index]
-        lower += below < 0.025
-        median += below < 0.5
-        upper += below < 0.975
-    statistics[0], statistics[1] = mean, values[order[median]]
-    statistics[2], statistics[3] = values[order[lower]], values[order[upper]]
-
-
-@compiled
-def _marginals(
-    nodes: NDArray[np.void],
-    examples: Indices,
-    frequencies: Doubles,
-    parents: Indices,
-    is_target: NDArray[np.bool_],
-    sums: Doubles,
-    counts: Floats,
-) -> float:
-    """Fill `sums` with each branch's three states and its origins. Returns the chance of an origin off target."""
-    for branch in range(len(sums)):
-        for column in range(4):
-            sums[branch, column] = 0
-    none = one = more = off_target = 0.0
-    for group in range(len(examples)):
-        pattern, frequency = nodes[examples[group]], frequencies[group]
-        if frequency == 0:
-            continue
-        origins, is_off_target = 0, False
-        for branch in range(len(sums)):
-            state = pattern[branch]["state"]
-            sums[branch, state] += frequency
-            if state == ACCELERATED and pattern[parents[branch]]["state"] != ACCELERATED:  # so it is not the root
-                sums[branch, 3] += frequency
-                origins += 1
-                is_off_target |= not is_target[branch]
-        none += frequency * (origins == 0)
-        one += frequency * (origins == 1)
-        more += frequency * (origins > 1)
-        off_target += frequency * is_off_target
-    counts[0], counts[1], counts[2] = none, one, more
-    return off_target
-
-
-@compiled
-def _best_pattern(nodes: NDArray[np.void], examples: Indices, frequencies: Doubles, marginals: Doubles) -> int:
-    """In a diffuse posterior no pattern is drawn twice. The marginals then decide."""
-    best = _largest(frequencies[: len(examples)])
-    tied, best_score = 0.999 * frequencies[best], -math.inf
-    for group in range(len(examples)):
-        if frequencies[group] >= tied:
-            score = 0.0
-            for branch in range(len(marginals)):
-                score += math.log(marginals[branch, nodes[examples[group], branch]["state"]])
-            if score > best_score:
-                best, best_score = group, score
-    return best
-
-
-@compiled
-def _mean_lengths(
-    nodes: NDArray[np.void],
-    places: Indices,
-    weights: Doubles,
-    topology_of: Indices,
-    topology: int,
-    scratch: Doubles,
-    lengths: Floats,
+def summarize(
+    constants: Constants, state: State, fits: Fits, locus: int, values: Doubles, hashes: NDArray[np.uint64]
 ) -> None:
-    for node in range(len(lengths)):
-        scratch[node, 0] = 0
-    total = 0.0
-    for index in range(len(places)):
-        if topology_of[index] == topology and weights[index] > 0:
-            total += weights[index]
-            for node in range(len(lengths)):
-                scratch[node, 0] += weights[index] * nodes[places[index], node]["length"]
-    for node in range(len(lengths)):
-        lengths[node] = scratch[node, 0] / total
+    """The last two are scratch space, for each draw of one model."""
+    progress, rules, sample = state.progress[0], constants.rules[0], state.sample
+    fits.status[locus] = OK if progress.is_precise else EFFORT_CAP
+    for core in state.chains.core:
+        if core.not_finite:
+            fits.status[locus] = FAILED
+            return
+    fits.effort[locus] = progress.cycles / progress.unit
+    for model in range(MODELS):
+        fits.log_bf[locus, model], fits.log_bf_se[locus, model] = (
+            progress.values[MODELS + model],
+            progress.errors[MODELS + model],
+        )
+        if rules.wants_evidence:
+            fits.log_evidence[locus, model], fits.log_evidence_se[locus, model] = (
+                progress.values[model],
+                progress.errors[model],
+            )
+        count = progress.draws[model]
+        if count:
+            steps = sample.steps[model, :count]
+            _describe_states(constants.species, steps, fits, locus, model, hashes)
+            _best_pattern(steps, fits, locus, model, hashes, values)
+            _describe_parameters(constants, state, model, values[:count], fits.parameters[locus, model])
+            _describe_trees(state, fits, locus, model)
+
+
+@inlined
+def _describe_states(
+    species: NDArray[np.void], steps: NDArray[np.uint8], fits: Fits, locus: int, model: int, hashes: NDArray[np.uint64]
+) -> None:
+    states, origins = fits.state_probability[locus, model], fits.origin_probability[locus, model]
+    counts, off_target = fits.origin_count_probability[locus, model], 0
+    counts[0] = counts[1] = counts[2] = 0
+    for branch in range(len(species)):
+        states[branch, 0] = states[branch, 1] = states[branch, 2] = origins[branch] = 0
+    for draw in range(len(steps)):
+        begun, is_off_target, code = 0, False, np.uint64(0)
+        for branch in range(len(species)):
+            step = steps[draw, branch]
+            states[branch, STATE_AFTER[step]] += 1
+            code = code * np.uint64(1_000_003) + np.uint64(step)
+            if step == TURNS_FAST:
+                origins[branch] += 1
+                begun, is_off_target = begun + 1, is_off_target or not species[branch].is_free[M1]
+        counts[min(begun, 2)] += 1
+        off_target, hashes[draw] = off_target + is_off_target, code
+    for state in range(3):
+        counts[state] /= len(steps)
+        for branch in range(len(species)):
+            states[branch, state] /= len(steps)
+    for branch in range(len(species)):
+        origins[branch] /= len(steps)
+    fits.off_target_probability[locus, model] = off_target / len(steps)
+
+
+@inlined
+def _best_pattern(
+    steps: NDArray[np.uint8], fits: Fits, locus: int, model: int, hashes: NDArray[np.uint64], counts: Doubles
+) -> None:
+    """Of the patterns that are about the most frequent, the one that the branches' probabilities favour."""
+    firsts, most = hashes[len(steps) : 3 * len(steps)], 0.0  # a hash table of each pattern's first draw
+    for bucket in range(len(firsts)):
+        firsts[bucket] = len(steps)
+    for draw in range(len(steps)):
+        bucket = np.int64(random.scramble(hashes[draw]) >> np.uint64(32)) * len(firsts) >> 32
+        while np.int64(firsts[bucket]) < len(steps) and hashes[firsts[bucket]] != hashes[draw]:
+            bucket = (bucket + 1) % len(firsts)
+        firsts[bucket], counts[draw] = min(np.int64(firsts[bucket]), draw), 0.0
+        counts[firsts[bucket]] += 1
+        most = max(most, counts[firsts[bucket]])
+    best, best_score, states = 0, -math.inf, fits.state_probability[locus, model]
+    for draw in range(len(steps)):
+        if counts[draw] > most - math.sqrt(most):
+            score = 0.0
+            for branch in range(len(states)):
+                score += states[branch, STATE_AFTER[steps[draw, branch]]]
+            if score > best_score:
+                best, best_score = draw, score
+    fits.pattern_probability[locus, model] = counts[best] / len(steps)
+    for branch in range(len(states)):
+        fits.pattern[locus, model, branch] = STATE_AFTER[steps[best, branch]]
+
+
+@inlined
+def _describe_parameters(constants: Constants, state: State, model: int, values: Doubles, statistics: Floats) -> None:
+    rules, core = constants.rules[0], state.chains.core[0]
+    for parameter in range(len(PARAMETERS)):
+        switch = parameter - 2
+        if (model == M0 and parameter not in (0, 2 + ALPHA, 5)) or (switch == BETA2 and not rules.reversal):
+            continue
+        total = 0.0
+        for index in range(len(values)):
+            draw = state.sample.draws[model, index]
+            if switch < 0:
+                values[index] = math.exp(draw.log_rates[parameter])
+            elif switch <= BETA2:
+                a, b = (
+                    rules.switch_prior[switch, 0] + draw.counts[switch, 0],
+                    rules.switch_prior[switch, 1] + draw.counts[switch, 1],
+                )
+                values[index] = random.beta(core, a, b)
+            else:
+                values[index] = constants.spectra[draw.composition].frequencies[0]
+            total += values[index]
+        statistics[parameter, 0] = total / len(values)
+        for column, quantile in enumerate(_QUANTILES):
+            statistics[parameter, 1 + column] = _select(values, int(quantile * len(values)))
+
+
+@compiled
+def _select(values: Doubles, rank: int) -> float:
+    """Hoare's selection, in place."""
+    low, high = 0, len(values) - 1
+    while low < high:
+        pivot, left, right = values[rank], low, high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right], left, right = values[right], values[left], left + 1, right - 1
+        low, high = left if right < rank else low, right if rank < left else high
+    return float(values[rank])
+
+
+@inlined
+def _describe_trees(state: State, fits: Fits, locus: int, model: int) -> None:
+    """This uses the table up."""
+    progress, sample = state.progress[0], state.sample
+    for rank in range(min(fits.gene_tree_probability.shape[2], progress.topologies)):
+        best = 0
+        for slot in range(progress.topologies):
+            best = slot if sample.topologies[slot].mass[model] > sample.topologies[best].mass[model] else best
+        mass, sample.topologies[best].mass[model] = sample.topologies[best].mass[model], 0.0
+        if mass > 1e-6 * progress.mass[model]:
+            fits.gene_tree_probability[locus, model, rank] = mass / progress.mass[model]
+            for node in range(sample.parents.shape[1]):
+                parent = sample.parents[best, node]
+                fits.gene_tree_parent[locus, model, rank, node] = -1 if parent == NONE else parent
+                fits.gene_tree_length[locus, model, rank, node] = sample.lengths[best, model, node] / mass

@@ -26,6 +26,12 @@ def uniform(core: Record) -> float:
 
 
 @inlined
+def key(core: Record) -> np.uint32:
+    """For a stream of vectors."""
+    return np.uint32(uniform(core) * 2.0**32)
+
+
+@inlined
 def below(core: Record, count: int) -> int:
     return int(uniform(core) * count)
 

@@ -1,220 +1,175 @@
-"""What a locus's chains do from round to round: climb, learn the weights, then measure until precise."""
+"""What a locus's chains do from round to round.
+
+An *attempt* explores, with each chain kept in one model's cell while the surrogates adapt. It then lays rungs where the
+models' gene trees differ, walks along them for a first guess at the weights, and measures until the errors are small.
+If that promises to take long, a new attempt starts from what this one has found.
+"""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.sampler import keeping
+from phyloacc_gpu.sampler.adaptation import MEMORY, adapt, add_surrogate
+from phyloacc_gpu.sampler.constants import MODELS, Constants
+from phyloacc_gpu.sampler.evidence import estimate
+from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
+from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, QUANTITIES, RUNG, WALKING, State
+from phyloacc_gpu.sampler.survey import MAX_SURROGATES
+from phyloacc_gpu.sampler.wang_landau import guess_from_rises
+from phyloacc_gpu.sampler.weights import Doubles
 
-from phyloacc_gpu.sampler.chain import FLIP, MODELS, REDRAW_TREE, Chain
-from phyloacc_gpu.sampler.evidence import Array, estimate
-from phyloacc_gpu.sampler.ladder import Ladder
-from phyloacc_gpu.sampler.precision import MIN_ASCENTS, Evidence, Judge, Need, missing_draws, with_brackets
-from phyloacc_gpu.sampler.shares import POSTERIOR_SHARE, shares_of_cells
+EXPLORING_ROUNDS = 5
+FIRST_ERA_CYCLES = 12
+MIN_MASS = 8.0
+"""The cycles' worth of each model's posterior that its summaries need."""
 
-NULL_ROUNDS = 7
-"""The unit of effort: a typical null locus is done after this many short rounds' worth of sweeps."""
+PATIENCE, GROWTH = 1.5, 3
+"""The first attempt measures for at least so many units of effort, and each later one so many times as long."""
 
-MIN_ROUNDS = 3
-GAIN = 3.0
-"""In a short round, Wang-Landau lowers a cell's log weight by this much if the chain spends its due share there."""
-
-FLAT = 0.1
-"""The weights are good enough once every cell gets this part of its share."""
-
-RESERVE, PATIENCE = 0.2, 40
-"""This part of the cap is kept for models that trap the chains, provided that so much effort comes before it."""
-
-WALK, RETRY = 0.01, 0.03
-"""The parts of the cap for each walk along the ladder under such a model, and for measuring the others without it."""
-
-SHUNNED = -1e6
-"""The log weight of a model that a chain must leave, but may not yet be able to."""
-
-BORROWING_MARGIN = 5.0
-"""About the noise of a climb, in log units."""
+STICKY = 0.4
+"""A model gets one more surrogate if, on average, one draw takes this part of a cycle's weight."""
 
 
-class Schedule:
-    """Each `yield` asks the driver to run all the chains until they have no sweeps left.
+@inlined
+def begin_attempt(rules: Record, state: State) -> None:
+    """Chains that are not in a model's cell, or that crowd one, are spread over the models."""
+    progress, cores = state.progress[0], state.chains.core
+    lay_cells(rules, state, (0, 0), False)
+    models = 2 + rules.has_targets
+    for turn in range(models):
+        crowded, is_empty = 0, True
+        for index in range(len(cores)):
+            is_empty &= cores[index].cell != turn
+            for other in range(index):
+                crowded = index if cores[index].cell == cores[other].cell else crowded
+        if is_empty:
+            cores[crowded].cell = cores[crowded].goal = turn
+            cores[crowded].holds_draw = False
+    progress.stage, progress.rounds_left = EXPLORING, EXPLORING_ROUNDS << min(progress.attempt, 4)
 
-    Between rounds, a driver may move the chains to other memory, and `follow` them there. A schedule depends on nothing
-    but what it has `observed` of the chains. Given that `to_replay`, a new one takes the same course.
-    """
 
-    def __init__(self, replicates: Chain, ladder: Ladder, judge: Judge) -> None:
-        self._judge, self._models, self._settings = judge, judge.models, judge.settings
-        self._rung_count = len(ladder.positions)
-        self._repeats = ladder.repeats
-        self._round = math.ceil(40 + ladder.length**2)  # a chain's time for about half a journey up and down
-        self._unit = NULL_ROUNDS * self._round
-        self._cap = math.ceil(self._settings.max_effort * self._unit)
-        deadline = (1 - RESERVE) * self._cap
-        self._deadline = deadline if deadline >= PATIENCE * self._unit else math.inf
-        self._sweeps, self._draws = 0, replicates.draws.shape[1]
-        self.observed: list[NDArray[Any]] = []
-        self.to_replay: Array = np.empty(0)
-        self.follow(replicates)
+@compiled
+def end_round(constants: Constants, state: State, scratch: Doubles) -> None:
+    progress, rules, cores = state.progress[0], constants.rules[0], state.chains.core
+    cells = state.cells[: progress.cells]
+    progress.rounds_left -= 1
+    for core in cores:
+        if core.not_finite:
+            progress.stage = DONE
+    if progress.stage == EXPLORING:
+        guess_from_rises(cells)
+        if progress.rounds_left % (1 << min(progress.attempt, 4)) == 0:
+            adapt(constants, state, progress.rounds_left < 2 << min(progress.attempt, 4))
+            for cell in cells:
+                cell.visits, cell.rise_below, cell.rise_above = (
+                    cell.visits * 2 * MEMORY,
+                    cell.rise_below * 2 * MEMORY,
+                    cell.rise_above * 2 * MEMORY,
+                )
+        if progress.rounds_left == 0:
+            bridges = bridge_sizes(cells) if rules.has_gene_tree else (0, 0)
+            if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
+                lay_cells(rules, state, bridges, rules.wants_evidence)
+                progress.stage, progress.rounds_left = WALKING, progress.cells
+                for core in cores:
+                    core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
+            else:
+                _begin_measuring(state)
+    elif progress.stage == WALKING:
+        for core in cores:
+            if core.cell == core.goal:
+                core.goal = progress.cells - 1 - core.goal
+        if progress.rounds_left == 0:
+            guess_from_rises(cells)
+            _begin_measuring(state)
+    elif progress.stage == MEASURING and progress.rounds_left == 0:
+        _end_era(constants, state, scratch)
 
-    def follow(self, replicates: Chain) -> None:
-        self._core, self._rungs = replicates.core, replicates.rungs[:, : self._rung_count]
 
-    @property
-    def effort(self) -> float:
-        return self._sweeps / self._unit
+@compiled
+def _begin_measuring(state: State) -> None:
+    progress = state.progress[0]
+    progress.stage, progress.attempt_start, progress.era = MEASURING, progress.cycles, 0
+    cycles = max(FIRST_ERA_CYCLES, 2 * progress.cells)
+    progress.rounds_left = progress.era_rounds = math.ceil(cycles / len(state.chains.core))
+    keeping.clear(progress, state.sample)
+    for cell in state.cells:
+        cell.visits = 0.0
+    _move_eras(state.flows, progress.cells, 0)
 
-    def rounds(self) -> Generator[None, None, Evidence]:
-        guess = yield from self._climb()
-        guess = yield from self._learn(guess)
-        evidence, guess = yield from self._measure(guess, start=0)
-        brackets = {}
-        while self._is_trapped():
-            # One trap starves all models of visits. The narrowest is the most likely to hold it.
-            model = int(self._models[self._ascents()[self._models] < MIN_ASCENTS][0])
-            brackets[model] = yield from self._bracket(model)
-            if not (is_kept := self._models != model).any():
-                break
-            self._keep_to(self._models[is_kept].tolist())
-            guess = yield from self._learn(np.ascontiguousarray(guess[:, is_kept]))
-            evidence, guess = yield from self._measure(guess, start=self._sweeps)
-        return with_brackets(evidence, brackets, self.effort) if brackets else evidence
 
-    def _is_trapped(self) -> bool:
-        """Whether the time is up, with chains still caught in one model's rival explanations."""
-        return self._sweeps >= self._deadline and bool(self._ascents()[self._models].min() < MIN_ASCENTS)
+@compiled
+def _move_eras(flows: Doubles, cells: int, kept: int) -> None:
+    """Join the eras in pairs into the first `kept`, and empty the rest."""
+    for era in range(ERAS):
+        for chain in range(flows.shape[1]):
+            for cell in range(cells):
+                for column in range(flows.shape[3]):
+                    pair = (
+                        flows[2 * era, chain, cell, column] + flows[2 * era + 1, chain, cell, column]
+                        if era < kept
+                        else 0.0
+                    )
+                    flows[era, chain, cell, column] = pair
 
-    def _keep_to(self, models: list[int]) -> None:
-        self._judge = Judge(models, self._settings)
-        self._models, self._deadline = self._judge.models, self._sweeps + RETRY * self._cap
-        self._rungs["log_weight"] = np.where(np.isin(np.arange(MODELS), models), 0, SHUNNED)
-        self._core["is_recording"], self._core["ascents"] = False, 0
-        # Or the new draws would hardly enter a sample of the very many from the trap.
-        self._core["draws_seen"] = np.minimum(self._core["draws_seen"], self._draws)
 
-    def _bracket(self, model: int) -> Generator[None, None, tuple[float, float]]:
-        """Bounds on a model's log evidence, from slow walks along the ladder.
+@inlined
+def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
+    progress, rules, chains = state.progress[0], constants.rules[0], len(state.chains.core)
+    cells, cap = state.cells[: progress.cells], math.ceil(rules.max_effort * progress.unit)
+    progress.era += 1
+    if progress.era >= ERAS // 2:
+        estimate(progress, cells, state.flows[: progress.era], scratch)
+        shortfall = _shortfall(rules, progress, cells, chains)
+        progress.is_precise = shortfall <= 1
+        if progress.cycles >= cap or (progress.is_precise and progress.cycles >= rules.min_effort * progress.unit):
+            progress.stage = DONE
+            return
+        spent = progress.cycles - progress.attempt_start
+        is_hopeless = shortfall > GROWTH and spent >= PATIENCE * progress.unit * GROWTH**progress.attempt
+        if is_hopeless and cap - progress.cycles > GROWTH * spent:
+            _try_again(constants, state)
+            return
+    if progress.era == ERAS:
+        progress.era, progress.era_rounds = ERAS // 2, 2 * progress.era_rounds
+        _move_eras(state.flows, progress.cells, progress.era)
+    progress.rounds_left = max(min(progress.era_rounds, math.ceil((cap - progress.cycles) / chains)), 1)
 
-        A walk down keeps to the posterior's mode for too long, so its integral is too high. A walk up finds that mode
-        late or never, and is too low. With the states pinned it cannot stray, and lacks only the other states' part.
-        """
-        up, sweeps = range(self._rung_count), WALK * self._cap
-        self._rungs["log_weight"] = np.where(np.arange(MODELS) == model, 0, SHUNNED)
-        yield from self._walk(up[-1:], sweeps / 2)
-        log_priors = self._observe(self._core["state_log_prior"][:, model] + math.log(1 / 2))  # the root's two states
-        self._rungs["repeats"][..., REDRAW_TREE : FLIP + 1] = 0
-        pinned_down = log_priors + (yield from self._walk(up[::-1], sweeps))
-        pinned_up = log_priors + (yield from self._walk(up, sweeps))
-        self._rungs["repeats"] = self._repeats
-        free_down = yield from self._walk(up[::-1], sweeps)
-        free_up = yield from self._walk(up, sweeps)
-        is_under_model = np.isfinite(log_priors)
-        lower, upper = np.maximum(pinned_up, free_up), np.maximum(pinned_down, free_down)
-        return lower[is_under_model].max(), upper[is_under_model].max()
 
-    def _walk(self, rungs: Sequence[int], sweeps: float) -> Generator[None, None, Array]:
-        """Returns each chain's integral of the log-likelihood over the ladder."""
-        self._rungs["rise_above"] = self._rungs["rise_below"] = 0
-        dwell = self._core["dwell"] = math.ceil(sweeps / len(rungs))
-        for rung in rungs:
-            self._core["rung"] = rung
-            yield from self._run(dwell)
-            integrals = self._integrals()  # a replay counts on each round to observe something
-        self._core["dwell"] = 0
-        return integrals[:, -1]
+@inlined
+def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> float:
+    """How many times as long the attempt must go on, for all that is asked of it."""
+    # The errors are estimates too. Without a margin, a run would stop whenever they are low by chance.
+    margin = 1 + 1 / math.sqrt(progress.era * chains)
+    worst = largest = 0.0
+    for quantity in range(QUANTITIES - 1, -1, -1):
+        relative = rules.relative_se * abs(progress.values[quantity])
+        if quantity >= MODELS and relative > largest:
+            largest = relative
+        allowed = max(rules.bayes_factor_se, relative) if quantity >= MODELS else max(rules.evidence_se, largest)
+        if not math.isnan(relative) and (quantity >= MODELS or rules.wants_evidence):
+            worst = max(worst, (margin * progress.errors[quantity] / allowed) ** 2)
+    for cell in cells:
+        worst = max(worst, 2 / max(cell.visits, 0.5))
+        if cell.model != RUNG:
+            worst = max(worst, MIN_MASS / progress.mass[cell.model])
+    return worst
 
-    def _integrals(self) -> Array:
-        """Up to each rung, per chain."""
-        rises = self._observe(self._rungs["rise_above"][:, :-1] + self._rungs["rise_below"][:, 1:])
-        return np.column_stack([np.zeros(len(rises)), rises.cumsum(axis=1) / 2])
 
-    def _run(self, sweeps: int) -> Iterator[None]:
-        self._rungs["occupancy"] = 0
-        self._core["sweeps_left"] = sweeps
-        self._sweeps += sweeps
-        yield
-
-    def _observe(self, values: NDArray[Any]) -> NDArray[Any]:
-        if self.to_replay.size:
-            past, self.to_replay = np.split(self.to_replay, [values.size])
-            values = past.reshape(values.shape).astype(values.dtype)
-        self.observed.append(values)
-        return values
-
-    def _ascents(self) -> NDArray[np.int64]:
-        return self._observe(self._core["ascents"].sum(axis=0))
-
-    def _read(self, field: str) -> Array:
-        """Per replicate, rung and fitted model."""
-        return self._observe(np.ascontiguousarray(self._rungs[field][:, :, self._models]))
-
-    def _aim(self, shares: Array, log_evidence: Array) -> Array:
-        """Set the weights that give each cell its share, if the guess at the evidence is right."""
-        log_weights = np.log(shares) - log_evidence
-        self._rungs["share"][:, :, self._models] = shares
-        self._rungs["log_weight"][:, :, self._models] = log_weights
-        return log_weights
-
-    def _climb(self) -> Generator[None, None, Array]:
-        """Each replicate climbs under one model."""
-        chains, rungs = self._rungs.shape
-        turn = np.arange(chains) % len(self._models)
-        self._rungs["log_weight"] = np.where(self._models[turn, None] == np.arange(MODELS), 0, -np.inf)[:, None]
-        dwell = self._core["dwell"] = math.ceil(self._round / 2 / rungs)
-        yield from self._run(dwell * rungs)
-        self._core["dwell"] = 0
-        climbs = self._integrals()
-        took_turn = turn[:, None] == np.arange(len(self._models))
-        own = (climbs[:, :, None] * (took_turn / took_turn.sum(axis=0))[:, None]).sum(axis=0)
-        # On a large tree, a quick climb can miss the accelerated states that a narrower model's climb found.
-        log_priors = self._observe(self._core["state_log_prior"][:, self._models])
-        borrowed = climbs[:, :, None] + (log_priors - log_priors[took_turn][:, None])[:, None]
-        return np.maximum(own, borrowed.max(axis=0) - BORROWING_MARGIN)
-
-    def _learn(self, guess: Array) -> Generator[None, None, Array]:
-        """Wang-Landau: a visit lowers its cell's weight, until the replicates together visit all cells."""
-        shares = self._shares(Need.EVIDENCE, [0] * guess.shape[1])
-        self._core["gain"] = GAIN / self._round
-        sweeps, chains, limit = self._round // 2, len(self._core), self._sweeps + (self._cap - self._sweeps) / 5
-        while True:
-            self._aim(shares, guess)
-            yield from self._run(sweeps)
-            guess = np.log(shares) - self._read("log_weight").sum(axis=0) / chains
-            is_flat = (self._read("occupancy").sum(axis=0) > FLAT * chains * sweeps * shares).all()
-            if is_flat or self._sweeps > limit:
-                self._core["gain"] = 0
-                return guess
-            sweeps += sweeps // 2
-
-    def _measure(self, guess: Array, start: int) -> Generator[None, None, tuple[Evidence, Array]]:
-        """Weights stay fixed within a round, so that occupancies are unbiased."""
-        self._core["is_recording"] = True
-        occupancies: list[Array] = []
-        log_weights: list[Array] = []
-        need, ascents, sweeps = Need.EVIDENCE, [0] * guess.shape[1], 0
-        while True:
-            log_weights.append(self._aim(self._shares(need, ascents), guess))
-            yield from self._run(sweeps or self._next_sweeps(start))
-            occupancies.append(self._read("occupancy"))
-            result = estimate(np.array(occupancies), np.array(log_weights), guess, self._judge.contrasts)
-            guess, ascents = result.log_evidence, self._ascents()[self._models].tolist()
-            evidence, need = self._judge.judge(result, min(ascents), self.effort)
-            is_done = need == Need.NOTHING and self.effort >= self._settings.min_effort
-            if len(occupancies) >= MIN_ROUNDS and (is_done or self._sweeps >= self._cap or self._is_trapped()):
-                return evidence, guess
-            sweeps = self._sweeps_for(missing_draws(result)) if need == Need.DRAWS else 0
-
-    def _next_sweeps(self, start: int) -> int:
-        """Rounds grow, and stop short of the deadline and of the cap."""
-        end = math.ceil(min(self._deadline if self._sweeps < self._deadline else math.inf, self._cap))
-        return max(self._round, min((self._sweeps - start) // 6, end - self._sweeps))
-
-    def _sweeps_for(self, draws: float) -> int:
-        """What the missing draws should take, within half a round and two. Batches should stay alike in size."""
-        sweeps = 1.15 * draws * len(self._models) / len(self._core) / POSTERIOR_SHARE[Need.DRAWS]
-        return math.ceil(max(self._round / 2, min(sweeps, 2 * self._round, self._cap - self._sweeps)))
-
-    def _shares(self, need: Need, ascents: list[int]) -> Array:
-        # A model whose posterior is hard to reach takes time from those that have been reached often enough.
-        is_sated = tuple(min(ascents) < MIN_ASCENTS and count >= 2 * MIN_ASCENTS for count in ascents)
-        return shares_of_cells(self._rung_count, tuple(self._models.tolist()), need, is_sated)
+@inlined
+def _try_again(constants: Constants, state: State) -> None:
+    progress, cores = state.progress[0], state.chains.core
+    progress.attempt += 1
+    adapt(constants, state, False)
+    for index in range(len(cores)):
+        model = state.cells[cores[index].cell].model
+        if (
+            model != RUNG
+            and progress.sets < MAX_SURROGATES
+            and progress.heaviest[model] > STICKY * progress.mass[model]
+        ):
+            progress.heaviest[model] = 0.0
+            for branch in range(state.plan.references.shape[1]):
+                state.plan.references[progress.sets, branch] = state.chains.branches[index, branch].rate
+            add_surrogate(constants, state, model, math.exp(cores[index].log_rates[0]))
+    begin_attempt(constants.rules[0], state)

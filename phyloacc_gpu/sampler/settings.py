@@ -14,7 +14,9 @@ class Settings:
     replicates: int = option(4, "independent chains per locus, at least one for each model", (3, 64))
     draws: int = option(2048, "the most posterior draws kept for a locus's summaries", (100, 100_000))
     bayes_factor_se: float = option(0.2, "a locus runs until the errors of its log Bayes factors are within this")
-    evidence_se: float = option(1.0, "and those of its log evidences within this")
+    evidence_se: float | None = option(
+        None, "and those of its log evidences within this; without it, gt mode skips them"
+    )
     relative_se: float = option(0.05, "or until they are within this share of its log Bayes factors")
     min_effort: float = option(0.0, "in units of the work of a typical null locus of the same size")
     max_effort: float = option(200.0, "in the same units", (1, 1e6))

@@ -1,4 +1,8 @@
-"""One step of a chain, in two halves around the likelihood. Every driver runs these same two functions."""
+"""One step of a chain, in two halves around the likelihood. Every driver runs these same two functions.
+
+A sweep moves each lineage once, going through the species tree in order, and up each branch. A move leaves its
+lineage's place in that order as it was, so the order biases nothing, and successive moves lie close together.
+"""
 
 import math
 
@@ -6,113 +10,96 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, inlined
-from phyloacc_gpu.likelihood.interface import IDLE, NONE
-from phyloacc_gpu.model.priors import CONSERVED
-from phyloacc_gpu.sampler import gene_moves, parameter_moves, random, state_moves
-from phyloacc_gpu.sampler.chain import (
-    FLIP,
-    MOVES,
-    RECOALESCE,
-    REDRAW_CLADE,
-    REGRAFT,
-    SCALE_R1,
-    SHIFT_PI,
-    SLIDE,
-    Chain,
-)
-from phyloacc_gpu.sampler.lengths import close_changes, mark_changed, update_clade
-from phyloacc_gpu.sampler.state_prior import update_state_log_prior
-from phyloacc_gpu.sampler.wang_landau import end_sweep, tempered
+from phyloacc_gpu.likelihood.interface import NONE
+from phyloacc_gpu.sampler import gene_moves, random
+from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SCORE_AFRESH, SHIFT_PI, SLIDE, Chain
+from phyloacc_gpu.sampler.lengths import close_changes, mark_changed, update_all_lengths
+
+COMPOSITION_STEP = 2.0
+"""In standard deviations of pi's posterior."""
+
+_BEFORE_THE_FIRST_MOVE = -1
 
 
 @inlined
-def propose(chain: Chain) -> bool:
-    """Change the sample until its request needs scoring. False when the round's sweeps are done."""
+def begin_sweeps(chain: Chain, sweeps: int) -> None:
+    """Under the rates that the branches have now."""
+    chain.core.sweeps_left, chain.core.move = sweeps, _BEFORE_THE_FIRST_MOVE
+
+
+@compiled
+def propose(chain: Chain, composition_log_prior: NDArray[np.float64]) -> bool:
+    """Change the sample until its request needs scoring. False when the sweeps are done."""
     core = chain.core
-    if core.needs_full_score:
-        _request_everything(chain)
+    if core.sweeps_left == 0:
+        return False
+    if core.move == _BEFORE_THE_FIRST_MOVE:
+        core.move, core.node = SCORE_AFRESH, NONE
+        update_all_lengths(chain)
         return True
-    while core.sweeps_left > 0:
-        if core.repeats_left == 0:
-            core.move += 1
-            if core.move == MOVES:
-                end_sweep(chain)
-                core.move = 0
-            core.repeats_left = chain.rungs[core.rung].repeats[core.move]
+    if core.move == SCORE_AFRESH and _shift_composition(chain, composition_log_prior):
+        return True
+    while True:
+        core.node = _next_lineage(chain)
+        if core.node == chain.request.root:  # the last coalescence of the last branch
+            core.sweeps_left, core.node = core.sweeps_left - 1, NONE
+            if core.sweeps_left == 0:
+                return False
             continue
-        core.repeats_left -= 1
-        if gene_moves.recoalesce(chain) if core.move == RECOALESCE else _try_other_move(chain):
-            if chain.request.first_changed != NONE:
-                return True
-            _settle(chain, random.accepts(core, core.log_ratio))
-    return False
+        kind = random.uniform(core)
+        core.move = SLIDE if kind < core.slide_share else LEAP if 1 - kind < core.leap_share else RECOALESCE
+        if gene_moves.move_lineage(chain):
+            return True
 
 
-@inlined
+@compiled
 def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
     """Keep or undo the proposal, given its log-likelihood per block of sites."""
     core = chain.core
-    position = chain.rungs[core.rung].position
-    gain = tempered(core, loglik, position) - tempered(core, core.loglik, position)
+    gain = 0.0
+    for block in range(core.blocks):
+        gain += power_of_block(core.power, block, core.blocks) * (loglik[block] - core.loglik[block])
     core.not_finite += not math.isfinite(gain)
-    if core.needs_full_score:
-        keep, core.needs_full_score = True, False
-        close_changes(chain, keep)
-    else:
-        keep = math.isfinite(gain) and random.accepts(core, core.log_ratio + gain)
-        _settle(chain, keep)
+    keep = core.move == SCORE_AFRESH or random.accepts(core, core.log_ratio + gain)
+    close_changes(chain, keep)
     if keep:
         for block in range(core.blocks):
             core.loglik[block] = loglik[block]
+    elif core.move == SHIFT_PI:
+        chain.request.composition = core.old_composition
+    else:
+        gene_moves.undo(chain, True)
     return keep
 
 
-@compiled
-def take_turn(chain: Chain, loglik: NDArray[np.float64], slot: int) -> None:
-    """Between two batches of likelihoods: settle the last request, and make the next for the locus in `slot`."""
-    if chain.request.locus != IDLE:
-        decide(chain, loglik)
-    chain.request.locus = slot if propose(chain) else IDLE
+@inlined
+def power_of_block(power: float, block: int, blocks: int) -> float:
+    """The first `power` of the sites count: whole blocks, and then a power of the next one."""
+    return min(max(power * blocks - block, 0.0), 1.0)
 
 
-@compiled
-def _request_everything(chain: Chain) -> None:
-    update_state_log_prior(chain)
-    update_clade(chain, len(chain.branches) - 1)
+@inlined
+def _next_lineage(chain: Chain) -> int:
+    node, index = chain.core.node, -1
+    if node != NONE:
+        node, index = chain.genes[node].next_event, chain.genes[node].branch
+    while node == NONE:
+        index += 1
+        branch = chain.branches[index]
+        node = branch.first_event if branch.tip == NONE else branch.tip
+    return node
+
+
+@inlined
+def _shift_composition(chain: Chain, log_prior: NDArray[np.float64]) -> bool:
+    core, request = chain.core, chain.request
+    spread = 0.5 / math.sqrt(core.composition_prior_sites + core.sites * core.power)
+    step = max(COMPOSITION_STEP * spread * len(log_prior), 2.0) * random.stride(core)
+    composition = request.composition + int(step + math.copysign(0.5, step))
+    if not 0 <= composition < len(log_prior):
+        return False
+    core.move, core.log_ratio = SHIFT_PI, log_prior[composition] - log_prior[request.composition]
+    core.old_composition, request.composition = request.composition, composition
     for node in range(len(chain.edges)):
         mark_changed(chain, node)
-
-
-@compiled
-def _try_other_move(chain: Chain) -> bool:
-    move = chain.core.move
-    if move == REGRAFT:
-        return gene_moves.regraft(chain)
-    if move == SLIDE:
-        return gene_moves.slide(chain)
-    if move <= REDRAW_CLADE:
-        clade = state_moves.draw_clade(chain) if move == REDRAW_CLADE else len(chain.branches) - 1
-        return state_moves.redraw(chain, clade)
-    if move == FLIP:
-        return state_moves.flip(chain)
-    if move == SHIFT_PI:
-        return parameter_moves.shift_composition(chain)
-    return parameter_moves.scale_rate(chain, move - SCALE_R1 + CONSERVED)
-
-
-@compiled
-def _settle(chain: Chain, keep: bool) -> None:
-    move = chain.core.move
-    close_changes(chain, keep)
-    chain.core.accepted[move] += keep
-    if keep:
-        if move <= SLIDE:
-            gene_moves.keep(chain)
-    elif move <= SLIDE:
-        gene_moves.undo(chain)
-    elif move <= FLIP:
-        state_moves.undo(chain)
-    elif move == SHIFT_PI:
-        parameter_moves.undo_composition(chain)
-    else:
-        parameter_moves.undo_rate(chain, move - SCALE_R1 + CONSERVED)
+    return True

@@ -1,7 +1,8 @@
-"""The move between rungs, and the weights that keep a chain on all of them.
+"""The move between cells, and the weights that keep the chains in all of them.
 
-The chain's target is a weighted mixture over (model, rung). Rung `t` has the likelihood of the first `t` of the
-sites: whole blocks, then a power of the next block. With one block, that is the likelihood to the power `t`.
+The cells lie on a line. A *model* has its states and rates summed out. A *rung* has fixed rates: between those of two
+models, to carry gene trees from one posterior to the other, or with the likelihood raised to a power below 1, on the
+ladder to the prior. A chain's target is a weighted mixture of the cells.
 """
 
 import math
@@ -10,90 +11,72 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.sampler import random
-from phyloacc_gpu.sampler.chain import MODELS, Chain
-from phyloacc_gpu.sampler.draws import record_draw
+from phyloacc_gpu.sampler.state import BAND, MEASURING, RUNG
+from phyloacc_gpu.sampler.step import power_of_block
+from phyloacc_gpu.sampler.weights import Doubles
 
-NEGLIGIBLE = -25.0
-"""Cells this many log units below the most probable one get probability 0."""
+UNLIKELY = 1e-120
+"""No cell's probability is less, so that any two cells are linked."""
 
-
-@inlined
-def tempered(core: Record, loglik: NDArray[np.float64], position: float) -> float:
-    total = position * core.deletion_loglik
-    for block in range(core.blocks):
-        total += min(max(position * core.blocks - block, 0.0), 1.0) * loglik[block]
-    return total
+FORGETTING = 2.0
+"""The gain falls as this over the number of cycles. With 1, it is the quickest to settle (Tan 2017)."""
 
 
 @compiled
-def end_sweep(chain: Chain) -> None:
-    core = chain.core
-    core.sweeps_left -= 1
-    if core.dwell:
-        _climb(chain)
+def choose_cell(
+    progress: Record, cells: NDArray[np.void], core: Record, models: Doubles, rungs: Doubles, flows: Doubles
+) -> None:
+    """`models` and `rungs` are the log-likelihoods of the chain's gene tree. Leaves each cell's probability."""
+    for cell in cells:
+        cell.loglik = 0.0 if cell.model == RUNG else models[cell.model]
+        if cell.model == RUNG and cell.power > 0:
+            for block in range(core.blocks):
+                cell.loglik += power_of_block(cell.power, block, core.blocks) * rungs[block * WIDTH + cell.lane]
+        core.not_finite += not abs(cell.loglik) < 1e200
+    index, here = core.cell, cells[core.cell]
+    here.visits += 1
+    here.rise_below += here.loglik - cells[max(index - 1, 0)].loglik
+    here.rise_above += cells[min(index + 1, len(cells) - 1)].loglik - here.loglik
+    _find_probabilities(cells, True)
+    if progress.stage != MEASURING:
+        core.cell += (index < core.goal) - (index > core.goal)
         return
-    _find_probabilities(chain)
-    model = _draw_cell(chain)
-    for index in range(core.rungs):
-        rung = chain.rungs[index]
-        for cell in range(MODELS):
-            probability = rung.probability[cell]
-            if probability > 0:
-                rung.occupancy[cell] += probability
-                rung.log_weight[cell] -= core.gain * probability / rung.share[cell]
-    if core.rung == 0:
-        for cell in range(MODELS):
-            core.left_the_prior[cell] = True
-    elif core.rung == core.rungs - 1 and core.is_recording:
-        core.ascents[model] += core.left_the_prior[model]
-        core.left_the_prior[model] = False
-        record_draw(chain)
+
+    for other in range(max(index - BAND, 0), min(index + BAND + 1, len(cells))):
+        flows[index, BAND + other - index] += 1.0 if other == index else cells[other].probability
+    _find_probabilities(cells, False)
+    gain = 1 / (len(cells) + (progress.cycles - progress.attempt_start) / FORGETTING)
+    threshold = random.uniform(core)
+    for other in range(len(cells)):
+        cell = cells[other]
+        if threshold > 0 and cell.probability > UNLIKELY:
+            core.cell = other
+        threshold -= cell.probability
+        cell.log_weight -= gain * cell.probability / cell.share
 
 
 @inlined
-def _climb(chain: Chain) -> None:
-    """The first guess at the weights comes from one slow climb, by thermodynamic integration."""
-    core, rungs = chain.core, chain.rungs
-    here = tempered(core, core.loglik, rungs[core.rung].position)
-    below, above = max(core.rung - 1, 0), min(core.rung + 1, core.rungs - 1)
-    rungs[core.rung].rise_below += (here - tempered(core, core.loglik, rungs[below].position)) / core.dwell
-    rungs[core.rung].rise_above += (tempered(core, core.loglik, rungs[above].position) - here) / core.dwell
-    if core.sweeps_left % core.dwell == 0:
-        core.rung = above
+def _find_probabilities(cells: NDArray[np.void], by_the_guess: bool) -> None:
+    largest, total = -math.inf, 0.0
+    for cell in cells:
+        cell.probability = cell.loglik + (-cell.guess if by_the_guess else cell.log_weight)
+        largest = max(largest, cell.probability)
+    for cell in cells:
+        cell.probability = max(math.exp(cell.probability - largest), UNLIKELY)
+        total += cell.probability
+    for cell in cells:
+        cell.probability /= total
 
 
 @inlined
-def _find_probabilities(chain: Chain) -> None:
-    core = chain.core
-    largest = -math.inf
-    for index in range(core.rungs):
-        rung = chain.rungs[index]
-        loglik = tempered(core, core.loglik, rung.position)
-        for model in range(MODELS):
-            rung.probability[model] = rung.log_weight[model] + core.state_log_prior[model] + loglik
-            largest = max(largest, rung.probability[model])
-    total = 0.0
-    for index in range(core.rungs):
-        rung = chain.rungs[index]
-        for model in range(MODELS):
-            relative = rung.probability[model] - largest
-            rung.probability[model] = math.exp(relative) if relative > NEGLIGIBLE else 0.0
-            total += rung.probability[model]
-    for index in range(core.rungs):
-        for model in range(MODELS):
-            chain.rungs[index].probability[model] *= 1 / total
-
-
-@inlined
-def _draw_cell(chain: Chain) -> int:
-    """Move to a rung drawn from its conditional distribution. Returns the model drawn with it."""
-    threshold = random.uniform(chain.core)
-    drawn = 0
-    for index in range(chain.core.rungs):
-        for model in range(MODELS):
-            probability = chain.rungs[index].probability[model]
-            if probability > 0 and threshold > 0:
-                chain.core.rung, drawn = index, model
-            threshold -= probability
-    return drawn
+def guess_from_rises(cells: NDArray[np.void]) -> None:
+    """Thermodynamic integration along the line."""
+    cells[0].guess = 0.0
+    for index in range(1, len(cells)):
+        below, above = cells[index - 1], cells[index]
+        rises = below.rise_above / max(below.visits, UNLIKELY) + above.rise_below / max(above.visits, UNLIKELY)
+        above.guess = below.guess + rises / max((below.visits > 0) + (above.visits > 0), 1)
+    for cell in cells:
+        cell.log_weight = math.log(cell.share) - cell.guess

@@ -1,0 +1,117 @@
+"""Keeping a bounded sample of each model's posterior, as the cycles go by."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood.interface import NONE
+from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.likelihood.messages import Floats, list_top_down
+from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import MODELS
+from phyloacc_gpu.sampler.lengths import time_in
+from phyloacc_gpu.sampler.state import Sample
+from phyloacc_gpu.sampler.survey import Survey
+from phyloacc_gpu.sampler.weights import Doubles, switch_counts
+
+FIRST_MASS = 32.0
+"""The cycles' worth of a posterior that first fills its sample."""
+
+
+@inlined
+def clear(progress: Record, sample: Sample) -> None:
+    progress.topologies = 0
+    for model in range(MODELS):
+        progress.draws[model] = 0
+        progress.mass[model] = progress.heaviest[model] = 0.0
+        progress.spacing[model] = FIRST_MASS / sample.draws.shape[1]
+        progress.until_draw[model] = progress.spacing[model] / 2
+
+
+@compiled
+def keep_draws(
+    progress: Record, sample: Sample, chain: Chain, survey: Survey, weights: Doubles, chances: Doubles
+) -> None:
+    """Systematic resampling, so that the kept draws have equal weights. A full sample loses every second one."""
+    for model in range(MODELS):
+        draws, steps, heaviest = sample.draws[model], sample.steps[model], 0.0
+        for draw in range(progress.sets * WIDTH):
+            index, lane, heaviest = draw // WIDTH, draw % WIDTH, max(heaviest, weights[model, draw])
+            progress.until_draw[model] -= chances[model] * weights[model, draw]
+            while progress.until_draw[model] < 0:
+                if progress.draws[model] == len(draws):
+                    _halve(draws, steps)
+                    progress.draws[model], progress.spacing[model] = len(draws) // 2, 2 * progress.spacing[model]
+                slot = progress.draws[model]
+                progress.draws[model] += 1
+                progress.until_draw[model] += progress.spacing[model] * (0.5 + random.uniform(chain.core))
+                kept = draws[slot]
+                kept.composition = chain.request.composition
+                for rate in range(2):
+                    kept.log_rates[rate] = survey.log_rates[index, rate * WIDTH + lane]
+                for switch in range(3):
+                    kept.counts[switch, 0], kept.counts[switch, 1] = switch_counts(
+                        survey.counts[index], lane, switch, model
+                    )
+                for branch in range(steps.shape[1]):
+                    steps[slot, branch] = survey.steps[index, branch * WIDTH + lane]
+        progress.mass[model] += chances[model]
+        progress.heaviest[model] += chances[model] * heaviest
+
+
+@inlined
+def _halve(draws: NDArray[np.void], steps: NDArray[np.uint8]) -> None:
+    for slot in range(len(draws) // 2):
+        draws[slot] = draws[2 * slot + 1]
+        for branch in range(steps.shape[1]):
+            steps[slot, branch] = steps[2 * slot + 1, branch]
+
+
+@compiled
+def keep_topology(
+    progress: Record, sample: Sample, chain: Chain, mean_rates: Floats, chances: Doubles, scratch: NDArray[np.uint16]
+) -> None:
+    """A full table gives up its least frequent topology, whose count the new one inherits (Metwally et al. 2005)."""
+    edges, genes, tips = chain.edges, chain.genes, len(chain.edges) // 2 + 1
+    order, first_tips, numbers = scratch[0], scratch[1], scratch[2]
+    list_top_down(edges, chain.request.root, order)
+    for index in range(len(edges) - 1, -1, -1):
+        # These numbers depend on the topology alone: each tip but the first starts the later side of one node.
+        node = order[index]
+        first_tips[node] = numbers[node] = node
+        if node >= tips:
+            left, right = first_tips[edges[node].left], first_tips[edges[node].right]
+            first_tips[node], numbers[node] = min(left, right), tips - 1 + max(left, right)
+    code = np.uint64(0)
+    for node in order[1:]:
+        code += random.scramble(np.uint64((numbers[node] << 16) + numbers[edges[node].parent]))
+
+    table, slot = sample.topologies, 0
+    while slot < progress.topologies and table[slot].hash != code:
+        slot += 1
+    if slot == progress.topologies:
+        if slot < len(table):
+            progress.topologies, table[slot].priority = slot + 1, 0.0
+        else:
+            slot = 0
+            for other in range(len(table)):
+                slot = other if table[other].priority < table[slot].priority else slot
+        table[slot].hash = code
+        for model in range(MODELS):
+            table[slot].mass[model] = 0.0
+        for node in range(len(edges)):
+            sample.parents[slot, numbers[node]] = NONE if edges[node].parent == NONE else numbers[edges[node].parent]
+            for model in range(MODELS):
+                sample.lengths[slot, model, node] = 0.0
+
+    for model in range(MODELS):
+        table[slot].mass[model] += chances[model]
+        table[slot].priority += chances[model]
+    for node in order[1:]:
+        branch, end = genes[node].branch, genes[edges[node].parent]
+        while branch <= end.branch:
+            time = time_in(chain.branches[branch], genes[node].height, end.height)
+            for model in range(MODELS):
+                sample.lengths[slot, model, numbers[node]] += chances[model] * time * mean_rates[model, branch]
+            branch = chain.branches[branch].parent

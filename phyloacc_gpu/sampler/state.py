@@ -1,0 +1,87 @@
+"""All that a locus's fit remembers between two rounds, as flat arrays. Their bytes are its checkpoint."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.likelihood.messages import Floats
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import MODELS
+from phyloacc_gpu.sampler.survey import Plan
+
+DONE, EXPLORING, WALKING, MEASURING = range(4)
+RUNG = -1
+"""The model of a cell that has none. Its rates are fixed."""
+
+BAND = 3
+"""Flows are counted between cells that lie at most so far apart."""
+ERAS = 8
+QUANTITIES = 2 * MODELS
+"""The three log evidences, and then the three log Bayes factors."""
+
+PROGRESS = np.dtype(
+    [
+        ("stage", "i8"),
+        ("rounds_left", "i8"),  # until the schedule next decides. In a round, each chain makes one cycle
+        ("cycles", "i8"),
+        ("unit", "f8"),  # the cycles of a typical null locus
+        ("attempt", "i8"),
+        ("attempt_start", "i8"),
+        ("era", "i8"),
+        ("era_rounds", "i8"),
+        ("sets", "i8"),  # of draws: one for each surrogate
+        ("cells", "i8"),
+        ("has_rungs", "?"),
+        ("is_prepared", "?"),  # the surrogates' tables still hold
+        ("is_precise", "?"),
+        ("values", "f8", QUANTITIES),
+        ("errors", "f8", QUANTITIES),
+        ("mass", "f8", MODELS),  # the time spent in each model's posterior
+        ("heaviest", "f8", MODELS),  # the part of that which the heaviest draw of each cycle took
+        ("draws", "i8", MODELS),
+        ("spacing", "f8", MODELS),  # the mass that each kept draw stands for
+        ("until_draw", "f8", MODELS),
+        ("topologies", "i8"),
+    ],
+    align=True,
+)
+CELL = np.dtype(
+    [
+        ("model", "i8"),
+        ("lane", "i8"),  # of a rung's rates
+        ("power", "f8"),
+        ("share", "f8"),  # the part of their time that the chains should spend here
+        ("log_weight", "f8"),  # Wang-Landau's
+        ("guess", "f8"),  # at the log evidence, fixed while measuring
+        ("loglik", "f8"),  # given the present gene tree
+        ("probability", "f8"),
+        ("visits", "f8"),
+        ("rise_below", "f8"),  # sums of the differences in log-likelihood to the neighbours
+        ("rise_above", "f8"),
+    ],
+    align=True,
+)
+DRAW = np.dtype([("log_rates", "f4", 2), ("composition", "i4"), ("counts", "u2", (3, 2))], align=True)
+"""`counts` says how often each switch was taken, and passed."""
+TOPOLOGY = np.dtype([("hash", "u8"), ("priority", "f8"), ("mass", "f8", MODELS)], align=True)
+
+
+class Sample(NamedTuple):
+    """What is kept of each model's posterior."""
+
+    draws: NDArray[np.void]  # by model
+    steps: NDArray[np.uint8]  # by model, draw and branch
+    topologies: NDArray[np.void]
+    parents: NDArray[np.uint16]  # by topology and node
+    lengths: Floats  # sums, by topology, model and node
+
+
+class State(NamedTuple):
+    progress: NDArray[np.void]  # one record
+    chains: Chain
+    plan: Plan
+    reference_sums: Floats
+    cells: NDArray[np.void]
+    flows: NDArray[np.float64]  # by era, chain, cell, and distance to the other cell. The middle column counts visits
+    sample: Sample

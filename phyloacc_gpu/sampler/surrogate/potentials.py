@@ -1,0 +1,185 @@
+"""From the profiles of a gene tree's edges to a table of what each step of each species branch adds to the likelihood.
+
+An edge's length is a sum over the branches that it crosses. Each of them gets the edge's profile given its own state
+and its parent's, with the rest at the surrogate's reference rates. The data know only the sum of the two edges at the
+gene tree's root, so the root's branch and its two children get a joint table.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood import lanes
+from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE
+from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
+from phyloacc_gpu.likelihood.messages import Floats
+from phyloacc_gpu.model.priors import CONSERVED
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import STATE_AFTER, STAYS_CONSERVED, STEPS, TURNS_FAST, Constants
+from phyloacc_gpu.sampler.lengths import time_in
+from phyloacc_gpu.sampler.surrogate.grid import GRID
+
+TOPS = 8
+"""The root's state, plus 2 if its left child takes its faster state, plus 4 if its right child does."""
+
+_NODES = np.cos(np.pi * (np.arange(KNOTS) + 0.5) / KNOTS)
+"""Chebyshev's. A profile is kept as the polynomial in the log length that passes through them."""
+_TO_POLYNOMIAL = np.linalg.inv(np.vander(_NODES))
+
+
+def table_rows(branches: int) -> int:
+    """A row has a value for each point of the grid. The root's own steps are those in which it would stay."""
+    return branches * STEPS + TOPS
+
+
+@inlined
+def _range_of_rates(surrogate: Record, reference: Floats) -> tuple[float, float]:
+    """The middle and the half width of the log rates that the polynomials cover."""
+    slowest, fastest = surrogate.slowest, surrogate.fastest
+    for rate in reference:
+        slowest, fastest = min(slowest, rate), max(fastest, rate)
+    low, high = math.log(max(slowest, 1e-4)), math.log(fastest)
+    return (low + high) / 2, (high - low) / 2 + 0.01
+
+
+@compiled
+def place_knots(
+    chain: Chain, surrogate: Record, reference: Floats, times: Floats, lengths: Floats, knots: Floats
+) -> None:
+    """The edges' durations, their lengths at the reference rates, and the lengths at which to profile them."""
+    edges, genes, root = chain.edges, chain.genes, chain.edges[chain.request.root]
+    for node in range(len(edges)):
+        time = length = 0.0
+        if edges[node].parent != NONE:
+            index, end = genes[node].branch, genes[edges[node].parent]
+            time = end.height - genes[node].height
+            while index <= end.branch:
+                length += time_in(chain.branches[index], genes[node].height, end.height) * reference[index]
+                index = chain.branches[index].parent
+        times[node], lengths[node] = max(time, SHORTEST_EDGE), max(length, SHORTEST_EDGE)
+    times[root.left] += times[root.right]
+    lengths[root.left], lengths[root.right] = lengths[root.left] + lengths[root.right], SHORTEST_EDGE
+    middle, half = _range_of_rates(surrogate, reference)
+    for knot in range(KNOTS):
+        rate = math.exp(middle + half * _NODES[knot])
+        for node in range(len(edges)):
+            knots[node * KNOTS + knot] = times[node] * rate
+
+
+@compiled
+def tabulate(
+    chain: Chain,
+    constants: Constants,
+    deletions: Floats,
+    surrogate: Record,
+    reference: Floats,
+    times: Floats,
+    lengths: Floats,
+    profiles: Floats,
+    table: Floats,
+) -> None:
+    species, genes, root = constants.species, chain.genes, len(constants.species) - 1
+    for branch in range(len(species)):
+        for step in range(STEPS):
+            first = deletions[branch] * (STATE_AFTER[step] == CONSERVED)
+            if branch == root:
+                first += constants.rules[0].root_log_prior[min(step // STAYS_CONSERVED, 1)]
+            for at in range((branch * STEPS + step) * GRID, (branch * STEPS + step + 1) * GRID, WIDTH):
+                lanes.store(table, at, lanes.splat(first))
+
+    middle, half = _range_of_rates(surrogate, reference)
+    root_edge = chain.edges[chain.request.root].left
+    in_root = in_left = in_right = 0.0
+    for node in range(len(genes)):
+        if chain.edges[node].parent == NONE:
+            continue
+        is_at_root, end = chain.edges[node].parent == chain.request.root, genes[chain.edges[node].parent]
+        edge = root_edge if is_at_root else node
+        curve = _curve(profiles, edge, math.log(times[edge]) + middle, half)
+        branch = genes[node].branch
+        while branch <= end.branch:
+            parent = species[branch].parent
+            own = time_in(chain.branches[branch], genes[node].height, end.height)
+            if is_at_root and (branch == root or parent == root):
+                in_root += own * (branch == root)
+                in_left += own * (branch == species[root].left)
+                in_right += own * (branch == species[root].right)
+            elif own > 0:
+                above = 0.0 if branch == end.branch else time_in(chain.branches[parent], genes[node].height, end.height)
+                rest = lengths[edge] - own * reference[branch] - (above * reference[parent] if above > 0 else 0.0)
+                steps = STEPS if species[branch].may_be_fast[surrogate.model] else TURNS_FAST
+                _add_crossing(table, branch, steps, surrogate.rates, curve, rest, own, own * reference[branch], above)
+            branch = parent
+
+    curve = _curve(profiles, root_edge, math.log(times[root_edge]) + middle, half)
+    rest = lengths[root_edge] - in_root * reference[root]
+    rest -= in_left * reference[species[root].left] + in_right * reference[species[root].right]
+    for top in range(TOPS):
+        state, left, right = top & 1, (top & 1) + (top >> 1 & 1), (top & 1) + (top >> 2)
+        for point in range(0, GRID, WIDTH):
+            length = lanes.load(surrogate.rates, state * GRID + point) * in_root + rest
+            length = length + lanes.load(surrogate.rates, left * GRID + point) * in_left
+            length = length + lanes.load(surrogate.rates, right * GRID + point) * in_right
+            lanes.store(table, (len(species) * STEPS + top) * GRID + point, _at(curve, length))
+
+
+Curve = tuple[tuple[np.float32, ...], np.float32, np.float32]
+"""A polynomial, and the factor and the shift that take a log length to its argument."""
+
+
+@inlined
+def _curve(profiles: Floats, edge: int, middle: float, half: float) -> Curve:
+    values = profiles[edge * KNOTS :]
+    coefficients = (
+        _coefficient(values, 0),
+        _coefficient(values, 1),
+        _coefficient(values, 2),
+        _coefficient(values, 3),
+        _coefficient(values, 4),
+        _coefficient(values, 5),
+        _coefficient(values, 6),
+        _coefficient(values, 7),
+    )
+    return coefficients, np.float32(1 / half), np.float32(-middle / half)
+
+
+@inlined
+def _coefficient(values: NDArray[np.float32], term: int) -> np.float32:
+    total = 0.0
+    for knot in range(KNOTS):
+        total += _TO_POLYNOMIAL[term, knot] * values[knot]
+    return np.float32(total)
+
+
+@inlined
+def _at(curve: Curve, length: Lanes) -> Lanes:
+    x = lanes.log(lanes.maximum(length, 1e-20)) * curve[1] + curve[2]
+    return lanes.polynomial(lanes.minimum(lanes.maximum(x, -1.0), 1.0), curve[0])
+
+
+@inlined
+def _add_crossing(
+    table: Floats,
+    branch: int,
+    steps: int,
+    rates: Floats,
+    curve: Curve,
+    rest: float,
+    own: float,
+    usual: float,
+    above: float,
+) -> None:
+    """An edge spends the time `own` in the branch, where its reference length is `usual`, and `above` in its parent."""
+    for point in range(0, GRID, WIDTH):
+        gain = without = base = lanes.splat(0.0)
+        for step in range(steps):
+            if step % 2 == 0:
+                base = lanes.load(rates, step // 2 * GRID + point) * above + rest
+                if above > 0:
+                    without = _at(curve, base + usual)
+            if above > 0 or step != STAYS_CONSERVED:
+                gain = _at(curve, base + lanes.load(rates, STATE_AFTER[step] * GRID + point) * own) - without
+            at = (branch * STEPS + step) * GRID + point
+            lanes.store(table, at, lanes.load(table, at) + gain)

@@ -1,0 +1,112 @@
+"""From a survey's draws to each model's likelihood given the gene tree, by importance sampling.
+
+The draws of all surrogates form one pool, weighted by their mixture. The models differ only in their prior on the
+states, so the pool serves all three. A chain that is in a model's cell adds its own draw in place of a fresh one, which
+makes the chain exact however few the draws are (Andrieu, Doucet and Holenstein 2010).
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.likelihood import lanes
+from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.likelihood.messages import Floats
+from phyloacc_gpu.model.priors import CONSERVED
+from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import (
+    ALPHA,
+    BETA,
+    BETA2,
+    MODELS,
+    STATE_AFTER,
+    STAYS_BACKGROUND,
+    STAYS_FAST,
+    STEPS,
+    TURNS_BACK,
+    TURNS_CONSERVED,
+    TURNS_FAST,
+    Constants,
+)
+from phyloacc_gpu.sampler.survey import HELD, Survey
+
+Doubles = NDArray[np.float64]
+
+
+@inlined
+def switch_counts(counts: Floats, lane: int, switch: int, model: int) -> tuple[int, int]:
+    """How many branches took this switch, and how many could have but did not."""
+    taken, passed = TURNS_CONSERVED, STAYS_BACKGROUND
+    if switch == BETA:
+        taken, passed = STEPS + 2 * model + 1, STEPS + 2 * model
+    elif switch == BETA2:
+        taken, passed = TURNS_BACK, STAYS_FAST
+    return int(counts[taken * WIDTH + lane]), int(counts[passed * WIDTH + lane])
+
+
+@inlined
+def _switch_log_prior(log_gammas: Doubles, counts: Floats, lane: int, switch: int, model: int) -> float:
+    """With the switch's probability summed out."""
+    taken, passed = switch_counts(counts, lane, switch, model)
+    return float(log_gammas[switch, 0, taken] + log_gammas[switch, 1, passed] - log_gammas[switch, 2, taken + passed])
+
+
+@compiled
+def weigh(
+    constants: Constants,
+    deletions: Floats,
+    chain: Chain,
+    holds_draw: bool,
+    sets: int,
+    survey: Survey,
+    mixture: Floats,
+    weights: Doubles,
+    logliks: Doubles,
+) -> None:
+    """Each model's `weights` sum to 1. `mixture` gets the log of the sum of the surrogates' densities."""
+    rules, root = constants.rules[0], len(deletions) - 1
+    for index in range(sets):
+        total = lanes.load(survey.log_densities[index], 0)
+        for other in range(1, sets):
+            total = lanes.log_add(total, lanes.load(survey.log_densities[index], other * WIDTH))
+        lanes.store(mixture, index * WIDTH, total)
+    host, threshold = -1, random.uniform(chain.core)
+    while holds_draw and threshold > 0 and host < sets - 1:  # the surrogate that might have drawn it
+        host += 1
+        threshold -= math.exp(survey.log_densities[0, host * WIDTH + HELD] - mixture[HELD])
+
+    for draw in range(sets * WIDTH):
+        index, lane = draw // WIDTH, draw % WIDTH
+        counts, steps = survey.counts[index], survey.steps[index]
+        shared = rules.root_log_prior[STATE_AFTER[steps[root * WIDTH + lane]]] - mixture[draw]
+        for block in range(chain.core.blocks):
+            shared += survey.loglik[index, block * WIDTH + lane]
+        for rate in range(2):
+            prior, log_rate = constants.rate_priors[rate], np.float64(survey.log_rates[index, rate * WIDTH + lane])
+            shared += prior.log_constant + prior.shape * log_rate - prior.rate * math.exp(log_rate)
+        shared += _switch_log_prior(constants.log_gammas, counts, lane, ALPHA, 0)
+        if rules.reversal:
+            shared += _switch_log_prior(constants.log_gammas, counts, lane, BETA2, 0)
+        if rules.log_deleted_weight:
+            for branch in range(len(deletions)):
+                shared += deletions[branch] * (STATE_AFTER[steps[branch * WIDTH + lane]] == CONSERVED)
+        is_in_pool = lane != (0 if index == host else HELD)
+        for model in range(MODELS):
+            weights[model, draw] = -math.inf
+            if is_in_pool and switch_counts(counts, lane, BETA, model)[0] == counts[TURNS_FAST * WIDTH + lane]:
+                weights[model, draw] = shared + _switch_log_prior(constants.log_gammas, counts, lane, BETA, model)
+
+    for model in range(MODELS):
+        own = weights[model, : sets * WIDTH]
+        largest, total_weight = -1e300, 1e-300
+        for weight in own:
+            largest = max(largest, weight)
+        for draw in range(len(own)):
+            own[draw] = math.exp(own[draw] - largest) if own[draw] - largest > -40 else 0.0
+            total_weight += own[draw]
+        for draw in range(len(own)):
+            own[draw] *= 1 / total_weight
+        logliks[model] = largest + math.log(total_weight / (WIDTH - 1))
