@@ -55,6 +55,11 @@ def undisturbed(tmp_path_factory):
 @pytest.fixture
 def fitted(monkeypatch):
     """The index of every locus that this process hands to the sampler."""
-    keys, fit_on = [], stream.fit_on
-    monkeypatch.setattr(stream, "fit_on", lambda on, tasks: fit_on(on, (keys.append(t.key) or t for t in tasks)))
-    return keys
+    indices, fit_on = [], stream.fit_on
+
+    def noted(task):
+        indices.extend(task.indices.tolist())
+        return task
+
+    monkeypatch.setattr(stream, "fit_on", lambda engine, tasks: fit_on(engine, map(noted, tasks)))
+    return indices

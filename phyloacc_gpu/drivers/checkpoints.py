@@ -6,13 +6,36 @@ A GPU has thousands of loci under way, too many for a file each. A journal goes 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from phyloacc_gpu.common.journal import JournalWriter, entries, entry_at, journals_in
+from phyloacc_gpu.sampler.state import State
 
 INTERVAL = 25.0
 """In seconds. A locus is saved within two of these, and then after each. Most are done long before."""
+
+
+def snapshot(state: State) -> bytes:
+    return zlib.compress(b"".join(array.tobytes() for array in _arrays(state)), 1)
+
+
+def restore(state: State, saved: bytes) -> None:
+    """Into a state of the same sampler."""
+    content, offset = zlib.decompress(saved), 0
+    for array in _arrays(state):
+        array[...] = np.frombuffer(content, array.dtype, array.size, offset).reshape(array.shape)
+        offset += array.nbytes
+
+
+def _arrays(parts: tuple[Any, ...]) -> Iterator[NDArray[Any]]:
+    for part in parts:
+        yield from _arrays(part) if isinstance(part, tuple) else [part]
 
 
 class Checkpoints:
@@ -26,6 +49,10 @@ class Checkpoints:
         for path in earlier:
             with contextlib.suppress(FileNotFoundError):  # it may be another job's
                 self._places |= {key: (path, offset) for key, offset, _ in entries(path) if is_wanted(key)}
+
+    def holds(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
+        with self._lock:
+            return np.isin(keys, list(self._places))
 
     def read(self, key: int) -> bytes | None:
         if (place := self._places.get(key)) is None:
@@ -43,9 +70,10 @@ class Checkpoints:
                 self._writer, self._opened = JournalWriter(self._folder, self._name), time.monotonic()
             self._places[key] = self._writer.path, self._writer.append(key, snapshot)
 
-    def forget(self, key: int) -> None:
+    def forget(self, keys: NDArray[np.int64]) -> None:
         with self._lock:
-            self._places.pop(key, None)
+            for key in self._places.keys() & keys.tolist():
+                del self._places[key]
 
     def close(self) -> None:
         writer, self._writer = self._writer, None

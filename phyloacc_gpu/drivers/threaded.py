@@ -1,115 +1,153 @@
-"""The CPU driver: each thread takes a locus, and runs one chain at a time with its messages in cache."""
+"""The CPU driver. Each thread fits a run of loci, for a stretch of time, without the interpreter's lock.
 
+Between two stretches it hands in the loci that are done, and gives up part of its run if other threads need work.
+"""
+
+import collections
 import contextlib
+import itertools
+import math
 import queue
+import threading
 import time
 from collections.abc import Iterable
-from concurrent import futures
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.drivers import checkpoints
-from phyloacc_gpu.drivers.task import Results, Task
-from phyloacc_gpu.likelihood.cpu import Workspace, new_workspace, rescore, revert
-from phyloacc_gpu.likelihood.interface import blank_trees
-from phyloacc_gpu.model.locus import Locus, site_patterns
-from phyloacc_gpu.sampler.chain import Chain, chain_in
-from phyloacc_gpu.sampler.fit import Fit, LocusResult
-from phyloacc_gpu.sampler.snapshot import restore, snapshot
-from phyloacc_gpu.sampler.start import ChainFactory
-from phyloacc_gpu.sampler.step import decide, propose
+from phyloacc_gpu.drivers.task import Result, Results, Task
+from phyloacc_gpu.sampler.fit import Bench, fit_loci, new_bench
+from phyloacc_gpu.sampler.posterior import Fits
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.state import DONE, State
 
-STRETCH = 2**32
-"""The steps between two chances of a checkpoint, times the locus's size: a fraction of a second's work."""
+STRETCH = {"st": 2**24, "gt": 2**22}
+"""The budget of one call of `fit_loci`, by mode: about a tenth of a second."""
 
-_FIXED_SITES = 200
-"""What a step costs whatever the locus's length."""
+PATIENCE = 1.0
+"""The seconds that closing waits for the threads. One round of a huge locus can take longer."""
 
 
-@entry_point
-def run_steps(replicates: Chain, work: Workspace, loglik: NDArray[np.float64], most: int) -> None:
-    """Each chain stops between two moves, after the `most` steps or at the end of its round."""
-    for index in range(len(replicates.core)):
-        chain = chain_in(replicates, index)
-        chain.core.needs_full_score = True  # the workspace holds another chain's messages
-        for _ in range(most):
-            if not propose(chain):
-                break
-            flipped = rescore(work, chain.request, chain.edges, loglik)
-            if not decide(chain, loglik):
-                revert(work, flipped)
+class _Run(NamedTuple):
+    """The loci from `first` to before `end`. Only the first may have been begun."""
+
+    task: Task
+    fits: Fits
+    first: int
+    end: int
+    begun: bytes | None = None
 
 
-@entry_point
-def run_round(replicates: Chain, work: Workspace, loglik: NDArray[np.float64]) -> None:
-    run_steps(replicates, work, loglik, int(2.0**62))
+class _Desk(NamedTuple):
+    """A thread's memory, for loci of up to so many sites."""
 
-
-def start_on_cpu(factory: ChainFactory, locus: Locus) -> tuple[Fit, Chain, Workspace]:
-    settings, locus = factory.settings, locus.without_empty_columns()
-    tips, sites = locus.bases.shape
-    replicates = factory.allocate(blank_trees(settings.replicates, tips), sites)
-    work = new_workspace(site_patterns(locus.bases, settings.site_blocks), factory.spectra)
-    return Fit(factory, replicates, locus), replicates, work
+    sampler: Sampler
+    sites: int
+    state: State
+    bench: Bench
 
 
 class Workers:
-    """Threads that each take one locus to its end."""
+    """`pending` counts the loci that were submitted and not yet taken."""
 
     def __init__(self, threads: int) -> None:
-        self._pool = futures.ThreadPoolExecutor(threads)
-        self._finished: queue.SimpleQueue[futures.Future[tuple[int, LocusResult]]] = queue.SimpleQueue()
-        self._is_closed = False
-        self.pending = 0
+        self._waiting: collections.deque[_Run] = collections.deque()
+        self._finished: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
+        self._changed = threading.Condition()
+        self._idle, self._is_closed, self.pending = threads, False, 0
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._waiting) <= len(self._threads)
 
     def submit(self, task: Task, begun: bytes | None = None) -> None:
-        """`begun` is a snapshot from another driver."""
-        self.pending += 1
-        self._pool.submit(self._fit, task, begun).add_done_callback(self._finished.put)
+        """`begun` is another driver's snapshot of the task's first locus."""
+        fits, bounds = task.blank_fits(), sorted({0, *task.begun(), len(task.keys)})
+        self.pending += len(task.keys)
+        with self._changed:
+            for first, end in itertools.pairwise(bounds):
+                self._waiting.append(_Run(task, fits, first, end, None if first else begun))
+                self._changed.notify()
 
-    def take(self) -> tuple[int, LocusResult]:
-        """Waits for a locus to finish."""
-        self.pending -= 1
-        return self._finished.get().result()
+    def take(self) -> Result:
+        """Waits for some loci to finish."""
+        if isinstance(result := self._finished.get(), BaseException):
+            raise result
+        self.pending -= len(result[0])
+        return result
 
     def take_finished(self) -> Results:
         while not self._finished.empty():
             yield self.take()
 
     def close(self) -> None:
-        """Abandon all work, without waiting for a round to end."""
-        self._is_closed = True
-        self._pool.shutdown(cancel_futures=True)
+        """Abandon all work."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        deadline = time.monotonic() + PATIENCE
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
 
-    def _fit(self, task: Task, begun: bytes | None) -> tuple[int, LocusResult]:
-        fit, replicates, work = start_on_cpu(task.factory, task.locus)
-        if begun := begun or task.saved():
-            restore(fit, replicates, begun)
-        loglik, sweeps_left = np.zeros(task.factory.settings.site_blocks), replicates.core["sweeps_left"]
-        steps, due = _steps_a_stretch(task.locus, len(sweeps_left)), time.monotonic() + checkpoints.INTERVAL
-        while sweeps_left.any() or fit.next_round(replicates):
-            if self._is_closed:
-                raise futures.CancelledError
-            if task.checkpoints and time.monotonic() >= due:
-                task.save(snapshot(fit, replicates))
+    def _work(self) -> None:
+        desk = None
+        try:
+            while run := self._next_run():
+                sampler, sites = run.task.sampler, int(np.diff(run.task.loci.starts[run.first : run.end + 1]).max())
+                if desk is None or desk.sampler is not sampler or desk.sites < sites:
+                    desk = _Desk(sampler, sites, sampler.new_state(), new_bench(sampler, sites))
+                self._fit(run, desk.state, desk.bench)
+                with self._changed:
+                    self._idle += 1
+        except BaseException as error:
+            self._finished.put(error)
+
+    def _next_run(self) -> _Run | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._is_closed)
+            self._idle -= 1
+            return None if self._is_closed else self._waiting.popleft()
+
+    def _fit(self, run: _Run, state: State, bench: Bench) -> None:
+        task, fits, sampler = run.task, run.fits, run.task.sampler
+        if begun := run.begun or task.saved(run.first):
+            checkpoints.restore(state, begun)
+        budget, due = STRETCH[sampler.problem.mode], time.monotonic() + checkpoints.INTERVAL
+        while run.first < run.end and not self._is_closed:
+            if time.monotonic() >= due and state.progress[0]["stage"] != DONE:
+                task.save(run.first, checkpoints.snapshot(state))
                 due = time.monotonic() + checkpoints.INTERVAL
-            run_steps(replicates, work, loglik, steps)
-        return task.key, fit.result(replicates)
+            run = self._share(run)
+            keys = task.keys[: run.end]
+            reached = fit_loci(
+                sampler.constants, sampler.first_chain, task.loci, keys, run.first, state, bench, fits, budget
+            )
+            if reached > run.first:
+                done = slice(run.first, reached)
+                self._finished.put((task.indices[done], Fits._make(field[done] for field in fits)))
+                run, due = run._replace(first=reached), time.monotonic() + checkpoints.INTERVAL
 
-
-def _steps_a_stretch(locus: Locus, chains: int) -> int:
-    """The first step scores the whole tree, and should not be a large part of the work."""
-    tips, sites = locus.bases.shape
-    return max(STRETCH // (chains * tips * (sites + _FIXED_SITES)), tips)
+    def _share(self, run: _Run) -> _Run:
+        """Returns the part to keep. The idle threads get a part each, and so does the next that will be idle."""
+        with self._changed:
+            parts = 2 + self._idle - len(self._waiting)
+            end = run.first + math.ceil((run.end - run.first) / max(parts, 1))
+            if end < run.end:
+                self._waiting.append(run._replace(first=end, begun=None))
+                self._changed.notify()
+        return run._replace(end=end)
 
 
 def fit_on_threads(tasks: Iterable[Task], threads: int) -> Results:
     with contextlib.closing(Workers(threads)) as workers:
         for task in tasks:
             workers.submit(task)
-            if workers.pending >= 4 * threads:
+            yield from workers.take_finished()
+            while not workers.has_room:
                 yield workers.take()
         while workers.pending:
             yield workers.take()

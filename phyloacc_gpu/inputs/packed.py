@@ -1,19 +1,22 @@
 """Alignments of any form, converted once to a file of codes from which any locus can be read at once."""
 
-import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.inputs.catalogue import AnyTexts, Catalogue, StoredTexts, store_texts
-from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.model.locus import MISSING, starts_of
 
 CODES = "codes.bin"
+READ_THROUGH = 512
+"""Loci that lie at most so many bytes apart are read together."""
+
 _TEXT_FILES = ("names.jsonl", "chromosomes.jsonl", "regions.jsonl", "faults.jsonl")
 
 
@@ -63,22 +66,42 @@ class PackedAlignments:
     index: Index
     tips: int
 
-    @contextlib.contextmanager
-    def reader(self) -> Iterator[Callable[[int], NDArray[np.uint8]]]:
-        """Gives a locus's codes, with a row per tip. The file is not mapped, since mapped pages count as memory."""
-        index, rows = self.index, np.array(self.index.rows, int)
+    def read(self, loci: NDArray[np.int64]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """The codes, with a row for each site, and the row at which each locus starts.
 
-        def read(locus: int) -> NDArray[np.uint8]:
-            start, length = int(index.offsets[locus]), int(index.catalogue.lengths[locus])
-            if index.stride:
-                starts = range(start, start + len(rows) * index.stride, index.stride)
-                data = b"".join([os.pread(descriptor, length, start) for start in starts])
-            else:
-                data = os.pread(descriptor, length * len(rows), start)
-            codes = np.full((self.tips, length), MISSING, np.uint8)
-            codes[rows] = np.frombuffer(data, np.uint8).reshape(len(rows), length)
-            return codes
-
+        The file is not mapped, since mapped pages count as memory.
+        """
+        index, rows = self.index, np.array(self.index.rows, np.int64)
+        offsets, lengths = index.offsets[loci], index.catalogue.lengths[loci]
+        ends = offsets + lengths * (1 if index.stride else len(rows))
+        begins_span = np.concatenate([[True], (offsets[1:] < offsets[:-1]) | (offsets[1:] > ends[:-1] + READ_THROUGH)])
+        span_of, span_offsets = begins_span.cumsum() - 1, offsets[begins_span]
+        span_sizes = np.maximum.reduceat(ends, np.flatnonzero(begins_span)) - span_offsets
+        shifts = range(0, len(rows) * index.stride, index.stride) if index.stride else [0]
+        spans = list(zip(span_sizes.tolist(), span_offsets.tolist(), strict=True))
         with (self.folder / CODES).open("rb", buffering=0) as file:
-            descriptor = file.fileno()
-            yield read
+            data = b"".join([os.pread(file.fileno(), size, at + shift) for shift in shifts for size, at in spans])
+        if len(data) != len(shifts) * span_sizes.sum():
+            raise InputError(f"{self.folder / CODES} changed while it was read. Repeat the command.")
+        places, starts = starts_of(span_sizes)[span_of] + offsets - span_offsets[span_of], starts_of(lengths)
+        strides = np.full_like(lengths, span_sizes.sum()) if index.stride else lengths
+        codes = np.full((starts[-1], self.tips), MISSING, np.uint8)
+        _transpose(np.frombuffer(data, np.uint8), places, strides, rows, starts, codes)
+        return codes, starts
+
+
+@entry_point
+def _transpose(
+    data: NDArray[np.uint8],
+    places: NDArray[np.int64],
+    strides: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    codes: NDArray[np.uint8],
+) -> None:
+    for locus in range(len(places)):
+        own = codes[starts[locus] : starts[locus + 1]]
+        for row in range(len(rows)):
+            sequence, tip = data[places[locus] + row * strides[locus] :], np.uint64(rows[row])
+            for site in range(len(own)):
+                own[site, tip] = sequence[site]

@@ -1,44 +1,30 @@
-"""From a locus's codes to its bases, its statistics, its mode, and any reason to skip it."""
+"""From the codes of a batch of loci to their bases, their statistics, their modes, and any reasons to skip them."""
 
-import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.model.concordance import draw_quartets, site_concordance
-from phyloacc_gpu.model.locus import LOWER_CASE, MISSING, Locus
+from phyloacc_gpu.model.locus import LOWER_CASE, MISSING, Loci
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.statistics import Counts, count_codes
 
+MAX_SITES, MAX_CELLS = 100_000, 25_000_000
+TOO_LONG = "too_long"
 
-class Statistics(NamedTuple):
-    """docs/screening.md defines these. What is undefined is NaN."""
-
-    sites: int
-    species: int
-    target_species: int
-    deleted_species: int
-    variable_sites: int
-    informative_sites: int
-    gc_share: float
-    gap_share: float
-    missing_share: float
-    gappy_column_share: float
-    gappy_species_share: float
-    mean_scf: float
-    low_scf_share: float
+Statistics = dict[str, NDArray[Any]]
+"""Each by locus, and `scf` by branch too. docs/screening.md defines them. What is undefined is NaN."""
 
 
-@dataclass(frozen=True)
-class Screened:
-    locus: Locus
+class Screened(NamedTuple):
+    """`skip` is the status of each locus that is not to be fitted, and "" for the others."""
+
+    loci: Loci
     statistics: Statistics
-    scf: NDArray[np.float64]
-    skip: str | None
-    mode: str
+    skip: NDArray[np.str_]
+    is_gt: NDArray[np.bool_]
 
 
 class Screen:
@@ -48,69 +34,73 @@ class Screen:
         self._is_conserved = ~self._is_target & ~species.clades(options.outgroup, "species.outgroup")[species.tips]
         self._quartets = draw_quartets(species, options.routing.quartets, options.seed)
 
-    def __call__(self, name: str, codes: NDArray[np.uint8], fault: str | None = None) -> Screened:
-        """`fault` is why the locus could not be read, if so."""
-        options = self._options
+    def __call__(self, codes: NDArray[np.uint8], starts: NDArray[np.int64], faults: ArrayLike = "") -> Screened:
+        """`codes` has a row for each site, and is used up. `faults` says why a locus could not be read, if so."""
+        options, tips = self._options, codes.shape[1]
         if options.softmask:
             codes[codes >= LOWER_CASE] = MISSING
-        counts = count_codes(codes)
+        counts = count_codes(codes, starts)
         if options.filters.trim_columns is not None:
-            codes = np.compress(counts.unknown_by_site / len(codes) <= options.filters.trim_columns, codes, axis=1)
-            counts = count_codes(codes)
-        tips, sites = codes.shape
-        deleted = counts.gaps_by_tip / max(sites, 1) > options.deleted_share
-        locus = Locus(name, codes & np.uint8(MISSING), deleted)
-        scf = site_concordance(locus.bases, self._quartets)
-        defined = scf[scf >= 0]
-        statistics = Statistics(
-            sites,
-            counts.species,
-            int(np.count_nonzero(counts.unknown_by_tip[self._is_target] < sites)),
-            int(np.count_nonzero(deleted)),
-            counts.variable_sites,
-            counts.informative_sites,
-            _share(counts.g_or_c, counts.single_bases),
-            _share(counts.gaps, codes.size),
-            _share(counts.unknown, codes.size),
-            _share(counts.gappy_columns, sites),
-            counts.gappy_species / tips,
-            _share(math.fsum(defined.tolist()), len(defined)),
-            _share(int(np.count_nonzero(defined < options.routing.scf_cutoff)), len(defined)),
-        )
-        skip = fault or self._reason_to_skip(statistics, counts, deleted)
-        return Screened(locus, statistics, scf, skip, self._mode(statistics))
+            kept = np.flatnonzero(counts.unknown_by_site / tips <= options.filters.trim_columns)
+            codes, starts = codes[kept], np.searchsorted(kept, starts)
+            counts = count_codes(codes, starts)
+        codes &= MISSING
+        sites = np.diff(starts)
+        loci = Loci(codes, starts, counts.gaps / np.maximum(sites, 1)[:, None] > options.deleted_share)
+        statistics = self._statistics(loci, sites, counts)
+        skip = np.where(np.asarray(faults) != "", faults, self._reasons_to_skip(statistics, counts, loci.deleted))
+        return Screened(loci, statistics, skip, self._is_gt(statistics))
 
-    def _reason_to_skip(self, statistics: Statistics, counts: Counts, deleted: NDArray[np.bool_]) -> str | None:
-        filters = self._options.filters
-        if counts.invalid:
-            return "invalid_character"
-        if not statistics.species:
-            return "no_data"
-        if statistics.sites < filters.min_sites:
-            return "too_short"
-        if statistics.species < filters.min_species:
-            return "too_few_species"
-        if statistics.informative_sites < filters.min_informative_sites:
-            return "uninformative"
-        if filters.gappy_columns is not None and statistics.gappy_column_share >= filters.gappy_columns:
-            return "gappy_columns"
-        if filters.gappy_species is not None and statistics.gappy_species_share >= filters.gappy_species:
-            return "gappy_species"
+    def _statistics(self, loci: Loci, sites: NDArray[np.int64], counts: Counts) -> Statistics:
+        tips, totals, has_data = loci.columns.shape[1], counts.totals, counts.unknown < sites[:, None]
+        scf = site_concordance(loci, self._quartets)
+        defined = (scf >= 0).sum(axis=1)
+        return {
+            "sites": sites,
+            "species": has_data.sum(axis=1),
+            "target_species": has_data[:, self._is_target].sum(axis=1),
+            "deleted_species": loci.deleted.sum(axis=1),
+            "variable_sites": totals["variable_sites"],
+            "informative_sites": totals["informative_sites"],
+            "gc_share": _share(totals["g_or_c"], totals["single_bases"]),
+            "gap_share": _share(counts.gaps.sum(axis=1), sites * tips),
+            "missing_share": _share(counts.unknown.sum(axis=1), sites * tips),
+            "gappy_column_share": _share(totals["gappy_columns"], sites),
+            "gappy_species_share": (2 * counts.unknown >= sites[:, None]).sum(axis=1) / tips,
+            "mean_scf": _share(np.nansum(scf, axis=1), defined),
+            "low_scf_share": _share((scf < self._options.routing.scf_cutoff).sum(axis=1), defined),
+            "scf": scf,
+        }
+
+    def _reasons_to_skip(self, statistics: Statistics, counts: Counts, deleted: NDArray[np.bool_]) -> NDArray[np.str_]:
+        """The first that holds."""
+        filters, sites = self._options.filters, statistics["sites"]
+        reasons = {
+            "invalid_character": counts.totals["invalid"] > 0,
+            "no_data": statistics["species"] == 0,
+            "too_short": sites < filters.min_sites,
+            "too_few_species": statistics["species"] < filters.min_species,
+            "uninformative": statistics["informative_sites"] < filters.min_informative_sites,
+        }
+        if filters.gappy_columns is not None:
+            reasons["gappy_columns"] = statistics["gappy_column_share"] >= filters.gappy_columns
+        if filters.gappy_species is not None:
+            reasons["gappy_species"] = statistics["gappy_species_share"] >= filters.gappy_species
         if filters.conserved_deleted is not None:
-            conserved = deleted[self._is_conserved]
-            if _share(int(conserved.sum()), len(conserved)) > filters.conserved_deleted:
-                return "conserved_deleted"
-        return None
+            lost = _share(deleted[:, self._is_conserved].sum(axis=1), self._is_conserved.sum())
+            reasons["conserved_deleted"] = lost > filters.conserved_deleted
+        reasons[TOO_LONG] = (sites > MAX_SITES) | (sites * deleted.shape[1] > MAX_CELLS)
+        return np.select(list(reasons.values()), list(reasons), "")
 
-    def _mode(self, statistics: Statistics) -> str:
+    def _is_gt(self, statistics: Statistics) -> NDArray[np.bool_]:
         """A comparison with NaN is false, so a locus without an sCF takes `st`."""
         routing = self._options.routing
         if self._options.mode != "adaptive":
-            return self._options.mode
+            return np.full(len(statistics["sites"]), self._options.mode == "gt")
         if routing.low_share is None:
-            return "gt" if statistics.mean_scf < routing.scf_cutoff else "st"
-        return "gt" if statistics.low_scf_share >= routing.low_share else "st"
+            return statistics["mean_scf"] < routing.scf_cutoff
+        return statistics["low_scf_share"] >= routing.low_share
 
 
-def _share(part: float, whole: int) -> float:
-    return part / whole if whole else math.nan
+def _share(parts: NDArray[Any], wholes: NDArray[Any]) -> NDArray[np.float64]:
+    return np.divide(parts, wholes, out=np.full(len(parts), np.nan), where=wholes > 0)

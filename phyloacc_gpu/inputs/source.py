@@ -6,27 +6,76 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from phyloacc_gpu.inputs.alignments import open_alignments, report_coverage
 from phyloacc_gpu.inputs.catalogue import Catalogue
 from phyloacc_gpu.inputs.models import Models
 from phyloacc_gpu.inputs.options import InputOptions
-from phyloacc_gpu.inputs.screening import Screen, Screened
-from phyloacc_gpu.model.locus import Locus
+from phyloacc_gpu.inputs.screening import Screen, Screened, Statistics
+from phyloacc_gpu.model.locus import Loci, Locus, loci_at
 from phyloacc_gpu.model.problem import Problem
 
 STATISTIC_AXES = {"scf": ("branch",)}
 """The axes of each statistic that is an array."""
 
+BATCH_LOCI, BATCH_CELLS = 1024, 2**21
+"""The most loci of a batch, and about its most tips times sites."""
+
+RESULT_SITES = 300
+"""A locus's results take as much memory as so many sites."""
+
 
 @dataclass(frozen=True)
 class Entry:
-    """`index` is into the catalogue, and `problem` into the source's problems."""
+    """One locus of a batch."""
 
     index: int
     locus: Locus
     problem: int
     skip: str | None
     statistics: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`indices` are into the catalogue, and `problems` into the source's. `skip` is "" for the loci to be fitted."""
+
+    indices: NDArray[np.int64]
+    names: NDArray[np.object_]
+    loci: Loci
+    problems: NDArray[np.int32]
+    skip: NDArray[np.str_]
+    statistics: Statistics
+
+    def take(self, positions: NDArray[np.int64]) -> "Batch":
+        return Batch(
+            self.indices[positions],
+            self.names[positions],
+            loci_at(self.loci, positions),
+            self.problems[positions],
+            self.skip[positions],
+            {name: values[positions] for name, values in self.statistics.items()},
+        )
+
+    def entries(self) -> Iterator[Entry]:
+        columns = {name: values.tolist() if values.ndim == 1 else values for name, values in self.statistics.items()}
+        for position, (index, problem) in enumerate(zip(self.indices.tolist(), self.problems.tolist(), strict=True)):
+            locus = _locus(self.names[position], self.loci, position)
+            statistics = {name: values[position] for name, values in columns.items()}
+            yield Entry(index, locus, problem, str(self.skip[position]) or None, statistics)
+
+
+def _locus(name: str, loci: Loci, position: int) -> Locus:
+    return Locus(name, loci.columns[loci.starts[position] : loci.starts[position + 1]].T.copy(), loci.deleted[position])
+
+
+def in_batches(indices: Iterable[int], lengths: NDArray[np.int64], tips: int) -> Iterator[NDArray[np.int64]]:
+    rest = iter(indices)
+    while len(part := np.fromiter(itertools.islice(rest, BATCH_LOCI), np.int64)):
+        cells = np.cumsum(lengths[part] + RESULT_SITES) * tips
+        yield from np.split(part, np.flatnonzero(np.diff(cells // BATCH_CELLS)) + 1)
 
 
 class AllLoci:
@@ -40,15 +89,16 @@ class AllLoci:
         self.catalogue, self.model_of = index.catalogue, models.of_loci(index.regions)
         self.coverage = report_coverage(index, options.alignment, models.species.tip_names)
 
-    def read(self, loci: Iterable[int]) -> Iterator[tuple[int, Screened]]:
-        names, faults = self.catalogue.names, self._alignments.index.faults
-        with self._alignments.reader() as read:
-            for locus in loci:
-                yield locus, self._screen(names[locus], read(locus), faults[locus] or None)
+    def read(self, loci: NDArray[np.int64]) -> Screened:
+        faults = self._alignments.index.faults
+        return self._screen(*self._alignments.read(loci), [faults[locus] for locus in loci.tolist()])
 
     def usable(self, loci: Iterable[int]) -> Iterator[tuple[int, Locus]]:
         """Those that are not skipped, each after the number of its neutral model."""
-        return ((self.model_of[locus], found.locus) for locus, found in self.read(loci) if not found.skip)
+        for part in in_batches(loci, self.catalogue.lengths, self._alignments.tips):
+            found = self.read(part)
+            for position in np.flatnonzero(found.skip == "").tolist():
+                yield self.model_of[part[position]], _locus(self.catalogue.names[part[position]], found.loci, position)
 
     def key_of_usable(self) -> list[object]:
         """All that decides the usable loci and their bases."""
@@ -73,10 +123,19 @@ class Source:
     _all: AllLoci
     _chosen: Sequence[int]
 
-    def read(self, indices: Iterable[int]) -> Iterator[Entry]:
+    def batches(self, indices: Iterable[int]) -> Iterator[Batch]:
         """Lazy, in the order given. Several may run at once."""
         first_of_mode = {problem.mode: index for index, problem in reversed(list(enumerate(self.problems)))}
-        indices, again = itertools.tee(indices)
-        for index, (locus, found) in zip(again, self._all.read(self._chosen[index] for index in indices), strict=True):
-            problem = first_of_mode[found.mode] + int(self._all.model_of[locus])
-            yield Entry(int(index), found.locus, problem, found.skip, {**found.statistics._asdict(), "scf": found.scf})
+        for part in in_batches(indices, self.catalogue.lengths, len(self.problems[0].species.tips)):
+            loci = np.array([self._chosen[index] for index in part.tolist()])
+            names, found = (
+                np.array([self.catalogue.names[index] for index in part.tolist()], object),
+                self._all.read(loci),
+            )
+            problems = np.where(found.is_gt, first_of_mode.get("gt", 0), first_of_mode.get("st", 0))
+            problems += self._all.model_of[loci]
+            yield Batch(part, names, found.loci, problems.astype(np.int32), found.skip, found.statistics)
+
+    def read(self, indices: Iterable[int]) -> Iterator[Entry]:
+        """The same, one locus at a time."""
+        return (entry for batch in self.batches(indices) for entry in batch.entries())

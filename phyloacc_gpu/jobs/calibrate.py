@@ -25,13 +25,16 @@ from phyloacc_gpu.results.calibration import (
     write_calibration,
 )
 from phyloacc_gpu.results.calls import Cutoffs
-from phyloacc_gpu.results.discovery import Fits
+from phyloacc_gpu.results.discovery import Fits, relative_to_m0
 from phyloacc_gpu.results.outputs import CALIBRATION_TABLES, REPORT_FILES, report_outputs, saved_cutoffs, write_outputs
 from phyloacc_gpu.results.reader import StoredRun
 
 log = logging.getLogger(__name__)
 
-_RECORD = np.dtype([(name, "<f8", len(MODEL_NAMES)) for name in ("log_evidence", "accelerated", "off_target")])
+_RECORD = np.dtype(
+    [("twin", "<i8"), *((name, "<f8", len(MODEL_NAMES)) for name in ("log_evidence", "accelerated", "off_target"))]
+)
+"""An entry of the journal holds many."""
 
 
 def calibrate(options: CalibrateOptions, cutoffs: Cutoffs | None = None) -> None:
@@ -59,27 +62,31 @@ def _simulate(run: StoredRun, options: CalibrateOptions, identity: Identity) -> 
     templates, rates, classes = twins.plan(run, options, random)
     engine = choose_engine(options.backend, options.threads or usable_cores())
     done, journal = UnfinishedWork(run.out, f"calibration-{run.digest}").take_up(identity, options.overwrite)
+    is_left = np.ones(len(rates), bool)
+    is_left[np.frombuffer(b"".join(done.values()), _RECORD)["twin"]] = False
     with journal:
         log.info("Simulating %s loci, %s of them without acceleration", f"{len(rates):,}", f"{(rates == 0).sum():,}")
         if done:
-            log.info("Carrying on: %s are done already.", f"{len(done):,}")
-        # The twins share one random stream, so those that are done are drawn again, but not fitted.
-        left = (task for task in twins.tasks(run, truths, templates, rates, random) if task.key not in done)
-        done |= _fit(left, len(rates) - len(done), engine, journal)
+            log.info("Carrying on: %s are done already.", f"{(~is_left).sum():,}")
+        done |= _fit(twins.tasks(run, truths, templates, rates, random, is_left), int(is_left.sum()), engine, journal)
 
-    records = np.full(len(rates), np.nan, _RECORD)
-    records[list(done)] = np.frombuffer(b"".join(done.values()), _RECORD)
+    fitted, records = np.frombuffer(b"".join(done.values()), _RECORD), np.zeros(len(rates), _RECORD)
+    records[:] = (0, np.nan, np.nan, np.nan)
+    records[fitted["twin"]] = fitted
     fits = Fits(records["log_evidence"], records["accelerated"], records["off_target"], run.sites[templates])
     return Calibration(identity, rates, classes, fits)
 
 
 def _fit(tasks: Iterator[Task], count: int, engine: Engine, journal: JournalWriter) -> dict[int, bytes]:
     """Returns what it added to the journal."""
-    records = {}
-    with contextlib.closing(fit_on(engine, tasks)) as results:
-        for key, result in sampling_progress(count, results):
-            accelerated = result.posterior.origin_count_probability[:, 1:].sum(axis=1)
-            record = (result.evidence.log_evidence, accelerated, result.posterior.off_target_probability)
-            records[key] = np.array(record, _RECORD).tobytes()
-            journal.append(key, records[key])
-    return records
+    entries = {}
+    with contextlib.closing(fit_on(engine, tasks)) as results, sampling_progress(count) as progress:
+        for keys, fits in results:
+            records = np.empty(len(keys), _RECORD)
+            records["twin"], records["log_evidence"] = keys, relative_to_m0(fits.log_bf)
+            records["accelerated"] = fits.origin_count_probability[:, :, 1:].sum(axis=2)
+            records["off_target"] = fits.off_target_probability
+            entries[first := int(keys[0])] = records.tobytes()
+            journal.append(first, entries[first])
+            progress.update(len(keys))
+    return entries

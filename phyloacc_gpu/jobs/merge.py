@@ -1,15 +1,12 @@
 """From the journals of all shards to results.h5, and to all that is written from it."""
 
-import contextlib
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.journal import entries, entry_at
@@ -21,14 +18,12 @@ from phyloacc_gpu.jobs.sweep import Sweep
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.outputs import write_outputs
 from phyloacc_gpu.results.reader import RESULTS, StoredRun
-from phyloacc_gpu.results.store import fill, open_results, read_attribute
+from phyloacc_gpu.results.store import fill, indices_in, open_results, read_attribute
 
 log = logging.getLogger(__name__)
 
 DEVICE = -1
-"""The key of a journal's record that names the hardware. All others are indices of loci."""
-
-OPEN_JOURNALS = 100
+"""The key of a journal's record that names the hardware. All others hold loci."""
 
 
 def merge(options: MergeOptions) -> Path:
@@ -82,7 +77,8 @@ def _write_results(folder: RunFolder, work: Work) -> None:
             if key == DEVICE:
                 device = payload.decode()
             else:
-                journal_of[key], offsets[key] = number, offset
+                loci = indices_in(payload)
+                journal_of[loci], offsets[loci] = number, offset
                 devices.add(device)
     if (is_missing := journal_of < 0).any():
         shards = folder.shards()
@@ -93,28 +89,23 @@ def _write_results(folder: RunFolder, work: Work) -> None:
             f"repeat the 'phyloacc-gpu run' command with shards={shards} and shard={missing[0]}"
             f"{', and for each of the others' if len(missing) > 1 else ''}."
         )
+
+    def records_of(part: slice) -> Iterator[bytes]:
+        for number in np.unique(journal_of[part]):
+            with journals[number].open("rb") as file:
+                for offset in np.unique(offsets[part][journal_of[part] == number]).tolist():
+                    if (entry := entry_at(file, offset)) is None:
+                        raise InputError(f"{journals[number]} changed while it was read. Repeat the command.")
+                    yield entry.payload
+
     with open_results(work.outline) as file:
         identity, texts = read_attribute(file, "identity"), texts_of(file)
     refuse(folder.obstacles(texts))
     with folder.outputs.writing(identity, overwrite=True) as drafts:
         _write_texts(texts, drafts)
         shutil.copyfile(work.outline, drafts / RESULTS)
-        fill(drafts / RESULTS, _in_order(journals, journal_of, offsets), {"device": ", ".join(sorted(devices))})
+        fill(drafts / RESULTS, lengths, records_of, {"device": ", ".join(sorted(devices))})
     with StoredRun(folder.results) as run:
         statuses = Counter(status for part in run.blocks() for status in run.column("status", part)).most_common()
     log.info("Loci by status: %s", ", ".join(f"{count:,} {status}" for status, count in statuses))
     log.info("Wrote %s", folder.results)
-
-
-def _in_order(journals: Sequence[Path], journal_of: NDArray[np.int32], offsets: NDArray[np.int64]) -> Iterator[bytes]:
-    with contextlib.ExitStack() as stack:
-        files: dict[int, BinaryIO] = {}
-        for number, offset in zip(journal_of, offsets, strict=True):
-            if number not in files:
-                if len(files) == OPEN_JOURNALS:
-                    stack.close()
-                    files.clear()
-                files[number] = stack.enter_context(journals[number].open("rb"))
-            if (entry := entry_at(files[number], int(offset))) is None:
-                raise InputError(f"{journals[number]} changed while it was read. Repeat the command.")
-            yield entry.payload

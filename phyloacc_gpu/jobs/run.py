@@ -25,10 +25,10 @@ from phyloacc_gpu.jobs.merge import DEVICE, finish
 from phyloacc_gpu.jobs.opening import SPECIES_TREE, open_source, species_text
 from phyloacc_gpu.jobs.options import RunOptions
 from phyloacc_gpu.jobs.shards import shard_of_each
-from phyloacc_gpu.jobs.stream import fit_loci
+from phyloacc_gpu.jobs.stream import fit_source
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.results.store import Recorder, open_results, read_problems, write_outline
-from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.results.store import Recorder, indices_in, open_results, read_problems, write_outline
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.theta.job import THETAS_RECORD
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, needs_estimate
 
@@ -102,8 +102,8 @@ def _run_shard(options: RunOptions, folder: RunFolder, identity: Identity) -> bo
         indices, tips = np.flatnonzero(is_left), len(problems[0].species.tips)
         log.info("%s loci of %d species, in %s mode", f"{len(indices):,}", tips, options.mode)
         journal.append(DEVICE, engine.name.encode())
-        factories = [ChainFactory(problem, options.sampler, options.seed) for problem in problems]
-        fit_loci(source, indices, factories, engine, recorder, journal, checkpoints)
+        samplers = [Sampler(problem, options.sampler, options.seed) for problem in problems]
+        fit_source(source, indices, samplers, engine, recorder, journal, checkpoints)
     with folder.locked():
         if not folder.work():  # jobs with another number of shards were quicker
             return True
@@ -129,9 +129,9 @@ def _with_stored_thetas(problems: list[Problem], work: Work) -> list[Problem]:
 def _loci_left(work: Work, shard: Shard, source: Source) -> NDArray[np.bool_]:
     is_left = shard_of_each(source.catalogue.lengths, shard.of) == shard.number
     mine = np.count_nonzero(is_left)
-    for key, _ in read_journals(_may_overlap(work.journals(), shard)):
+    for key, record in read_journals(_may_overlap(work.journals(), shard)):
         if key != DEVICE:
-            is_left[key] = False
+            is_left[indices_in(record)] = False
     if done := mine - np.count_nonzero(is_left):
         log.info("Carrying on: %s of %s loci are done already.", f"{done:,}", f"{mine:,}")
     return is_left

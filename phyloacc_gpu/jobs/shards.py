@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.sampler.fit import MAX_SITES
+from phyloacc_gpu.inputs.screening import MAX_SITES
 
 FIXED_COST = 100
 """What a locus costs whatever its length, in sites."""

@@ -22,11 +22,12 @@ from phyloacc_gpu.jobs.options import SummarizeOptions
 from phyloacc_gpu.jobs.trial import run_trial
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
-from phyloacc_gpu.sampler.fit import OK, reason_to_skip
 from phyloacc_gpu.theta.sizes import first_guess
 from phyloacc_gpu.theta.sources import has_thetas
 
 log = logging.getLogger(__name__)
+
+OK = "ok"
 
 _RECORD = "summary-settings.json"
 """A run, which may share the folder, has a summary.json of its own."""
@@ -92,7 +93,7 @@ class _Totals:
         """Returns the locus's row."""
         statistics, catalogue, index = dict(entry.statistics), self._source.catalogue, entry.index
         scf, bases = statistics.pop("scf"), np.count_nonzero(entry.locus.bases != MISSING, axis=1)
-        status, mode = entry.skip or reason_to_skip(entry.locus) or OK, self._source.problems[entry.problem].mode
+        status, mode = entry.skip or OK, self._source.problems[entry.problem].mode
         self.statuses[status] += 1
         if status == OK:
             self.modes[mode] += 1

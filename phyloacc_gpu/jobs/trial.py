@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.drivers.backends import choose_engine, fit_on
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.inputs.source import Source
 from phyloacc_gpu.jobs.options import SummarizeOptions
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 _STRATA = 8
 
@@ -24,9 +24,10 @@ def run_trial(options: SummarizeOptions, source: Source, usable: NDArray[np.int6
     engine = choose_engine(options.backend, options.threads or usable_cores())
     order = _spread_over_lengths(usable, source.catalogue.lengths[usable], np.random.default_rng(options.seed))
 
-    def tasks(indices: NDArray[np.int64], sampler: Settings) -> Iterator[Task]:
-        factories = [ChainFactory(problem, sampler, options.seed) for problem in source.problems]
-        return (Task(entry.index, factories[entry.problem], entry.locus) for entry in source.read(indices))
+    def tasks(indices: NDArray[np.int64], settings: Settings) -> Iterator[Task]:
+        """Of one locus each, so that little is under way when the time is up."""
+        samplers = [Sampler(problem, settings, options.seed) for problem in source.problems]
+        return (task_of(samplers[entry.problem], [entry.locus], [entry.index]) for entry in source.read(indices))
 
     briefest = replace(options.sampler, min_effort=0, max_effort=1)
     list(fit_on(engine, tasks(order[:1], briefest)))  # compiling is not timed
@@ -34,7 +35,7 @@ def run_trial(options: SummarizeOptions, source: Source, usable: NDArray[np.int6
     clock = time.perf_counter if engine.devices else time.process_time
     timed, start, deadline = tasks(order, options.sampler), clock(), time.monotonic() + options.trial_seconds
     in_time = itertools.takewhile(lambda _: time.monotonic() < deadline, timed)
-    fitted = sum(1 for _ in fit_on(engine, itertools.chain([next(timed)], in_time)))
+    fitted = sum(len(done) for done, _ in fit_on(engine, itertools.chain([next(timed)], in_time)))
     seconds = (clock() - start) * len(usable) / fitted
     if engine.devices:
         return f"Time: about {_duration(seconds)} on {engine.name}, from a trial of {fitted:,} loci"

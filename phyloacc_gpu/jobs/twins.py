@@ -16,15 +16,16 @@ from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
 from phyloacc_gpu.inputs.screening import Screen
+from phyloacc_gpu.inputs.source import in_batches
 from phyloacc_gpu.jobs.options import CalibrationDesign
 from phyloacc_gpu.model.hypotheses import M1, M2
-from phyloacc_gpu.model.locus import MISSING, Locus
+from phyloacc_gpu.model.locus import MISSING, Locus, joined_loci, loci_at
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED, Beta, CutGamma
 from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.simulation import States, scenario_states, simulate_locus
 from phyloacc_gpu.results.reader import StoredRun
 from phyloacc_gpu.results.store import STATISTICS, read_settings
-from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.theta.sizes import thetas_from_coalescent_tree
 
 LENGTH_CLASSES = 3
@@ -101,8 +102,12 @@ def tasks(
     templates: NDArray[np.int64],
     rates: NDArray[np.float64],
     random: np.random.Generator,
+    is_left: NDArray[np.bool_],
 ) -> Iterator[Task]:
-    """Each twin is filtered, and given its mode, as the run would have done."""
+    """Each twin is filtered, and given its mode, as the run would have done.
+
+    The twins share one random stream, so those that are done are drawn again, but not fitted.
+    """
     config = run.attribute("config")
     options = InputOptions(
         model=Path(),
@@ -113,18 +118,28 @@ def tasks(
         filters=Filters(min_informative_sites=config["filter"]["min_informative_sites"]),
     )
     screen = Screen(options, run.species)
-    factories = [ChainFactory(problem, read_settings(run.file), config["seed"]) for problem in run.problems]
+    samplers = [Sampler(problem, read_settings(run.file), config["seed"]) for problem in run.problems]
+    in_mode = np.array([[_counterpart(run, truth, mode) or 0 for mode in ("st", "gt")] for truth in truths])
     datasets = [run.file[name] for name in ("parameters", "pattern", f"{STATISTICS}/gc_share")]
-    for key, (index, rate) in enumerate(zip(templates, rates, strict=True)):
+
+    def twin(key: int) -> Locus:
+        index, rate = templates[key], rates[key]
         parameters, pattern, gc_share = (dataset[index] for dataset in datasets)
         truth, real = truths[run.problem_of[index]], run.locus(index)
         problem = _twins_problem(truth, real, parameters[M2, 0], gc_share, rate)
         states = _twins_states(truth, pattern[M2], rate, random)
         bases = simulate_locus(problem, States(states), real.bases.shape[1], random).bases
         bases[real.bases == MISSING] = MISSING
-        if not (found := screen(f"twin{key}", bases)).skip:
-            factory = factories[_counterpart(run, truth, found.mode) or 0]
-            yield Task(key, factory, dataclasses.replace(found.locus, deleted=real.deleted))
+        return dataclasses.replace(real, bases=bases)
+
+    for keys in in_batches(range(len(templates)), run.sites[templates], len(run.species.tips)):
+        loci = joined_loci([twin(key) for key in keys.tolist()])
+        found = screen(loci.columns, loci.starts)
+        problems = in_mode[run.problem_of[templates[keys]], found.is_gt.astype(int)]
+        is_wanted = (found.skip == "") & is_left[keys]
+        for problem in np.unique(problems[is_wanted]):
+            own, sampler = np.flatnonzero(is_wanted & (problems == problem)), samplers[problem]
+            yield Task(sampler, loci_at(loci, own), sampler.keys(f"twin{key}" for key in keys[own]), keys[own])
 
 
 def _twins_problem(truth: Problem, real: Locus, r1: NDArray[np.float32], gc_share: float, rate: float) -> Problem:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import entry_point, inlined
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
+from phyloacc_gpu.model.locus import Loci
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
 
@@ -53,9 +54,12 @@ def draw_quartets(species: SpeciesTree, most: int, seed: int) -> Quartets:
     return Quartets(np.concatenate(tips).astype(np.uint16), np.cumsum([0, *map(len, tips)]))
 
 
-def site_concordance(bases: NDArray[np.uint8], quartets: Quartets) -> NDArray[np.float64]:
-    """Per branch, the mean over its quartets that have a decisive site. NaN if none has."""
-    return _site_concordance(bases, quartets.tips, quartets.starts)
+def site_concordance(loci: Loci, quartets: Quartets) -> NDArray[np.float64]:
+    """Per locus and branch, the mean over the quartets that have a decisive site. NaN if none has."""
+    factors = np.full((len(loci.deleted), len(quartets.starts) - 1), np.nan)
+    planes = np.empty((np.diff(loci.starts).max() // 64 + 1, 3, loci.columns.shape[1]), np.uint64)
+    _site_concordance(loci, quartets.tips, quartets.starts, planes, factors)
+    return factors
 
 
 @inlined
@@ -67,39 +71,56 @@ def _count(bits: np.uint64) -> int:
     return count
 
 
+@compiled
+def _fill_planes(columns: NDArray[np.uint8], planes: NDArray[np.uint64]) -> None:
+    """A bit per site: whether the tip has one known base, and the two bits of that base's number."""
+    for site in range(len(columns)):
+        column, shift = columns[site], np.uint64(site % 64)
+        known, low, high = planes[site // 64, 0], planes[site // 64, 1], planes[site // 64, 2]
+        if shift == 0:
+            for tip in range(len(column)):
+                known[tip] = low[tip] = high[tip] = 0
+        for tip in range(len(column)):
+            known[tip] |= np.uint64(0b100010110 >> column[tip] & 1) << shift
+            low[tip] |= np.uint64(column[tip] & 0b1010 != 0) << shift
+            high[tip] |= np.uint64(column[tip] & 0b1100 != 0) << shift
+
+
 @entry_point
 def _site_concordance(
-    bases: NDArray[np.uint8], quartets: NDArray[np.uint16], starts: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    tips, sites = bases.shape
-    # A bit per site: whether the tip has one known base, and the two bits of that base's number.
-    planes = np.zeros((tips, (sites + 63) // 64, 3), np.uint64)
-    for tip in range(tips):
-        for site in range(sites):
-            base, shift = bases[tip, site], np.uint64(site % 64)
-            planes[tip, site // 64, 0] |= np.uint64(0b100010110 >> base & 1) << shift
-            planes[tip, site // 64, 1] |= np.uint64(base & 0b1010 != 0) << shift
-            planes[tip, site // 64, 2] |= np.uint64(base & 0b1100 != 0) << shift
+    loci: Loci,
+    quartets: NDArray[np.uint16],
+    starts: NDArray[np.int64],
+    planes: NDArray[np.uint64],
+    factors: NDArray[np.float64],
+) -> None:
+    for locus in range(len(factors)):
+        columns = loci.columns[loci.starts[locus] : loci.starts[locus + 1]]
+        _fill_planes(columns, planes)
+        for branch in range(len(starts) - 1):
+            total, used = 0.0, 0
+            for quartet in range(starts[branch], starts[branch + 1]):
+                concordant, decisive = _count_sites(planes, (len(columns) + 63) // 64, quartets[quartet])
+                if decisive:
+                    total += concordant / decisive
+                    used += 1
+            if used:
+                factors[locus, branch] = total / used
 
-    factors = np.full(len(starts) - 1, np.nan)
-    for branch in range(len(factors)):
-        total, used = 0.0, 0
-        for quartet in range(starts[branch], starts[branch + 1]):
-            a, b, c, d = quartets[quartet, 0], quartets[quartet, 1], quartets[quartet, 2], quartets[quartet, 3]
-            concordant = decisive = 0
-            for word in range(planes.shape[1]):
-                row = planes[:, word]
-                # Four bases cancel out if they are all equal, all different, or two bases twice each.
-                ab = (row[a, 1] ^ row[b, 1]) | (row[a, 2] ^ row[b, 2])
-                ac = (row[a, 1] ^ row[c, 1]) | (row[a, 2] ^ row[c, 2])
-                ad = (row[a, 1] ^ row[d, 1]) | (row[a, 2] ^ row[d, 2])
-                odd = (row[a, 1] ^ row[b, 1] ^ row[c, 1] ^ row[d, 1]) | (row[a, 2] ^ row[b, 2] ^ row[c, 2] ^ row[d, 2])
-                paired = row[a, 0] & row[b, 0] & row[c, 0] & row[d, 0] & ~odd & (ab | ac) & ~(ab & ac & ad)
-                decisive += _count(paired)
-                concordant += _count(paired & ~ab)
-            if decisive:
-                total += concordant / decisive
-                used += 1
-        if used:
-            factors[branch] = total / used
-    return factors
+
+@inlined
+def _count_sites(planes: NDArray[np.uint64], words: int, quartet: NDArray[np.uint16]) -> tuple[int, int]:
+    """The concordant ones, and the decisive ones."""
+    a, b, c, d = quartet[0], quartet[1], quartet[2], quartet[3]
+    concordant = decisive = 0
+    for word in range(words):
+        known, low, high = planes[word, 0], planes[word, 1], planes[word, 2]
+        # Four bases cancel out if they are all equal, all different, or two bases twice each.
+        ab = (low[a] ^ low[b]) | (high[a] ^ high[b])
+        ac = (low[a] ^ low[c]) | (high[a] ^ high[c])
+        ad = (low[a] ^ low[d]) | (high[a] ^ high[d])
+        odd = (low[a] ^ low[b] ^ low[c] ^ low[d]) | (high[a] ^ high[b] ^ high[c] ^ high[d])
+        paired = known[a] & known[b] & known[c] & known[d] & ~odd & (ab | ac) & ~(ab & ac & ad)
+        decisive += _count(paired)
+        concordant += _count(paired & ~ab)
+    return concordant, decisive

@@ -54,6 +54,22 @@ def joined_loci(loci: Sequence[Locus]) -> Loci:
     return Loci(np.ascontiguousarray(np.concatenate([locus.bases.T for locus in loci])), starts, np.array(deleted))
 
 
+def loci_at(loci: Loci, positions: NDArray[np.int64]) -> Loci:
+    firsts = loci.starts[positions]
+    sites = loci.starts[positions + 1] - firsts
+    return Loci(gathered(loci.columns, firsts, sites), starts_of(sites), loci.deleted[positions])
+
+
+def gathered(columns: NDArray[np.uint8], firsts: NDArray[np.int64], sites: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """So many sites from each of the first ones on, end to end."""
+    starts = starts_of(sites)
+    return columns.take(np.repeat(firsts - starts[:-1], sites) + np.arange(starts[-1]), axis=0)
+
+
+def starts_of(sites: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(sites)])
+
+
 def most_patterns(sites: int, blocks: int) -> int:
     return (sites // PATTERN_MULTIPLE + blocks) * PATTERN_MULTIPLE
 

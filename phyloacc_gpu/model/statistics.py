@@ -1,4 +1,4 @@
-"""What an alignment holds, counted before any model is fitted."""
+"""What alignments hold, counted before any model is fitted."""
 
 from typing import NamedTuple
 
@@ -8,56 +8,51 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.model.locus import GAP, INVALID, MISSING
 
+TOTALS = np.dtype(
+    [
+        (name, "i8")
+        for name in ("single_bases", "g_or_c", "invalid", "variable_sites", "informative_sites", "gappy_columns")
+    ]
+)
+"""Variable and informative sites, and G or C, are counted among single bases. A column is gappy if half is gaps."""
+
 
 class Counts(NamedTuple):
-    """Variable and informative sites, and G or C, are counted among single bases. `unknown` includes the gaps."""
+    """`unknown` includes the gaps."""
 
-    gaps_by_tip: NDArray[np.int32]
-    unknown_by_tip: NDArray[np.int32]
+    gaps: NDArray[np.int32]  # by locus and tip
+    unknown: NDArray[np.int32]
     unknown_by_site: NDArray[np.int32]
-    gaps: int
-    unknown: int
-    single_bases: int
-    g_or_c: int
-    invalid: int
-    species: int
-    variable_sites: int
-    informative_sites: int
-    gappy_columns: int
-    gappy_species: int
+    totals: NDArray[np.void]  # by locus
+
+
+def count_codes(codes: NDArray[np.uint8], starts: NDArray[np.int64]) -> Counts:
+    """`codes` has a row for each site, and a locus's sites begin at its entry in `starts`."""
+    loci, tips = len(starts) - 1, codes.shape[1]
+    gaps, unknown = np.zeros((2, loci, tips), np.int32)
+    counts = Counts(gaps, unknown, np.zeros(len(codes), np.int32), np.zeros(loci, TOTALS))
+    _count(codes, starts, counts)
+    return counts
 
 
 @entry_point
-def count_codes(codes: NDArray[np.uint8]) -> Counts:
-    """A column is gappy if half of it is gaps, and a species if half of it is unknown."""
-    tips, sites = codes.shape
-    gaps_by_tip, unknown_by_tip = np.zeros(tips, np.int32), np.zeros(tips, np.int32)
-    gaps_by_site, unknown_by_site = np.zeros(sites, np.int32), np.zeros(sites, np.int32)
-    once, twice = np.zeros(sites, np.uint8), np.zeros(sites, np.uint8)
-    all_gaps = all_unknown = single_bases = g_or_c = invalid = species = gappy_species = 0
-    for tip in range(tips):
-        gaps = unknown = 0
-        for site in range(sites):
-            bases = codes[tip, site] & MISSING
-            single = bases if bases & (bases - 1) == 0 else 0
-            twice[site] |= once[site] & single
-            once[site] |= single
-            gaps_by_site[site] += codes[tip, site] == GAP
-            unknown_by_site[site] += bases == MISSING
-            gaps += codes[tip, site] == GAP
-            unknown += bases == MISSING
-            single_bases += single != 0
-            g_or_c += single & 0b0110 != 0
-            invalid += bases == INVALID
-        gaps_by_tip[tip], unknown_by_tip[tip] = gaps, unknown
-        all_gaps += gaps
-        all_unknown += unknown
-        species += unknown < sites
-        gappy_species += 2 * unknown >= sites
-    variable = informative = gappy_columns = 0
-    for site in range(sites):
-        variable += once[site] & (once[site] - 1) != 0
-        informative += twice[site] & (twice[site] - 1) != 0
-        gappy_columns += 2 * gaps_by_site[site] >= tips
-    totals = (all_gaps, all_unknown, single_bases, g_or_c, invalid, species, variable, informative)
-    return Counts(gaps_by_tip, unknown_by_tip, unknown_by_site, *totals, gappy_columns, gappy_species)
+def _count(codes: NDArray[np.uint8], starts: NDArray[np.int64], counts: Counts) -> None:
+    tips = codes.shape[1]
+    for locus in range(len(starts) - 1):
+        totals, gaps_by_tip, unknown_by_tip = counts.totals[locus], counts.gaps[locus], counts.unknown[locus]
+        for site in range(starts[locus], starts[locus + 1]):
+            column = codes[site]
+            a = c = g = t = gaps = unknown = invalid = 0
+            for tip in range(tips):
+                is_gap, bases = column[tip] == GAP, column[tip] & MISSING
+                a, c, g, t = a + (bases == 1), c + (bases == 2), g + (bases == 4), t + (bases == 8)
+                gaps, unknown, invalid = gaps + is_gap, unknown + (bases == MISSING), invalid + (bases == INVALID)
+                gaps_by_tip[tip] += is_gap
+                unknown_by_tip[tip] += bases == MISSING
+            counts.unknown_by_site[site] = unknown
+            totals.single_bases += a + c + g + t
+            totals.g_or_c += c + g
+            totals.invalid += invalid
+            totals.variable_sites += int(a > 0) + int(c > 0) + int(g > 0) + int(t > 0) > 1
+            totals.informative_sites += int(a > 1) + int(c > 1) + int(g > 1) + int(t > 1) > 1
+            totals.gappy_columns += 2 * gaps >= tips

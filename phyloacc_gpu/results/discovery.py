@@ -34,7 +34,10 @@ TOO_FEW, NEEDS_NULL, NO_DRAWS, ENRICHED = "too_few_loci", "needs_calibration", "
 
 @dataclass(frozen=True)
 class Fits:
-    """Per locus and model, but for `sites`; NaN where either was not fitted. The middle two are probabilities."""
+    """Per locus and model, but for `sites`; NaN where either was not fitted. The middle two are probabilities.
+
+    Only the differences between a locus's log evidences have a meaning.
+    """
 
     log_evidence: Array
     accelerated: Array
@@ -56,6 +59,12 @@ class Fits:
     @property
     def is_complete(self) -> NDArray[np.bool_]:
         return self.has_numbers & (self.has_draws | np.isnan(self.log_evidence)).all(axis=1)
+
+
+def relative_to_m0(log_bf: Array) -> Array:
+    """The log evidences that the log Bayes factors imply."""
+    bf1, _, bf3 = log_bf.T
+    return np.column_stack([np.where(np.isnan(bf3), np.nan, 0), bf1, bf3])
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from phyloacc_gpu.results.outputs import identity_of_findings
 from phyloacc_gpu.results.phyloacc_tables import write_tables
 from phyloacc_gpu.results.reader import ALL
 from phyloacc_gpu.results.store import read_settings
-from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.sampler.sampler import Sampler
 
 log = logging.getLogger(__name__)
 
@@ -151,10 +151,8 @@ def trace(findings: Findings, index: int, model: int | None, draws: int) -> tupl
     """The model that was traced, and its draws."""
     run = findings.run
     model = int(findings.rows(np.array([index])).models(None)[0]) if model is None else model
-    factory = ChainFactory(
-        run.problems[run.problem_of[index]], read_settings(run.file), run.attribute("config")["seed"]
-    )
-    return model, trace_locus(factory, run.locus(index), model, draws)
+    sampler = Sampler(run.problems[run.problem_of[index]], read_settings(run.file), run.attribute("config")["seed"])
+    return model, trace_locus(sampler, run.locus(index), model, draws)
 
 
 def write_traces(findings: Findings, folder: Path, indices: NDArray[np.int64], model: int | None, draws: int) -> None:

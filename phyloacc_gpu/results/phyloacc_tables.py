@@ -81,10 +81,16 @@ def _lost_branches(run: StoredRun, part: slice) -> NDArray[np.bool_]:
     return is_lost
 
 
+def _log_evidence(run: StoredRun) -> NDArray[np.float64]:
+    """Relative to M0 where it was not measured, since PhyloAcc's scripts take differences of these."""
+    measured = run.column("log_evidence")
+    return np.where(np.isnan(measured), run.fits.log_evidence, measured)
+
+
 def _binaries_likelihoods(run: StoredRun) -> Columns:
     suffix = "" if run.mode == "st" else "_W"
     names = [f"loglik_{model}{suffix}" for model in ("Null", "Acc", "Full")]
-    columns = {"No.": np.arange(run.loci), "ID": run.names, **dict(zip(names, run.fits.log_evidence.T, strict=True))}
+    columns = {"No.": np.arange(run.loci), "ID": run.names, **dict(zip(names, _log_evidence(run).T, strict=True))}
     columns |= {"logBF1": run.log_bf[:, 0], "logBF2": run.log_bf[:, 1]}
     return columns | {f"loglik_Max_M{model}": np.full(run.loci, np.nan) for model in range(3) if run.mode == "st"}
 
@@ -93,7 +99,7 @@ def _post_likelihoods(findings: Findings) -> Columns:
     run = findings.run
     columns: dict[str, NDArray[Any]] = {"phyloacc.id": run.names, "original.id": run.names}
     columns["best.fit.model"] = model_names(findings.cutoffs.best_models(run.log_bf))
-    columns |= {f"marginal.likelihood.m{model}": run.fits.log_evidence[:, model] for model in range(3)}
+    columns |= {f"marginal.likelihood.m{model}": values for model, values in enumerate(_log_evidence(run).T)}
     columns |= {f"logbf{number}": values for number, values in enumerate(run.log_bf.T, 1)}
     medians = np.concatenate([_medians(run, part)[:, :, :2].copy() for part in run.blocks()])
     for model in range(3):

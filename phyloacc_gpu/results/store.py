@@ -1,7 +1,7 @@
 """results.h5: everything that a run found, and all that is needed to repeat it. docs/outputs.md has the layout.
 
 A run starts by writing the file's outline: all that is known before sampling, and empty datasets for the rest. Each
-locus then becomes a record of bytes, and `fill` turns a copy of the outline into the results.
+batch of loci then becomes a record of bytes, and `fill` turns a copy of the outline into the results.
 """
 
 import dataclasses
@@ -9,7 +9,7 @@ import itertools
 import json
 import math
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,15 @@ from numpy.typing import ArrayLike, NDArray
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hdf5 import Check, write_hdf5
 from phyloacc_gpu.inputs.catalogue import TEXTS_A_LINE, AnyTexts, in_parts
-from phyloacc_gpu.inputs.source import STATISTIC_AXES, Entry, Source
+from phyloacc_gpu.inputs.screening import TOO_LONG
+from phyloacc_gpu.inputs.source import RESULT_SITES, STATISTIC_AXES, Batch, Source
+from phyloacc_gpu.model.locus import gathered, starts_of
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.substitution import SubstitutionModel
 from phyloacc_gpu.sampler import posterior
-from phyloacc_gpu.sampler.fit import LocusResult, without_numbers
+from phyloacc_gpu.sampler.posterior import STATUSES, Fits, blank_fits
 from phyloacc_gpu.sampler.settings import Settings
 
 FORMAT_VERSION = 1
@@ -37,12 +39,9 @@ CHUNK_BYTES = 2**18
 BLOCK_BYTES = 2**22
 """Loci are written in blocks of about this size."""
 
+_INDEX = np.dtype("<i8")
 _CATALOGUE = ("locus", "chromosome", "start", "end")
 _AXES = {
-    "log_evidence": ("model",),
-    "log_evidence_se": ("model",),
-    "log_bf": ("bayes_factor",),
-    "log_bf_se": ("bayes_factor",),
     "deleted": ("tip",),
     **posterior.AXES,
     **{f"{STATISTICS}/{name}": axes for name, axes in STATISTIC_AXES.items()},
@@ -50,26 +49,28 @@ _AXES = {
 """The axes after `locus`, of each dataset that has more."""
 
 
-def _values(entry: Entry, result: LocusResult, mode: str) -> dict[str, Any]:
-    """One locus's part of each dataset, but for its alignment."""
-    tips, sites = entry.locus.bases.shape
+def _values(batch: Batch, fits: Fits | None, modes: NDArray[np.bytes_]) -> dict[str, NDArray[Any]]:
+    """The loci's part of each dataset, but for their alignments. Skipped loci have no fits."""
     return {
-        "status": np.array(result.status, "S24"),
-        "mode": np.array(mode, "S2"),
-        "sites": sites,
-        "locus_problem": np.int32(entry.problem),
-        "deleted": np.zeros(tips, bool) if entry.locus.deleted is None else entry.locus.deleted,
-        **{name: value for name, value in vars(result.evidence).items() if name != "is_precise"},
-        **vars(result.posterior),
-        **{f"{STATISTICS}/{name}": value for name, value in entry.statistics.items() if name != "sites"},
+        **({} if fits is None else fits._asdict()),
+        "status": (batch.skip if fits is None else np.array(STATUSES)[fits.status]).astype("S24"),
+        "mode": modes[batch.problems],
+        "sites": batch.statistics["sites"],
+        "locus_problem": batch.problems,
+        "deleted": batch.loci.deleted,
+        **{f"{STATISTICS}/{name}": values for name, values in batch.statistics.items() if name != "sites"},
     }
+
+
+def _modes(problems: Sequence[Problem]) -> NDArray[np.bytes_]:
+    return np.array([problem.mode for problem in problems], "S2")
 
 
 def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str, Any]) -> None:
     """Each value of `provenance` is stored as JSON."""
     catalogue = source.catalogue
     widest = min(source.problems, key=lambda problem: problem.mode != "gt")
-    (example,) = source.read([int(catalogue.lengths.argmin())])
+    (example,) = source.batches([int(catalogue.lengths.argmin())])
 
     def write(file: h5py.File, _: Check) -> None:
         file.attrs.update(format_version=FORMAT_VERSION, mode=mode)
@@ -81,7 +82,6 @@ def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str
         for axis, labels in {
             "branch": widest.species.names,
             "tip": widest.species.tip_names,
-            "bayes_factor": ("log_bf1", "log_bf2", "log_bf3"),
             "base": "ACGT",
             **posterior.LABELS,
         }.items():
@@ -90,9 +90,10 @@ def write_outline(path: Path, source: Source, mode: str, provenance: Mapping[str
         _write(file, "chromosome", ("locus",), _utf8(catalogue.chromosomes))
         _write(file, "start", ("locus",), catalogue.starts)
         _write(file, "end", ("locus",), catalogue.ends)
-        for name, value in _values(example, without_numbers("", widest), "").items():
-            if (value := np.asarray(value)).size:
-                _create(file, name, ("locus", *_AXES.get(name, ())), (len(catalogue), *value.shape), value.dtype)
+        fits = blank_fits(1, len(widest.species.names), widest.mode == "gt")
+        for name, values in _values(example, fits, _modes(source.problems)).items():
+            if values.size:
+                _create(file, name, ("locus", *_AXES.get(name, ())), (len(catalogue), *values.shape[1:]), values.dtype)
 
     write_hdf5(path, "w", write)
 
@@ -147,43 +148,57 @@ def _record_type(outline: h5py.File) -> np.dtype[np.void]:
 
 
 class Recorder:
-    """Packs a locus into the bytes that `fill` takes."""
+    """Packs loci into the bytes that `fill` takes: their number, their indices, and the rest compressed."""
 
     def __init__(self, outline: Path, problems: Sequence[Problem]) -> None:
-        self._modes = [problem.mode for problem in problems]
+        self._modes = _modes(problems)
         with h5py.File(outline, locking=False) as file:
-            self._blank = np.zeros((), _record_type(file))
-        for name in self._blank.dtype.names or ():
-            self._blank[name] = {"f": np.nan, "i": -1}.get(self._blank[name].dtype.kind, 0)
+            self._type = _record_type(file)
+        blank = np.zeros((), self._type)
+        for name in self._type.names or ():
+            blank[name] = {"f": np.nan, "i": -1}.get(blank[name].dtype.kind, 0)
+        self._blank = blank.tobytes()
 
-    def __call__(self, entry: Entry, result: LocusResult) -> bytes:
-        record = self._blank.copy()
-        for name, value in _values(entry, result, self._modes[entry.problem]).items():
-            if getattr(value, "size", 1):  # a locus in st mode has no gene trees
-                record[name] = value
-        bases = b"" if result.status == "too_long" else entry.locus.bases.T.tobytes()
-        return zlib.compress(record.tobytes() + bases, 1)
+    def __call__(self, batch: Batch, fits: Fits | None) -> bytes:
+        content = bytearray(self._blank) * len(batch.indices)
+        rows = np.frombuffer(content, self._type)
+        for name, values in _values(batch, fits, self._modes).items():
+            if values.size:  # loci in st mode have no gene trees
+                rows[name] = values
+        columns = batch.loci.columns[np.repeat(_stored_sites(rows) > 0, rows["sites"])]
+        head = np.array([len(rows), *batch.indices.tolist()], _INDEX)
+        return head.tobytes() + zlib.compress(content + columns.tobytes(), 1)
 
 
-def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) -> None:
-    """Complete an outline in place, from a record for each locus, in order."""
+def indices_in(record: bytes) -> NDArray[np.int64]:
+    return np.frombuffer(record, _INDEX, np.frombuffer(record, _INDEX, 1)[0], _INDEX.itemsize)
+
+
+def _stored_sites(rows: NDArray[np.void]) -> NDArray[np.int64]:
+    return np.where(rows["status"] == TOO_LONG.encode(), 0, rows["sites"])
+
+
+def fill(
+    path: Path,
+    lengths: NDArray[np.int64],
+    records_of: Callable[[slice], Iterable[bytes]],
+    provenance: Mapping[str, Any],
+) -> None:
+    """Complete an outline in place. `records_of` gives records that hold a range of loci, and maybe others too."""
 
     def write(file: h5py.File, check: Check) -> None:
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
-        record_type, tips, loci = _record_type(file), len(file["tip"]), len(file["locus"])
-        size = record_type.itemsize
+        record_type, tips = _record_type(file), len(file["tip"])
         # A dataset that stays open keeps its half-filled chunk in memory.
         datasets = {name: file[name] for name in record_type.names or ()}
         alignment = _create(file, "alignment", ("site", "tip"), (0, tips), np.uint8)
-        widths = np.zeros(loci, np.int64)
-        first = 0
-        for block in _blocks(map(zlib.decompress, records)):
-            part = slice(first, first := first + len(block))
-            rows = np.frombuffer(b"".join(record[:size] for record in block), record_type)
+        widths = np.zeros(len(lengths), np.int64)
+        block_of = np.cumsum(lengths + RESULT_SITES) * tips // BLOCK_BYTES
+        for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(lengths)]):
+            rows, sites = _unpack(records_of(part := slice(first, end)), part, record_type, tips)
             for name, dataset in datasets.items():
                 dataset[part] = rows[name]
-            widths[part] = [(len(record) - size) // tips for record in block]
-            sites = np.frombuffer(b"".join(record[size:] for record in block), np.uint8).reshape(-1, tips)
+            widths[part] = _stored_sites(rows)
             alignment.resize(len(alignment) + len(sites), axis=0)
             alignment[len(alignment) - len(sites) :] = sites
             check()
@@ -193,15 +208,24 @@ def fill(path: Path, records: Iterable[bytes], provenance: Mapping[str, Any]) ->
     write_hdf5(path, "r+", write, rdcc_nbytes=2 * CHUNK_BYTES)
 
 
-def _blocks(records: Iterable[bytes]) -> Iterable[list[bytes]]:
-    written = 0
-
-    def block_of(record: bytes) -> int:
-        nonlocal written
-        written += len(record)
-        return written // BLOCK_BYTES
-
-    return (list(block) for _, block in itertools.groupby(records, block_of))
+def _unpack(
+    records: Iterable[bytes], part: slice, record_type: np.dtype[np.void], tips: int
+) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
+    """The rows and the alignment columns of the loci in `part`, in order. Of two for one locus, the last counts."""
+    rows = np.empty((part.stop - part.start, record_type.itemsize), np.uint8)
+    firsts, pieces, total = np.zeros(len(rows), np.int64), [], 0
+    for record in records:
+        indices = indices_in(record)
+        content = np.frombuffer(zlib.decompress(record[_INDEX.itemsize + indices.nbytes :]), np.uint8)
+        own, columns = np.split(content, [len(indices) * record_type.itemsize])
+        is_wanted, sites = (part.start <= indices) & (indices < part.stop), _stored_sites(own.view(record_type))
+        places = indices[is_wanted] - part.start
+        rows[places] = own.reshape(len(indices), -1)[is_wanted]
+        firsts[places] = total + starts_of(sites[is_wanted])[:-1]
+        pieces.append(columns.reshape(-1, tips).compress(np.repeat(is_wanted, sites), axis=0))
+        total += len(pieces[-1])
+    typed = rows.reshape(-1).view(record_type)
+    return typed, gathered(np.concatenate(pieces), firsts, _stored_sites(typed))
 
 
 def open_results(path: Path) -> h5py.File:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.task import task_of
 from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.formats.newick import parse_newick
 from phyloacc_gpu.model.hypotheses import free_branches
@@ -11,8 +11,9 @@ from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.sampler.posterior import Fits
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 SUBSTITUTION = synthetic_problem(2, "st").substitution
 
@@ -33,17 +34,27 @@ def make_locus(*sequences):
     return Locus("locus", np.array([[bits[base] for base in sequence] for sequence in sequences], np.uint8))
 
 
-def make_tasks(problem, loci, seed=1, **settings):
-    factory = ChainFactory(problem, Settings(**settings), seed)
-    return [Task(key, factory, locus) for key, locus in enumerate(loci)]
+def make_tasks(problem, loci, seed=1, batch=64, **settings):
+    """Of up to `batch` loci each, which are numbered from 0."""
+    whole = task_of(Sampler(problem, Settings(**settings), seed), loci)
+    return [whole.part(whole.indices[first : first + batch]) for first in range(0, len(loci), batch)]
+
+
+def collected(results):
+    """What a driver yields for loci of one mode, as one Fits in the order of their indices."""
+    indices, parts = zip(*results, strict=True)
+    order = np.concatenate(indices).argsort()
+    return Fits._make(np.concatenate(fields)[order] for fields in zip(*parts, strict=True))
 
 
 def fit(problem, loci, seed=1, threads=2, **settings):
-    results = dict(fit_on_threads(make_tasks(problem, loci, seed, **settings), threads))
-    return [results[index] for index in range(len(loci))]
+    return collected(fit_on_threads(make_tasks(problem, loci, seed, **settings), threads))
+
+
+def fits_at(fits, loci):
+    """`loci` is a position, a slice or a list."""
+    return Fits._make(field[loci] for field in fits)
 
 
 def assert_same_results(found, expected):
-    assert found.status == expected.status
-    np.testing.assert_equal(vars(found.evidence), vars(expected.evidence))
-    np.testing.assert_equal(vars(found.posterior), vars(expected.posterior))
+    np.testing.assert_equal(found._asdict(), expected._asdict())

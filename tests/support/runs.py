@@ -20,6 +20,7 @@ from phyloacc_gpu.inputs.options import Routing
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs.options import RunOptions
 from phyloacc_gpu.jobs.run import run
+from phyloacc_gpu.results.store import indices_in
 from phyloacc_gpu.sampler.settings import Settings
 
 EXAMPLE = Path(__file__).parents[2] / "example"
@@ -101,7 +102,7 @@ def journals(out):
 
 def recorded(out):
     """The index of each locus in the journals, as often as it is there."""
-    return sorted(key for key, _ in read_journals(journals(out)) if key >= 0)
+    return sorted(index for key, record in read_journals(journals(out)) if key >= 0 for index in indices_in(record))
 
 
 def run_without_merging(job):
