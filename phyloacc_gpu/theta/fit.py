@@ -3,23 +3,22 @@
 Each locus keeps two chains at its posterior. They give the gradient in log theta, for Newton's method.
 """
 
-import copy
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from phyloacc_gpu.likelihood.cpu import new_workspace
-from phyloacc_gpu.likelihood.interface import blank_trees
 from phyloacc_gpu.model.locus import Locus, Patterns, site_patterns
 from phyloacc_gpu.model.problem import Problem
-from phyloacc_gpu.sampler.chain import RECOALESCE, Chain, part_of
-from phyloacc_gpu.sampler.ladder import Ladder, build_ladder
+from phyloacc_gpu.sampler.fit import new_bench
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
-from phyloacc_gpu.theta.gradient import mean_gradient
-from phyloacc_gpu.theta.priors import FITTED_PRIORS, first_position, priors_at, with_root_odds, with_uncut_r1
+from phyloacc_gpu.theta.batch import Batch, bytes_of, new_batch
+from phyloacc_gpu.theta.gradient import Cycle, mean_gradients
+from phyloacc_gpu.theta.priors import FITTED_PRIORS, first_position, priors_at, set_root_odds, with_r1_scale
 from phyloacc_gpu.theta.sizes import Thetas, estimated_thetas
 from phyloacc_gpu.theta.steps import Array, ThetaSteps
 
@@ -29,97 +28,118 @@ MAX_SITES = 2000
 MAX_BYTES = 300_000_000
 """Loci are taken until their chains fill this."""
 
-FIRST_SWEEPS, SETTLING_SWEEPS, SWEEPS = 24, 3, 12
-TRIAL_LOCI, LOWEST_START = 200, 0.001
+BATCH_LOCI = 25
+LOWEST_START = 0.001
+TRIAL_BRANCHES, MIN_TRIAL_LOCI = 3000, 50
+"""The start is tried on loci that have so many internal branches between them."""
 
-_CHAINS = 2
+FIRST_CYCLES = [Cycle(0, 0), Cycle(2, 0), Cycle(4, 6)]
+"""The states get the first chance at a fast branch. A sweep would explain it by a deep coalescence, and stick."""
+CYCLES = [Cycle(2, 10)]
+
+_SETTINGS = Settings(replicates=2, draws=100)
 
 
-@dataclass(frozen=True)
-class _Sample:
-    """A locus and its chains. Its thetas are `scale` times those of the first problem."""
-
-    factory: ChainFactory
-    scale: float
+class _Sample(NamedTuple):
+    problem: int
+    name: str
     patterns: Patterns
-    chains: Chain
+
+
+class Estimate(NamedTuple):
+    """`outlying` is how many loci a step left out, on average."""
+
+    thetas: Thetas
+    has_converged: bool
+    steps: int
+    outlying: int
 
 
 class ThetaFit:
     """The problems' thetas are the first guess, and keep their ratios from one problem to another."""
 
     def __init__(self, problems: Sequence[Problem], loci: Iterable[tuple[int, Locus]], seed: int, least: int) -> None:
-        """`loci` gives each one's problem. At `least` so many are taken, whatever memory they need."""
-        guesses = [np.asarray(problem.thetas) for problem in problems]
-        self._guess, self._is_internal = guesses[0], ~np.isnan(guesses[0])
-        self._species, self._first_priors = problems[0].species, first_position(problems[0])
-        settings = Settings(replicates=_CHAINS, draws=_CHAINS)
-        factories = [ChainFactory(with_uncut_r1(problem), settings, seed) for problem in problems]
-        self._samples: list[_Sample] = []
-        used = 0
+        """`loci` gives each one's problem. At `least` so many are taken, whatever memory they need.
+
+        `self.loci` counts those that were taken, and `self.without_room` the rest.
+        """
+        self._problems, self._seed, self._sampler = problems, seed, Sampler(problems[0], _SETTINGS, seed)
+        self._guess = np.asarray(problems[0].thetas)
+        self._is_internal, self._first_priors = ~np.isnan(self._guess), first_position(problems[0])
+        samples: list[_Sample] = []
+        state, used = self._sampler.new_state(), 0
+        self.without_room = 0
         for problem, locus in loci:
-            sample = _start(factories[problem], guesses[problem][-1] / self._guess[-1], locus)
-            self._samples.append(sample)
-            used += sample.patterns.bases.nbytes + sum(field.nbytes for field in sample.chains[:-2])
-            if used > MAX_BYTES and len(self._samples) >= least:
-                break
+            if used > MAX_BYTES and len(samples) >= least:
+                self.without_room += 1
+                continue
+            patterns = site_patterns(locus.without_empty_columns().bases[:, :MAX_SITES])
+            samples.append(_Sample(problem, locus.name, patterns))
+            used += bytes_of(patterns, state)
+        self.loci, self._batches = len(samples), self._batched(samples)
+        self._trial = samples[: max(TRIAL_BRANCHES // self._is_internal.sum(), MIN_TRIAL_LOCI)]
+        self._most_patterns = max((len(sample.patterns.weights) for sample in samples), default=0)
+        self._scratch = threading.local()
 
-    @property
-    def loci(self) -> int:
-        return len(self._samples)
-
-    def fit(self, threads: int, on_step: Callable[[], object] = lambda: None) -> Thetas:
+    def fit(self, threads: int, on_step: Callable[[], object] = lambda: None) -> Estimate:
         with futures.ThreadPoolExecutor(threads) as pool:
-            newton, settling = ThetaSteps(self._low_start(pool), self._first_priors), FIRST_SWEEPS
+            newton, cycles = ThetaSteps(self._low_start(pool), self._first_priors), FIRST_CYCLES
             while not newton.is_done():
-                newton.step(self._gradients(self._samples, newton.position, settling, pool))
-                settling = SETTLING_SWEEPS
+                newton.step(self._gradients(self._batches, newton.position, cycles, pool))
+                cycles = CYCLES
                 on_step()
         log_thetas, errors = map(self._per_branch, newton.estimate())
-        return estimated_thetas(self._species, np.exp(log_thetas), errors)
+        thetas = estimated_thetas(self._problems[0].species, np.exp(log_thetas), errors)
+        return Estimate(thetas, newton.has_converged(), newton.steps, newton.outlying())
+
+    def _batched(self, samples: list[_Sample]) -> list[tuple[int, Batch]]:
+        """Each after its problem, with chains that have yet to start."""
+        batches, state = [], self._sampler.new_state()
+        for problem in range(len(self._problems)):
+            own = [sample for sample in samples if sample.problem == problem]
+            for first in range(0, len(own), BATCH_LOCI):
+                _, names, patterns = zip(*own[first : first + BATCH_LOCI], strict=True)
+                batches.append((problem, new_batch(self._sampler.keys(names), patterns, state)))
+        return batches
 
     def _low_start(self, pool: futures.Executor) -> Array:
-        """Lower the guess for as long as copies of a few loci's chains ask for it.
+        """Lower the guess for as long as trial chains of a few loci ask for it.
 
         Under thetas that are far too large, a chain explains a fast branch by a deep coalescence, and sticks with that.
         """
         log_thetas = np.log(self._guess[self._is_internal])
         while log_thetas.mean() > np.log(LOWEST_START):
-            trial = [replace(sample, chains=copy.deepcopy(sample.chains)) for sample in self._samples[:TRIAL_LOCI]]
-            gradients = self._gradients(trial, np.append(log_thetas, self._first_priors), FIRST_SWEEPS, pool)
+            position = np.append(log_thetas, self._first_priors)
+            gradients = self._gradients(self._batched(self._trial), position, FIRST_CYCLES, pool)
             if gradients[..., :-FITTED_PRIORS].sum() > 0:
                 break
             log_thetas -= np.log(2)
         return log_thetas
 
-    def _gradients(self, samples: list[_Sample], position: Array, settling: int, pool: futures.Executor) -> Array:
+    def _gradients(
+        self, batches: list[tuple[int, Batch]], position: Array, cycles: list[Cycle], pool: futures.Executor
+    ) -> Array:
         """Per locus, chain and parameter. The parameters are the internal branches' log thetas, then the priors'."""
-        rates = np.nan_to_num(2 / self._per_branch(np.exp(position[:-FITTED_PRIORS])))
-        priors = priors_at(position[-FITTED_PRIORS:])
-        log_gammas = with_root_odds(samples[0].chains.log_gammas, priors)
+        thetas, priors = self._per_branch(np.exp(position[:-FITTED_PRIORS])), priors_at(position[-FITTED_PRIORS:])
+        samplers, is_fitted = [], np.append(self._is_internal, [True] * FITTED_PRIORS)
+        for problem in self._problems:
+            scaled = replace(problem, thetas=thetas * np.asarray(problem.thetas)[-1] / self._guess[-1])
+            samplers.append(Sampler(with_r1_scale(scaled, priors), _SETTINGS, self._seed))
+            set_root_odds(samplers[-1].constants, priors)
 
-        def advance(sample: _Sample) -> list[Array]:
-            work = new_workspace(sample.patterns, sample.factory.spectra)
-            chains = sample.chains._replace(log_gammas=log_gammas)
-            singles = (part_of(chains, slice(chain, chain + 1)) for chain in range(_CHAINS))
-            return [mean_gradient(one, work, rates / sample.scale, priors, settling, SWEEPS) for one in singles]
+        def advance(problem: int, batch: Batch) -> Array:
+            sampler, own = samplers[problem], self._scratch
+            if not hasattr(own, "bench"):
+                own.spare, own.bench = sampler.new_state(), new_bench(sampler, self._most_patterns)
+            found = np.zeros((len(batch.keys), _SETTINGS.replicates, len(is_fitted)))
+            mean_gradients(
+                sampler.constants, sampler.first_chain, priors, batch, np.array(cycles), own.spare, own.bench, found
+            )
+            return found[..., is_fitted]
 
-        is_fitted = np.append(self._is_internal, [True] * FITTED_PRIORS)
-        return np.array(list(pool.map(advance, samples)))[..., is_fitted]
+        return np.concatenate(list(pool.map(advance, *zip(*batches, strict=True))))
 
     def _per_branch(self, values: Array) -> Array:
         result = np.full(len(self._guess), np.nan)
         result[self._is_internal] = values
         return result
-
-
-def _start(factory: ChainFactory, scale: float, locus: Locus) -> _Sample:
-    """The ladder has one rung, the posterior."""
-    locus = Locus(locus.name, np.ascontiguousarray(locus.without_empty_columns().bases[:, :MAX_SITES]))
-    tips, sites = locus.bases.shape
-    ladder = build_ladder(factory.problem, sites, 1)
-    chains = factory.allocate(blank_trees(_CHAINS, tips), sites)
-    factory.start(chains, locus, Ladder(ladder.positions[-1:], ladder.repeats[-1:], 0.0))
-    chains = chains._replace(rungs=chains.rungs[:, :1].copy())
-    chains.rungs["share"], chains.rungs["repeats"][..., RECOALESCE] = 1, 0
-    return _Sample(factory, scale, site_patterns(locus.bases), chains)

@@ -9,50 +9,115 @@ sequences care little. The lineages' parts add up to twice the score.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import entry_point, inlined
-from phyloacc_gpu.drivers.threaded import run_round
-from phyloacc_gpu.likelihood.cpu import Workspace, rescore, revert
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
+from phyloacc_gpu.likelihood import focus
 from phyloacc_gpu.likelihood.interface import NONE
-from phyloacc_gpu.sampler.chain import RECOALESCE, REGRAFT, Chain, chain_in
-from phyloacc_gpu.sampler.gene_moves import recoalesce
-from phyloacc_gpu.sampler.step import decide
-from phyloacc_gpu.theta.priors import FITTED_PRIORS, LocusPriors, add_scores_of_priors, set_priors
+from phyloacc_gpu.model.locus import Patterns
+from phyloacc_gpu.sampler import keeping, survey
+from phyloacc_gpu.sampler.adaptation import adapt
+from phyloacc_gpu.sampler.chain import RECOALESCE, Chain, chain_in
+from phyloacc_gpu.sampler.constants import Constants
+from phyloacc_gpu.sampler.cycle import take_survey
+from phyloacc_gpu.sampler.fit import Bench
+from phyloacc_gpu.sampler.start import start
+from phyloacc_gpu.sampler.state import DONE, MEASURING, State
+from phyloacc_gpu.sampler.step import begin_sweeps, decide, propose
+from phyloacc_gpu.theta.batch import Batch, patterns_in, state_in
+from phyloacc_gpu.theta.priors import FITTED_PRIORS, LocusPriors, add_scores_of_priors, set_model_odds
+
+
+class Cycle(NamedTuple):
+    """A survey of states and rates, and then sweeps of the gene tree, of which the first only settle it."""
+
+    settling: int
+    measured: int
 
 
 @entry_point
-def mean_gradient(
-    pool: Chain, work: Workspace, rates: NDArray[np.float64], priors: LocusPriors, settling: int, sweeps: int
-) -> NDArray[np.float64]:
-    """For each branch, which has its rate of coalescence in `rates`, and then for the priors.
+def mean_gradients(
+    constants: Constants,
+    first: Chain,
+    priors: LocusPriors,
+    batch: Batch,
+    cycles: NDArray[np.int64],
+    spare: State,
+    bench: Bench,
+    gradients: NDArray[np.float64],
+) -> None:
+    """Add to `gradients`, which runs over loci, chains, and the branches and then the priors.
 
-    `pool` holds one chain, with one rung, whose own sweeps make no recoalescences.
+    `first` has the thetas, and each row of `cycles` is a `Cycle`.
     """
-    chain, loglik, total = chain_in(pool, 0), np.zeros(1), np.zeros(len(rates) + FITTED_PRIORS)
-    set_priors(chain, priors)
-    for index in range(len(rates)):
-        chain.branches[index].coalescence_rate = rates[index]
-    chain.core.typical_wait = (1 / rates[rates > 0]).mean()
-    regrafts = chain.rungs[0].repeats[REGRAFT]
-    for sweep in range(-settling, sweeps):
-        # The states get the first chance at a fast branch. A regraft would explain it by a deep coalescence, and stick.
-        chain.rungs[0].repeats[REGRAFT] = regrafts if sweep >= -settling // 2 else 0
-        chain.core.sweeps_left = 1
-        run_round(pool, work, loglik)
-        if sweep >= 0:
-            add_scores_of_priors(chain, priors, total[len(rates) :])
-        chain.core.move = RECOALESCE
-        for _ in range(len(chain.genes)):
-            if recoalesce(chain):
-                flipped = rescore(work, chain.request, chain.edges, loglik)
-                if sweep >= 0:
-                    _add_change_of_score(chain, math.tanh((loglik[0] - chain.core.loglik[0]) / 2) / 2, total)
-                if not decide(chain, loglik):
-                    revert(work, flipped)
-    return total / sweeps
+    measured = 0
+    for cycle in range(len(cycles)):
+        measured += cycles[cycle, 1]
+    for locus in range(len(batch.keys)):
+        patterns, state = patterns_in(batch, locus), state_in(batch, locus, spare)
+        progress = state.progress[0]
+        if progress.stage == DONE:
+            none_deleted = np.zeros(len(patterns.bases), np.bool_)
+            key = batch.keys[locus]
+            start(constants, first, patterns, none_deleted, key, state, bench.survey, bench.surveyor, bench.repeats)
+            progress.stage = MEASURING  # the stage in which a chain chooses its model
+        keeping.clear(progress, state.sample)
+        for cycle in range(len(cycles)):
+            settling, sweeps = cycles[cycle, 0], cycles[cycle, 1]
+            for index in range(len(state.chains.core)):
+                chain, total = chain_in(state.chains, index), gradients[locus, index]
+                _take_thetas(chain, first)
+                set_model_odds(state.cells[: progress.cells], priors)
+                _draw_states(constants, patterns, state, index, bench)
+                model = state.cells[chain.core.cell].model
+                add_scores_of_priors(constants, chain, model, priors, sweeps / measured, total[-FITTED_PRIORS:])
+                begin_sweeps(chain, settling + sweeps)
+                _sweep(constants, patterns, chain, bench, sweeps, 1 / measured, total)
+            adapt(constants, state, sweeps > 0)  # a surrogate may be dropped only once the chains have settled
+
+
+@inlined
+def _take_thetas(chain: Chain, first: Chain) -> None:
+    chain.core.typical_wait = first.core[0].typical_wait
+    for branch in range(len(chain.branches)):
+        chain.branches[branch].coalescence_rate = first.branches[0, branch].coalescence_rate
+
+
+@compiled
+def _draw_states(constants: Constants, patterns: Patterns, state: State, index: int, bench: Bench) -> None:
+    sets, chain, work, found = state.progress[0].sets, chain_in(state.chains, index), bench.surveyor, bench.survey
+    survey.prepare(constants, patterns, state.plan, sets, chain, work, bench.profiler, bench.repeats)
+    survey.draw(constants, state.plan, sets, chain, work, found)
+    spectrum = constants.spectra[chain.request.composition]
+    for own in range(sets):
+        survey.score(spectrum, patterns, chain, found.rates[own], work.lengths, bench.repeats, found.loglik[own])
+    take_survey(constants, state, index, found, bench.ledger)
+
+
+@compiled
+def _sweep(
+    constants: Constants,
+    patterns: Patterns,
+    chain: Chain,
+    bench: Bench,
+    measured: int,
+    weight: float,
+    total: NDArray[np.float64],
+) -> None:
+    """Each of the last `measured` sweeps adds to `total` with this `weight`."""
+    core, loglik = chain.core, bench.loglik
+    weight /= 1 - core.slide_share - core.leap_share  # only recoalescences count
+    focus.forget(bench.focus)
+    while propose(chain, constants.composition_log_prior):
+        spectrum = constants.spectra[chain.request.composition]
+        focus.rescore(bench.focus, patterns, spectrum, chain.request, chain.edges, loglik)
+        if core.move == RECOALESCE and core.sweeps_left <= measured:
+            _add_change_of_score(chain, weight * math.tanh((loglik[0] - core.loglik[0]) / 2) / 2, total)
+        if not decide(chain, loglik):
+            focus.revert(bench.focus)
 
 
 @inlined

@@ -45,6 +45,7 @@ class Sizes:
     source: str
     by_model: list[Thetas]
     is_estimate: bool = False
+    warnings: tuple[str, ...] = ()
 
     def scaled(self, factor: float) -> "Sizes":
         return replace(self, by_model=[replace(thetas, values=thetas.values * factor) for thetas in self.by_model])
@@ -97,6 +98,8 @@ def find_thetas(
         key = (loci.key_of_usable(), [float(value) for _, value in dotted(asdict(options.priors))])
         sizes = _once(cache, options, models, [], key, lambda: _from_alignments(options, models, loci, threads))
     log.info("Thetas are from %s, with a median of %.3g.", sizes.source, np.nanmedian(sizes.by_model[0].values))
+    for warning in sizes.warnings:
+        log.warning("%s", warning)
     if names := sizes.uninformed(models.species):
         log.info("These branches are not informed, and take the mean theta or lean on it: %s", some(names, 50))
     return sizes.scaled(options.theta_scale)
@@ -111,12 +114,12 @@ def _once(
     def save(folder: Path) -> None:
         sizes = find()
         arrays = [[array.tolist() for array in vars(thetas).values()] for thetas in sizes.by_model]
-        (folder / "thetas.json").write_text(json.dumps([sizes.source, arrays]), encoding="utf-8")
+        (folder / "thetas.json").write_text(json.dumps([sizes.source, arrays, *sizes.warnings]), encoding="utf-8")
 
     values = (key, models.of_chromosome, sorted(options.outgroup), options.seed, options.theta_loci)
     folder = cached(cache / f"thetas-{fingerprint([*models.paths, *files], *values)}", save)
-    source, arrays = json.loads((folder / "thetas.json").read_bytes())
-    return Sizes(source, [Thetas(*map(np.array, fields)) for fields in arrays], is_estimate=True)
+    source, arrays, *warnings = json.loads((folder / "thetas.json").read_bytes())
+    return Sizes(source, [Thetas(*map(np.array, fields)) for fields in arrays], True, tuple(warnings))
 
 
 def _require_enough(count: int, what: str) -> None:
@@ -177,5 +180,13 @@ def _from_alignments(options: ModelOptions, models: Models, loci: AllLoci, threa
     _require_enough(fit.loci, "usable loci")
     log.info("Estimating thetas from %s loci.", f"{fit.loci:,}")
     with progress("Estimating thetas", unit=" steps") as bar:
-        thetas = fit.fit(threads, bar.update)
-    return Sizes(f"{fit.loci:,} alignments", [replace(thetas, values=thetas.values * scale) for scale in scales])
+        found = fit.fit(threads, bar.update)
+    by_model = [replace(found.thetas, values=found.thetas.values * scale) for scale in scales]
+    left_out = f"{found.outlying:,} left out as outlying, and {fit.without_room:,} more for lack of memory"
+    unsettled = (
+        f"The estimate of thetas has not converged in {found.steps} steps, so it may be further off than its intervals "
+        f"say. More or longer loci help. {_OTHER_WAYS}"
+    )
+    return Sizes(
+        f"{fit.loci:,} alignments ({left_out})", by_model, warnings=() if found.has_converged else (unsettled,)
+    )

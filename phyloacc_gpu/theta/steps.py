@@ -44,13 +44,19 @@ class ThetaSteps:
         self._gradients: list[Array] = []
         self._informations: list[Array] = []
         self._noises: list[Array] = []
+        self._outliers: list[Array] = []
+
+    @property
+    def steps(self) -> int:
+        return len(self._aims)
 
     def step(self, gradients: Array) -> None:
         """`gradients` runs over loci, two chains, and parameters."""
-        gradients = gradients[~self._is_outlying(gradients)]
+        is_outlying = self._is_outlying(gradients)
+        self._outliers.append(is_outlying.sum())
+        gradients = gradients[~is_outlying]
         centred = gradients - gradients.mean(axis=(0, 1))
-        products = centred[:, 0].T @ centred[:, 1]
-        self._informations.append((products + products.T) / 2)
+        self._informations.append(_shrunk(centred[:, 0].T @ centred[:, 1], len(gradients)))
         self._noises.append(((gradients[:, 0] - gradients[:, 1]) ** 2).sum(axis=0) / 4)
         gradient = gradients.mean(axis=1).sum(axis=0) - self._prior @ (self.position - self._start)
         gradient[self._thetas] -= self._pull_of_chance()
@@ -62,9 +68,10 @@ class ThetaSteps:
         self.position = self._bounded(self.position + GAIN * step)
 
     def is_done(self) -> bool:
-        """Once the path has settled, and a typical Monte Carlo error is well below its statistical error."""
-        if not MIN_STEPS <= len(self._noises) < MAX_STEPS:
-            return len(self._noises) >= MAX_STEPS
+        return self.steps >= MAX_STEPS or (self.steps >= MIN_STEPS and self.has_converged())
+
+    def has_converged(self) -> bool:
+        """The path has settled, and a typical Monte Carlo error is well below its statistical error."""
         (covariance, monte_carlo), thetas = self._variances(), self._thetas
         left = (covariance @ _last(self._gradients, 1 / 2).mean(axis=0))[thetas]
         is_settled = left @ np.linalg.solve(covariance[thetas, thetas], left) < SETTLED**2
@@ -75,6 +82,10 @@ class ThetaSteps:
         covariance, monte_carlo = self._variances()
         errors = np.sqrt(covariance.diagonal() + monte_carlo)
         return _last(self._aims, 1 / 2).mean(axis=0)[self._thetas], errors[self._thetas]
+
+    def outlying(self) -> int:
+        """How many loci were left out of a step that counts for the estimate, on average."""
+        return round(float(_last(self._outliers, 1 / 2).mean()))
 
     def _is_outlying(self, gradients: Array) -> NDArray[np.bool_]:
         """One chain that is stuck with a deep coalescence, or one paralogue, can outweigh all the other loci.
@@ -111,6 +122,15 @@ class ThetaSteps:
         scales = np.outer(noise, noise)
         sizes, directions = np.linalg.eigh(_last(self._informations, share).mean(axis=0) / scales)
         return (directions * sizes.clip(least)) @ directions.T * scales
+
+
+def _shrunk(products: Array, loci: int) -> Array:
+    """Towards the diagonal, as by one more locus for each parameter.
+
+    Unless loci far outnumber branches, some directions get next to no information by chance, and steps overshoot there.
+    """
+    kept = loci / (loci + len(products))
+    return kept * (products + products.T) / 2 + (1 - kept) * np.diag(products.diagonal())
 
 
 def _last(values: list[Array], share: float) -> Array:

@@ -1,7 +1,9 @@
 """Thetas estimated from gene trees and from alignments."""
 
 import itertools
+import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import dendropy
@@ -18,12 +20,13 @@ from phyloacc_gpu.model.priors import CutGamma
 from phyloacc_gpu.model.problem import uniform_thetas
 from phyloacc_gpu.model.simulation import draw_gene_tree
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from phyloacc_gpu.theta import fit
 from phyloacc_gpu.theta import sources as thetas
 from phyloacc_gpu.theta.fit import ThetaFit
 from phyloacc_gpu.theta.quartets import discordance, thetas_from_discordance
 from phyloacc_gpu.theta.sizes import INFORMED_LOG_ERROR, first_guess, interval_factor
 from phyloacc_gpu.theta.steps import ThetaSteps
-from tests.support.problems import make_problem, make_species
+from tests.support.problems import make_locus, make_problem, make_species
 from tests.support.runs import call, read_table
 from tests.support.texts import QUARTET_GROUPS, SEVEN, mod_with
 
@@ -128,10 +131,11 @@ def test_theta_from_gene_trees(here, caplog):
         call("theta", "input.model=neutral.mod", "input.gene_trees=trees.tre", "out=few")
 
 
-def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkeypatch):
+def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkeypatch, caplog):
     keys = ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "cache=cache"]
     call("theta", *keys, "threads=1")
     assert_near_the_truth(here / "theta" / "thetas.tsv", ["AB", "ABCD", "in"], 1.4)
+    assert "not converged" not in caplog.text
 
     monkeypatch.delattr(ThetaFit, "fit")
     call("theta", *keys)
@@ -160,7 +164,7 @@ def test_small_thetas_are_found_in_loci_that_are_faster_than_their_prior():
     true = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.002), r1=CutGamma(5, 0.08))
     loci = [(0, locus) for locus in synthetic_loci(true, 1000, 300)]
     guess = replace(make_problem(BALANCED), thetas=uniform_thetas(true.species, first_guess(true.species)))
-    found = ThetaFit([guess], loci, 1, 0).fit(1)
+    found = ThetaFit([guess], loci, 1, 0).fit(1).thetas
     has_error = ~np.isnan(found.log_errors)
     log_ratios = np.log(found.values / true.thetas)
     assert (np.abs(log_ratios[found.is_informed]) < np.log(1.4)).all()
@@ -168,11 +172,42 @@ def test_small_thetas_are_found_in_loci_that_are_faster_than_their_prior():
     assert list(np.compress(found.is_informed, true.species.names)) == ["AB", "ABC", "EF"]
 
 
+def test_loci_that_say_nothing_have_no_gradient():
+    """Their chains must then draw the model, the root's state and r1 from just the priors that the fit has set."""
+    problem = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.01))
+    loci = [(0, replace(make_locus(*"A------"), name=f"L{index}")) for index in range(1000)]
+    silent, position = ThetaFit([problem], loci, 1, 0), np.append(np.log([0.02] * 6 + [0.1]), [1.0, -1.0])
+    with ThreadPoolExecutor(1) as pool:
+        gradients = silent._gradients(silent._batches, position, fit.FIRST_CYCLES, pool).mean(axis=1)
+    np.testing.assert_allclose(gradients[:, :6], 0, atol=1e-4)
+    assert (np.abs(gradients[:, 6:].mean(axis=0)) < 3.5 * gradients[:, 6:].std(axis=0) / np.sqrt(len(loci))).all()
+
+
 def test_the_estimate_does_not_depend_on_the_threads():
     problem = synthetic_problem(5, "gt")
-    loci = [(0, locus) for locus in synthetic_loci(problem, 12, 100)]
-    one, three = (ThetaFit([problem], loci, 1, 0).fit(threads) for threads in (1, 3))
+    loci = [(0, locus) for locus in synthetic_loci(problem, 3 * fit.BATCH_LOCI, 100)]
+    one, three = (ThetaFit([problem], loci, 1, 0).fit(threads).thetas for threads in (1, 3))
     np.testing.assert_equal(vars(one), vars(three))
+
+
+def test_loci_of_a_model_with_a_longer_tree_have_thetas_in_proportion():
+    short = make_problem(BALANCED, dict.fromkeys(BALANCED_BRANCHES, 0.01))
+    long = replace(short, species=replace(short.species, lengths=3 * short.species.lengths), thetas=3 * short.thetas)
+    loci = [(1, locus) for locus in synthetic_loci(long, 200, 300)] + [(0, *synthetic_loci(short, 1, 300))]
+    found = ThetaFit([short, long], loci, 1, 0).fit(1).thetas
+    assert np.median(found.values[found.is_informed]) == pytest.approx(0.01, rel=0.3)
+
+
+def test_theta_says_what_it_left_out_and_that_it_has_not_converged_even_from_the_cache(here, monkeypatch, caplog):
+    monkeypatch.setattr("phyloacc_gpu.theta.steps.MAX_STEPS", 2)
+    monkeypatch.setattr(fit, "MAX_BYTES", 0)
+    keys = ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "cache=cache"]
+    for out in ("first", "again"):
+        caplog.clear()
+        call("theta", *keys, f"out={out}")
+        assert ("Estimating thetas from" in caplog.text) == (out == "first")
+        assert re.search(r"200 alignments \(\d+ left out as outlying, and 100 more for lack of memory", caplog.text)
+        assert "has not converged in 2 steps" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -208,6 +243,16 @@ def test_steps_find_the_maximum_through_noise_and_say_how_well(information, is_i
         np.testing.assert_allclose(errors, (2000 * information) ** -0.5, rtol=0.15)
 
 
+def test_steps_converge_with_fewer_loci_than_branches():
+    random = np.random.default_rng(1)
+    centres = np.log(0.01) + 3 * random.normal(size=(200, 1, 240))
+    steps = ThetaSteps(np.full(240, np.log(0.005)), np.zeros(0))
+    while not steps.is_done():
+        steps.step((centres - steps.position) / 9 + 0.1 * random.normal(size=(200, 2, 240)))
+    assert steps.has_converged()
+    assert np.std(steps.estimate()[0] - centres.mean(axis=(0, 1))) < 0.25 * 3 / np.sqrt(200)
+
+
 def test_a_stuck_chain_does_not_move_the_estimate():
     centres = np.random.default_rng(1).normal(np.log(0.001), 10, size=(1000, 1, 3))
 
@@ -217,6 +262,7 @@ def test_a_stuck_chain_does_not_move_the_estimate():
             gradients = np.repeat((centres - steps.position) / 100, 2, axis=1)
             gradients[0, 1, 2] += stuck
             steps.step(gradients)
+        assert steps.outlying() == (stuck > 0)
         return steps.estimate()
 
     np.testing.assert_allclose(estimate(stuck=40), estimate(stuck=0), atol=0.05)
