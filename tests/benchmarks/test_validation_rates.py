@@ -13,10 +13,11 @@ from benchmarks.validation.rate_shifts._fits import NULL, Sample, simulated
 from benchmarks.validation.rate_shifts._prior_draws import Setting, prior_draws
 from benchmarks.validation.rate_shifts.probability_calibration import LARGEST_Z, reliability
 from benchmarks.validation.study import Plan
-from phyloacc_gpu.drivers.traces import trace_locus
+from phyloacc_gpu.drivers import traces
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas
+from phyloacc_gpu.model.hypotheses import M2
 from phyloacc_gpu.model.species_tree import species_tree
-from phyloacc_gpu.sampler.fit import Fit
+from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.theta.sizes import thetas_from_suffixes
 
 PLAN = Plan(is_quick=True, threads=1)
@@ -79,13 +80,15 @@ def test_the_design_is_the_papers(shared_data):
 
 def test_a_chain_whose_weights_keep_it_from_the_posterior_is_freed(monkeypatch):
     draws = prior_draws(Plan(True, 1), Setting("st", False, 100))
-    factory, locus, next_round = draws.factory, draws.loci[0], Fit.next_round
-    expected = trace_locus(factory, locus, 2, 500)["r1"].astype(float)
+    sampler, locus, fit_loci = draws.sampler, draws.loci[0], traces.fit_loci
+    expected = traces.trace_locus(sampler, locus, M2, 500)["r1"].astype(float)
 
-    def spoil_at_the_end(fit, chains):
-        if not (goes_on := next_round(fit, chains)):
-            chains.rungs["log_weight"][:, chains.core["rungs"][0] - 1] -= 60
-        return goes_on
+    def spoil_at_the_end(*arguments):
+        if is_done := fit_loci(*arguments):
+            (cells,) = (each.cells for each in arguments if isinstance(each, State))
+            cells["log_weight"][cells["model"] == M2] -= 60
+        return is_done
 
-    monkeypatch.setattr(Fit, "next_round", spoil_at_the_end)
-    assert trace_locus(factory, locus, 2, 500)["r1"].mean() == pytest.approx(expected.mean(), abs=0.3 * expected.std())
+    monkeypatch.setattr(traces, "fit_loci", spoil_at_the_end)
+    found = traces.trace_locus(sampler, locus, M2, 500)["r1"]
+    assert found.mean() == pytest.approx(expected.mean(), abs=0.3 * expected.std())

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,19 +11,20 @@ from numpy.typing import NDArray
 from benchmarks.validation.rate_shifts._design import SITES, paper_problem
 from benchmarks.validation.study import Plan
 from phyloacc_gpu.drivers.backends import Engine, fit_on
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.task import task_of
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.simulation import SimulatedLocus, scenario_states, simulate_locus
-from phyloacc_gpu.sampler.fit import FAILED, LocusResult
-from phyloacc_gpu.sampler.posterior import PARAMETERS, STATISTICS
+from phyloacc_gpu.sampler import posterior
+from phyloacc_gpu.sampler.posterior import FAILED, PARAMETERS, STATISTICS
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 MODES = ("gt", "st")
 NULL = ""
 BF1, BF2, BF3 = range(3)
+BATCH_LOCI = 8
 
 Array = NDArray[np.float64]
 
@@ -40,28 +41,35 @@ class Sample:
 class Fits:
     """Each array has a row per locus."""
 
-    results: list[LocusResult]
+    results: posterior.Fits
 
     @property
     def log_bf(self) -> Array:
-        return np.array([result.evidence.log_bf for result in self.results])
+        return self.results.log_bf
 
     @property
-    def log_evidence(self) -> Array:
-        return np.array([result.evidence.log_evidence for result in self.results])
+    def log_bf_against_m0(self) -> Array:
+        """Per model. `gt` mode has no absolute evidences by default."""
+        return np.column_stack([np.zeros(len(self.log_bf)), self.log_bf[:, BF1], self.log_bf[:, BF3]])
 
     def state_probability(self, models: int | NDArray[np.int64]) -> Array:
         """Per branch and state, under one model or under each locus's own."""
-        probabilities = np.array([result.posterior.state_probability for result in self.results], float)
+        probabilities = self.results.state_probability.astype(float)
         return probabilities[np.arange(len(probabilities)), models]
 
     def acceleration(self, model: int | None = None) -> Array:
         """Its probability on each branch. Without a model, under the one with the most evidence."""
-        return self.state_probability(self.log_evidence.argmax(axis=1) if model is None else model)[:, :, ACCELERATED]
+        models = self.log_bf_against_m0.argmax(axis=1) if model is None else model
+        return self.state_probability(models)[:, :, ACCELERATED]
 
     def parameter(self, models: int | NDArray[np.int64], name: str, statistic: str = "mean") -> Array:
-        values = np.array([result.posterior.parameters for result in self.results], float)
+        values = self.results.parameters.astype(float)
         return values[np.arange(len(values)), models, PARAMETERS.index(name), STATISTICS.index(statistic)]
+
+
+def joined(parts: Sequence[posterior.Fits], loci: slice | NDArray[np.int64] = slice(None)) -> Fits:
+    """These loci, of the parts laid end to end."""
+    return Fits(posterior.Fits._make(np.concatenate(fields)[loci] for fields in zip(*parts, strict=True)))
 
 
 def random_for(plan: Plan, *purpose: object) -> np.random.Generator:
@@ -69,12 +77,14 @@ def random_for(plan: Plan, *purpose: object) -> np.random.Generator:
     return np.random.default_rng([plan.seed, zlib.crc32(repr(purpose).encode())])
 
 
-def fit_loci(plan: Plan, factory: ChainFactory, loci: Iterable[Locus]) -> Fits:
-    tasks = (Task(key, factory, locus) for key, locus in enumerate(loci))
-    results = dict(fit_on(Engine((), plan.threads), tasks))
-    if any(result.status == FAILED for result in results.values()):
+def fit_loci(plan: Plan, sampler: Sampler, loci: Sequence[Locus]) -> Fits:
+    whole = task_of(sampler, loci)
+    tasks = (whole.part(whole.indices[first : first + BATCH_LOCI]) for first in range(0, len(loci), BATCH_LOCI))
+    indices, parts = zip(*fit_on(Engine((), plan.threads), tasks), strict=True)
+    fits = joined(parts, np.concatenate(indices).argsort())
+    if (fits.results.status == FAILED).any():
         raise RuntimeError("The sampler failed on a simulated locus.")
-    return Fits([results[key] for key in range(len(results))])
+    return fits
 
 
 @functools.cache
@@ -96,7 +106,7 @@ def truth(plan: Plan, sample: Sample, count: int, parameter: str) -> Array:
     return np.array([getattr(locus, parameter) for locus in simulated(plan, sample, count)])
 
 
-_FITTED: dict[tuple[object, ...], list[LocusResult]] = {}
+_FITTED: dict[tuple[object, ...], list[posterior.Fits]] = {}
 
 
 def fitted(
@@ -104,11 +114,11 @@ def fitted(
 ) -> Fits:
     """The first loci of a sample, at default settings. `theta_error` multiplies the thetas that the fit is told."""
     done = _FITTED.setdefault((plan, sample, targets, mode, theta_error), [])
-    if len(done) < count:
+    if (known := sum(len(part.status) for part in done)) < count:
         problem = paper_problem(targets, mode, sample.theta_scale * np.array(theta_error))
         loci = [
             Locus(f"{sample.accelerated}{index}", locus.bases)
             for index, locus in enumerate(simulated(plan, sample, count))
         ]
-        done += fit_loci(plan, ChainFactory(problem, Settings(), plan.seed), loci[len(done) :]).results
-    return Fits(done[:count])
+        done.append(fit_loci(plan, Sampler(problem, Settings(), plan.seed), loci[known:]).results)
+    return joined(done, slice(count))

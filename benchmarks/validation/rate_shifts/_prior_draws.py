@@ -17,15 +17,14 @@ from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.model.problem import Problem, uniform_thetas
 from phyloacc_gpu.model.simulation import SimulatedLocus, States, draw_states, simulate_locus
 from phyloacc_gpu.model.species_tree import species_tree
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 TREE = "((((A:0.02,B:0.03):0.02,C:0.05):0.005,(D:0.01,E:0.015):0.04):0.02,O:0.08);"
 THETA = 0.02
 MODEL_PRIOR = np.array([0.2, 0.3, 0.5])
 SHORT, LONG = 100, 2000
 LOCI = {("gt", SHORT): 400, ("gt", LONG): 40, ("st", SHORT): 400, ("st", LONG): 100}
-"""A long accelerated locus in gt mode takes seconds."""
 
 
 class Setting(NamedTuple):
@@ -42,7 +41,7 @@ class Setting(NamedTuple):
 
 
 class PriorDraws(NamedTuple):
-    factory: ChainFactory
+    sampler: Sampler
     models: NDArray[np.int64]
     states: list[States]
     truths: list[SimulatedLocus]
@@ -67,13 +66,13 @@ def prior_draws(plan: Plan, setting: Setting) -> PriorDraws:
     states = [draw_states(problem, model, random) for model in models]
     truths = [simulate_locus(problem, each, setting.sites, random) for each in states]
     loci = [Locus(f"L{index}", each.bases) for index, each in enumerate(truths)]
-    return PriorDraws(ChainFactory(problem, Settings(), plan.seed), models, states, truths, loci)
+    return PriorDraws(Sampler(problem, Settings(), plan.seed), models, states, truths, loci)
 
 
 @functools.cache
 def prior_fits(plan: Plan, setting: Setting) -> Fits:
     draws = prior_draws(plan, setting)
-    return fit_loci(plan, draws.factory, draws.loci)
+    return fit_loci(plan, draws.sampler, draws.loci)
 
 
 def true_values(draws: PriorDraws, index: int) -> dict[str, float]:

@@ -22,12 +22,12 @@ FALSE_ALARM = 0.001
 
 
 def _ranks(plan: Plan, setting: Setting, loci: int) -> dict[str, list[float]]:
-    """From 0 to 1, under each locus's true model. A locus whose chains do not reach that posterior has none."""
+    """From 0 to 1, under each locus's true model. A locus whose fit fails has none."""
     draws, random = prior_draws(plan, setting), random_for(plan, "ranks")
     ranks: dict[str, list[float]] = defaultdict(list)
     for index in range(loci):
         try:
-            trace = trace_locus(draws.factory, draws.loci[index], int(draws.models[index]), DRAWS)
+            trace = trace_locus(draws.sampler, draws.loci[index], int(draws.models[index]), DRAWS)
         except InputError:
             continue
         for name, value in true_values(draws, index).items():

@@ -17,8 +17,7 @@ from benchmarks.validation.rate_shifts._prior_draws import (
     true_values,
 )
 from benchmarks.validation.study import Outcome, Plan, Threshold
-from phyloacc_gpu.sampler.fit import EFFORT_CAP
-from phyloacc_gpu.sampler.posterior import PARAMETERS, STATES
+from phyloacc_gpu.sampler.posterior import EFFORT_CAP, PARAMETERS, STATES
 
 EDGES = (0.05, 0.25, 0.5, 0.75, 0.95)
 LARGEST_Z = 4.0
@@ -46,7 +45,7 @@ def reliability(chances: Array, happened: NDArray[np.bool_]) -> Array:
 def _coverage(draws: PriorDraws, fits: Fits) -> dict[str, NDArray[np.bool_]]:
     """For each parameter, whether the interval holds the truth, in the loci whose model has that parameter."""
     covered = {}
-    for name in PARAMETERS[: None if draws.factory.problem.mode == "gt" else -1]:
+    for name in PARAMETERS[: None if draws.sampler.problem.mode == "gt" else -1]:
         true = np.array([true_values(draws, index)[name] for index in range(len(draws.loci))])
         lower, upper = (fits.parameter(draws.models, name, end) for end in ("lower", "upper"))
         covered[name] = ((lower <= true) & (true <= upper))[~np.isnan(lower)]
@@ -61,7 +60,7 @@ def study(plan: Plan) -> Outcome:
         draws, fits = prior_draws(plan, setting), prior_fits(plan, setting)
         chances, true = fits.state_probability(draws.models), np.array([each.of_branch for each in draws.states])
         curves = {name: reliability(chances[:, :, state], true == state) for state, name in enumerate(STATES)}
-        models = special.softmax(fits.log_evidence + np.log(MODEL_PRIOR), axis=1)
+        models = special.softmax(fits.log_bf_against_m0 + np.log(MODEL_PRIOR), axis=1)
         curves["model"] = reliability(models, draws.models[:, None] == np.arange(len(MODEL_PRIOR)))
         scores = {f"z, {name}": float(max(curve[:, 2], key=abs)) for name, curve in curves.items()}
         covered = _coverage(draws, fits)
@@ -70,7 +69,7 @@ def study(plan: Plan) -> Outcome:
             {
                 **setting.cells,
                 "Loci": len(true),
-                "At the cap": sum(result.status == EFFORT_CAP for result in fits.results),
+                "At the cap": int(np.sum(fits.results.status == EFFORT_CAP)),
                 **scores,
                 "In 95% interval": float(np.concatenate(list(covered.values())).mean()),
             }
