@@ -1,6 +1,7 @@
 """Run the same loci under many seeds: is the real spread what the standard errors say?
 
 With a table of expected values, also show how far the runs fall from them, in units of the promised error.
+In gt mode, loglik_m0 needs the option sampler.evidence_se.
 """
 
 import argparse

@@ -20,6 +20,17 @@ def groups(problem: Problem) -> tuple[list[str], list[str], list[str]]:
     return names[is_target].tolist(), names[~is_ingroup].tolist(), names[is_ingroup & ~is_target].tolist()
 
 
+def run_options(folder: Path, problem: Problem) -> list[str]:
+    """Those of `run` that name what `write_dataset` wrote."""
+    files = {"alignment": "loci.fa", "bed": "loci.bed", "model": "neutral.mod"}
+    files |= {} if problem.thetas is None else {"coalescent_tree": "coalescent.tre"}
+    species = zip(("targets", "outgroup"), groups(problem), strict=False)
+    return [
+        *(f"input.{key}='{folder / name}'" for key, name in files.items()),
+        *(f"species.{key}=[{','.join(names)}]" for key, names in species),
+    ]
+
+
 def write_dataset(folder: Path, problem: Problem, loci: Sequence[Locus]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     species, model = problem.species, problem.substitution

@@ -1,11 +1,14 @@
-"""Time PhyloAcc's own binaries."""
+"""Time PhyloAcc's own binaries, and phyloP: CPU seconds a locus, on one thread."""
 
 import resource
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.dataset import groups, write_dataset
+from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
 
@@ -33,8 +36,27 @@ _SETTINGS = {
 }
 
 
-def seconds_a_locus(binaries: Path, folder: Path, problem: Problem, loci: Sequence[Locus]) -> float:
-    """CPU time on one thread."""
+def _timed(command: Sequence[str | Path], folder: Path) -> tuple[float, str]:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, output
+
+
+def phylop_seconds(folder: Path, problem: Problem, loci: Sequence[Locus]) -> float:
+    """Its likelihood-ratio test for acceleration on the branches that are free under M1."""
+    write_dataset(folder, problem, [Locus("loci", locus.bases) for locus in loci])
+    branches = ",".join(np.array(problem.species.names)[problem.free[M1]])
+    test = ["--method", "LRT", "--mode", "ACC", "--branch", branches]
+    seconds, output = _timed(
+        ["phyloP", *test, "--refidx", "0", "--features", "loci.bed", "neutral.mod", "loci.fa"], folder
+    )
+    if (tested := len(output.splitlines()) - 1) != len(loci):
+        raise RuntimeError(f"phyloP tested {tested} of {len(loci)} loci")
+    return seconds / len(loci)
+
+
+def phyloacc_seconds(binaries: Path, folder: Path, problem: Problem, loci: Sequence[Locus]) -> float:
     write_dataset(folder, problem, loci)
     (folder / "ids.txt").write_text("".join(f"{row}\n" for row in range(len(loci))))
     names = zip(("TARGETSPECIES", "OUTGROUP", "CONSERVE"), groups(problem), strict=True)
@@ -43,10 +65,8 @@ def seconds_a_locus(binaries: Path, folder: Path, problem: Problem, loci: Sequen
         settings["TREE_IN_COALESCENT_UNIT"] = "coalescent.tre"
     (folder / "peer.cfg").write_text("".join(f"{key} {value}\n" for key, value in settings.items()))
 
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
     program = binaries.absolute() / f"PhyloAcc-{problem.mode.upper()}"
-    subprocess.run([program, "peer.cfg"], cwd=folder, check=True, capture_output=True)
-    seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+    seconds, _ = _timed([program, "peer.cfg"], folder)
     # It writes zeros for a locus that it skips.
     fitted = sum(float(line.split()[2]) < 0 for line in (folder / "peer_elem_lik.txt").read_text().splitlines()[1:])
     if fitted != len(loci):

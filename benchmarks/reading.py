@@ -15,7 +15,7 @@ import numpy as np
 
 from phyloacc_gpu.common.provenance import identity_of
 from phyloacc_gpu.drivers.backends import choose_engine, fit_on
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.task import task_of
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.inputs.options import InputOptions, ModelOptions
 from phyloacc_gpu.inputs.source import Source
@@ -23,8 +23,8 @@ from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.options import SimulateOptions
 from phyloacc_gpu.jobs.simulate import simulate
 from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
 EXAMPLE = Path(__file__).parent.parent / "example" / "neutral.mod"
 LETTERS = np.frombuffer(b"?AC?G???T", np.uint8)
@@ -71,18 +71,18 @@ def reading_time(options: InputOptions, cache: Path) -> float:
     start = time.process_time()
     identity_of(options, "rate shifts")
     source = open_source(options, cache)
-    loci = sum(1 for _ in source.read(range(len(source.catalogue))))
+    loci = sum(len(batch.indices) for batch in source.batches(range(len(source.catalogue))))
     seconds = time.process_time() - start
     shutil.rmtree(cache)
     return seconds / loci
 
 
 def fitting_time(source: Source, loci: int) -> float:
-    factory, engine = ChainFactory(source.problems[0], Settings(), 1), choose_engine("cpu", 1)
-    tasks = [Task(entry.index, factory, entry.locus) for entry in source.read(range(loci))]
-    list(fit_on(engine, tasks[:1]))
+    sampler, engine = Sampler(source.problems[0], Settings(), 1), choose_engine("cpu", 1)
+    task = task_of(sampler, [entry.locus for entry in source.read(range(loci))])
+    list(fit_on(engine, [task.part([0])]))
     start = time.process_time()
-    list(fit_on(engine, tasks))
+    list(fit_on(engine, [task]))
     return (time.process_time() - start) / loci
 
 

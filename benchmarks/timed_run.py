@@ -1,102 +1,91 @@
-"""One whole run, from files to report, and where its time went."""
+"""One whole `phyloacc-gpu run` command of some checkout, from files to report, with its start-up subtracted."""
 
-import resource
+import functools
+import os
+import subprocess
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-from unittest import mock
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
-from benchmarks.dataset import groups
-from benchmarks.likelihood_share import on_the_cpu, watching_the_gpu
-from phyloacc_gpu.drivers.backends import Engine, fit_on
-from phyloacc_gpu.drivers.task import Results, Task
-from phyloacc_gpu.jobs import stream
-from phyloacc_gpu.jobs.options import RunOptions
-from phyloacc_gpu.jobs.run import run
-from phyloacc_gpu.model.locus import Locus
-from phyloacc_gpu.model.problem import Problem
+from benchmarks.dataset import run_options, write_dataset
+from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.settings import Settings
 
+CHECKOUT = Path(__file__).parents[1]
+START_UP_RUNS, START_UP_LIMIT = 3, 1200
+"""The quickest counts. The first may have to compile."""
 
-@dataclass(frozen=True)
-class Case:
-    """`backend` is cpu, or one of the GPU's samplers."""
 
-    folder: Path
-    problem: Problem
-    first_loci: list[Locus]
-    backend: str
-    threads: int
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    peak_bytes: int
 
 
 class Timing(NamedTuple):
-    """`largest_error` is that of a log Bayes factor, over the promised one. `shares`: sampler, likelihood and I/O."""
+    """`largest_error` is that of a log Bayes factor, over the promised one."""
 
-    wall: float
-    cpu: float
+    cost: Cost
+    loci: int
     largest_error: float
     capped: int
-    peak_bytes: int
-    shares: tuple[float, float, float]
 
 
-class _EngineClock:
-    """The time that the calling thread spends in the engine. All its other time is input and output."""
+def cost_of_run(checkout: Path, options: Sequence[str], limit: float | None = None) -> Cost | None:
+    """None if it takes more than `limit` seconds."""
+    # Without -P, a checkout in the working folder would come first.
+    command = [sys.executable, "-P", "-m", "phyloacc_gpu", "run", *options]
+    with tempfile.TemporaryFile("w+") as messages:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(checkout)}, stderr=messages)
+        timer = threading.Timer(limit or threading.TIMEOUT_MAX, process.kill)
+        timer.start()
+        try:
+            _, status, usage = os.wait4(process.pid, 0)
+        finally:
+            timer.cancel()
+        process.returncode, wall = os.waitstatus_to_exitcode(status), time.perf_counter() - start
+        if limit and wall >= limit:
+            return None
+        if status:
+            messages.seek(0)
+            sys.exit(f"This failed: {' '.join(command)}\n{messages.read()}")
+    return Cost(wall, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss)
 
-    def __init__(self, now: Callable[[], float]) -> None:
-        self._now, self.seconds = now, 0.0
 
-    def _timed(self, items: Iterator[Any], sign: int) -> Iterator[Any]:
-        while True:
-            start, item = self._now(), next(items, None)
-            self.seconds += sign * (self._now() - start)
-            if item is None:
-                return
-            yield item
-
-    def fit_on(self, engine: Engine, tasks: Iterable[Task]) -> Results:
-        return self._timed(fit_on(engine, self._timed(iter(tasks), -1)), 1)
-
-
-def time_run(case: Case) -> Timing:
-    """Start-up is left out: the shortest of runs comes first."""
-    is_cpu = case.backend == "cpu"
-    now = time.thread_time if is_cpu else time.perf_counter
+@functools.cache
+def start_up(checkout: Path, mode: str, engine: tuple[str, ...]) -> Cost:
+    """What a run of next to nothing costs."""
+    problem = synthetic_problem(4, "gt")
     with tempfile.TemporaryDirectory() as name:
-        job, clock = _job(case, Path(name) / "timed"), _EngineClock(now)
-        (bed := Path(name) / "one.bed").write_text("one\t0\t2\n")
-        run(replace(job, bed=bed, out=Path(name) / "first", sampler=Settings(max_effort=1)))
-        with mock.patch.object(stream, "fit_on", clock.fit_on), watching_the_gpu() as gpu_share:
-            start = np.array([time.perf_counter(), time.process_time(), now()])
-            run(job)
-            wall, cpu, own = np.array([time.perf_counter(), time.process_time(), now()]) - start
-        with h5py.File(job.out / "results.h5") as file:
-            promised = np.maximum(Settings.bayes_factor_se, Settings.relative_se * np.abs(file["log_bf"][:]))
-            error, capped = np.nanmax(file["log_bf_se"][:] / promised), np.sum(file["status"][:] == b"effort_cap")
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    io = (own - clock.seconds) / (cpu if is_cpu else wall)
-    likelihood = on_the_cpu(case.problem, case.first_loci, cpu / 20) if is_cpu else gpu_share(clock.seconds)
-    return Timing(wall, cpu, error, capped, peak, ((1 - io) * (1 - likelihood), (1 - io) * likelihood, io))
+        write_dataset(folder := Path(name), problem, synthetic_loci(problem, 1, 2))
+        options = [*run_options(folder, problem), f"mode={mode}", *engine, "sampler.max_effort=1"]
+        costs = [
+            cost_of_run(checkout, [*options, f"out='{folder / str(turn)}'"], START_UP_LIMIT)
+            for turn in range(START_UP_RUNS)
+        ]
+    return min((cost for cost in costs if cost), key=lambda cost: cost.cpu)
 
 
-def _job(case: Case, out: Path) -> RunOptions:
-    folder, mode, (targets, outgroup, _) = case.folder, case.problem.mode, groups(case.problem)
-    return RunOptions(
-        alignment=folder / "loci.fa",
-        bed=folder / "loci.bed",
-        model=folder / "neutral.mod",
-        coalescent_tree=folder / "coalescent.tre" if mode == "gt" else None,
-        targets=targets,
-        outgroup=outgroup,
-        mode=mode,
-        out=out,
-        backend="cpu" if case.backend == "cpu" else "cuda",
-        gpu_sampler=RunOptions.gpu_sampler if case.backend == "cpu" else case.backend,
-        threads=case.threads,
-    )
+def time_run(
+    checkout: Path, inputs: Sequence[str], mode: str, engine: tuple[str, ...], out: Path, limit: float
+) -> Timing | None:
+    """`inputs` and `engine` are options of `run`."""
+    if not (checkout / "phyloacc_gpu").is_dir():
+        sys.exit(f"{checkout} is not a checkout of phyloacc-gpu.")
+    fixed = start_up(checkout, mode, engine)
+    if not (cost := cost_of_run(checkout, [*inputs, f"mode={mode}", *engine, f"out='{out}'"], limit)):
+        return None
+    with h5py.File(out / "results.h5") as file:
+        promised = np.maximum(Settings.bayes_factor_se, Settings.relative_se * np.abs(file["log_bf"][:]))
+        error, statuses = np.nanmax(file["log_bf_se"][:] / promised), file["status"][:]
+    capped = int(np.sum(statuses == b"effort_cap"))
+    net = Cost(cost.wall - fixed.wall, cost.cpu - fixed.cpu, cost.peak_bytes)
+    return Timing(net, int(np.sum(statuses == b"ok")) + capped, error, capped)

@@ -14,19 +14,22 @@ from phyloacc_gpu.model.substitution import SubstitutionModel
 MEAN_BRANCH, THETA = 0.04, 0.03
 """About those of a class of vertebrates."""
 
+SHAPES = ("random", "balanced", "ladder")
+
 _SUBSTITUTION = SubstitutionModel(
     np.array([0.3, 0.19, 0.22, 0.29]),
     np.array([[0, 0.55, 3.1, 0.45], [0.55, 0, 0.7, 2.8], [3.1, 0.7, 0, 0.5], [0.45, 2.8, 0.5, 0]]),
 )
 
 
-def synthetic_problem(tips: int, mode: str, seed: int = 0) -> Problem:
-    """A random tree, in which the last tip is the outgroup and every fifth of the others is a target."""
+def synthetic_problem(tips: int, mode: str, seed: int = 0, shape: str = "random") -> Problem:
+    """The last tip is the outgroup and every fifth of the others is a target."""
     random = np.random.default_rng(seed)
     names = [f"s{tip}" for tip in range(tips)]
-    parents, lineages = [-1] * (2 * tips - 1), list(range(tips))
+    parents, lineages, left = [-1] * (2 * tips - 1), list(range(tips)), -1
     for node in range(tips, len(parents)):
-        left = random.integers(max(len(lineages) - 2, 1))
+        pairs = max(len(lineages) - 2, 1)  # of neighbours that may be joined
+        left = {"random": int(random.integers(pairs)), "balanced": (left + 1) * (left + 1 < pairs), "ladder": 0}[shape]
         parents[lineages[left]] = parents[lineages.pop(left + 1)] = node
         lineages[left] = node
     tree = tree_from_parents(parents, names, random.exponential(MEAN_BRANCH, len(parents)).tolist())

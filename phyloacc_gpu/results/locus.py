@@ -35,6 +35,15 @@ class LocusView:
         lengths = scaled_lengths(self.problem.species.lengths, self.states, self.rates)
         return Tree(tree.parents, tree.labels, [*lengths[:-1].tolist(), None])
 
+    def rate_depths(self) -> NDArray[np.float64]:
+        """Each node's distance from the root of `rate_tree`."""
+        species = self.problem.species
+        parents, depths = species.parents.tolist(), scaled_lengths(species.lengths, self.states, self.rates).tolist()
+        depths[-1] = 0.0
+        for branch in reversed(range(species.root)):
+            depths[branch] += depths[parents[branch]]
+        return np.array(depths)
+
     def rate_newick(self) -> str:
         """The species tree, with each length multiplied by the branch's rate."""
         return format_newick(self.rate_tree())

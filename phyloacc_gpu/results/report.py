@@ -143,7 +143,7 @@ def _packed_view(view: LocusView) -> str:
     caption = f"{view.evidence()}. Rates: {', '.join(rates[: 1 + (not math.isnan(view.rates[2]))])}."
     content = {
         "caption": caption + f" Only the first {shown:,} of {sites:,} sites are drawn." * (shown < sites),
-        "x": _rounded(tree_layout(view.rate_tree(), species.tip_names)[0]),
+        "x": _rounded(view.rate_depths()),
         "states": view.states.argmax(axis=1).tolist(),
         "accelerated": view.states[:, ACCELERATED].astype(float).round(2).tolist(),
         "marks": [row.tobytes().decode() for row in marks(species, view.bases[:, :shown]) + ord("0")],

@@ -278,7 +278,7 @@ class Alignments:
     """Each locus's bases by its index, with a row per tip. Keep one of these for many reads: it holds a cache."""
 
     def __init__(self, file: h5py.File) -> None:
-        self._sites, self._starts, self._ends = file["alignment"], file["alignment_start"], file["alignment_end"]
+        self._sites, self._starts, self._ends = file["alignment"], file["alignment_start"][:], file["alignment_end"][:]
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         return np.ascontiguousarray(self._sites[self._starts[index] : self._ends[index]].T)

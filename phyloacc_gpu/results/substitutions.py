@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.model.species_tree import SpeciesTree
@@ -42,20 +43,25 @@ class Bias(NamedTuple):
 
 def ancestral_bases(species: SpeciesTree, bases: Bases) -> Bases:
     """One base per branch and site, by Fitch's method. A tie goes to the parent's base, or else the commonest."""
-    nodes = np.empty((len(species.names), bases.shape[1]), np.uint8)
+    nodes = np.zeros((len(species.names), bases.shape[1]), np.uint8)
     nodes[species.tips] = bases
-    for branch, below in enumerate(species.children):
-        if below:
-            left, right = nodes[below[0]], nodes[below[1]]
-            shared = left & right
-            nodes[branch] = shared | (shared == 0) * (left | right)
-    commonest = _BITS[np.argmax([(bases == bit).sum(axis=0, dtype=np.uint16) for bit in _BITS], axis=0)]
-    for branch in range(species.root, -1, -1):
-        allowed = nodes[branch]
-        choice = allowed & (commonest if branch == species.root else nodes[species.parents[branch]])
-        choice |= (choice == 0) * (allowed & commonest)
-        nodes[branch] = choice | (choice == 0) * (allowed & -allowed)
+    commonest = _BITS[(bases == _BITS[:, None, None]).sum(axis=1, dtype=np.uint16).argmax(axis=0)]
+    _fitch(species.parents, species.clade_starts, commonest, nodes)
     return nodes
+
+
+@entry_point
+def _fitch(parents: NDArray[np.int64], clade_starts: NDArray[np.int64], commonest: Bases, nodes: Bases) -> None:
+    for branch in range(len(nodes)):
+        if clade_starts[branch] < branch:  # in post-order, its two clades end just before it, one after the other
+            left, right, own = nodes[clade_starts[branch - 1] - 1], nodes[branch - 1], nodes[branch]
+            for site in range(len(own)):
+                own[site] = left[site] & right[site] or left[site] | right[site]
+    for branch in range(len(nodes) - 1, -1, -1):
+        own, above = nodes[branch], commonest if parents[branch] < 0 else nodes[parents[branch]]
+        for site in range(len(own)):
+            allowed = np.int64(own[site])
+            own[site] = allowed & above[site] or allowed & commonest[site] or allowed & -allowed
 
 
 def marks(species: SpeciesTree, bases: Bases) -> Bases:

@@ -1,28 +1,31 @@
-"""The benchmarks' GPU paths, which would otherwise first run when a GPU is at hand."""
+"""The benchmarks' own logic."""
 
 import sys
 
 import pytest
 
 from benchmarks import gpu
-from benchmarks.dataset import write_dataset
-from benchmarks.timed_run import Case, time_run
-from phyloacc_gpu.common import hardware
-from phyloacc_gpu.drivers import backends
-from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from benchmarks.timed_run import cost_of_run
+from phyloacc_gpu.model.synthetic import synthetic_problem
 
 
-@pytest.mark.parametrize("sampler", backends.GPU_SAMPLERS)
-def test_a_timed_run_reports_its_errors_and_its_shares(tmp_path, monkeypatch, make_device, sampler):
-    device, problem = make_device(), synthetic_problem(3, "st")
-    monkeypatch.setattr(hardware, "visible_devices", lambda: (device,))
-    loci = synthetic_loci(problem, 2, 20)
-    write_dataset(tmp_path, problem, loci)
-    timing = time_run(Case(tmp_path, problem, loci, sampler, 1))
-    assert device.replays
-    assert timing.capped == 0
-    assert 0 < timing.largest_error < 1
-    assert timing.shares[1] > 0
+def test_a_timed_run_is_of_the_checkout_that_was_named(tmp_path):
+    (tmp_path / "phyloacc_gpu").mkdir()
+    (tmp_path / "phyloacc_gpu" / "__init__.py").touch()
+    (tmp_path / "phyloacc_gpu" / "__main__.py").write_text("import sys, time\ntime.sleep(float(sys.argv[2]))")
+    assert cost_of_run(tmp_path, ["0.2"]).wall >= 0.2
+    assert cost_of_run(tmp_path, ["600"], limit=0.2) is None
+    with pytest.raises(SystemExit, match="could not convert"):
+        cost_of_run(tmp_path, ["soon"])
+
+
+@pytest.mark.parametrize(("shape", "depth"), [("ladder", 32), ("balanced", 6)])
+def test_the_shapes_of_trees(shape, depth):
+    species = synthetic_problem(33, "st", shape=shape).species
+    depths = {species.root: 0}
+    for branch in reversed(range(species.root)):
+        depths[branch] = depths[species.parents[branch]] + 1
+    assert max(depths.values()) == depth
 
 
 def test_a_stage_that_fails_hangs_or_is_missing_does_not_pass():

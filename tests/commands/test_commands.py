@@ -47,8 +47,7 @@ def test_run_finds_the_accelerated_loci_of_the_example(here, mode, caplog, capsy
     for row, truth in zip(rows, read_table(here / "truth.tsv"), strict=True):
         assert (row["locus"], row["status"], row["mode"], row["q_value"]) == (truth["locus"], "ok", mode, "NA")
         assert row["best_model"] == ("M1" if truth["scenario"] == "target" else "M0")
-        m0, m1, m2 = (float(row[f"loglik_m{model}"]) for model in range(3))
-        assert [float(row[f"log_bf{n}"]) for n in (1, 2, 3)] == pytest.approx([m1 - m0, m1 - m2, m2 - m0], abs=1e-3)
+        assert (row["loglik_m0"] == row["loglik_m2_se"] == "NA") == (mode == "gt")
     assert {"diver1", "diver2", "walker1", "walker2", "walkers"} <= set(rows[6]["accelerated_m1"].split(","))
 
     with h5py.File(here / "results" / "results.h5") as file:
@@ -60,6 +59,15 @@ def test_run_finds_the_accelerated_loci_of_the_example(here, mode, caplog, capsy
         np.testing.assert_allclose(file["state_probability"][:].sum(axis=3), 1, rtol=1e-5)
         assert not (file["pattern"][:, 0] == 2).any()
         assert ("gene_tree_parent" in file) == (mode == "gt")
+
+
+@pytest.mark.parametrize("option", ["mode=st", "sampler.evidence_se=1", "sampler=site_blocks"])
+def test_log_evidences_are_given_where_they_were_measured(here, option):
+    call(*FEW, option)
+    for row in read_table(here / "results" / "loci.tsv"):
+        m0, m1, m2 = (float(row[f"loglik_m{model}"]) for model in range(3))
+        assert [float(row[f"log_bf{n}"]) for n in (1, 2, 3)] == pytest.approx([m1 - m0, m1 - m2, m2 - m0], abs=1e-3)
+        assert m0 < -100
 
 
 def test_gene_trees_come_out_as_five_distinct_topologies(here):

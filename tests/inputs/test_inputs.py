@@ -180,7 +180,7 @@ def test_lower_case_is_data_unless_it_is_masked(one_locus):
 def test_only_gaps_make_a_deletion(one_locus):
     rows = ("ACGTACGTAC", "---------C", "--------AC", "NNNNN*****")
     assert one_locus(*rows).locus.deleted.tolist() == [False, True, False, False, False]
-    assert one_locus(*rows, deleted_share=0.5).locus.without_empty_columns().deleted.tolist().count(True) == 2
+    assert one_locus(*rows, deleted_share=0.5).locus.deleted.tolist().count(True) == 2
 
 
 ROWS = ("AAGA-T", "AAGC-R", "CAT---", "CGN-A-")

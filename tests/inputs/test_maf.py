@@ -35,8 +35,8 @@ def cut(tmp_path_factory):
         (folder / "in.bed").write_text(bed)
         with patch.object(fragments, "LOCI_A_BIN", 2):
             cut.index = index = pack_genome([folder / "in.maf"], folder / "in.bed", reference, tips, folder)
-        with PackedAlignments(folder, index, len(tips)).reader() as read:
-            return [["".join(map(LETTERS.get, row)) for row in read(locus)] for locus in range(len(index.catalogue))]
+        codes, starts = PackedAlignments(folder, index, len(tips)).read(np.arange(len(index.catalogue)))
+        return [["".join(map(LETTERS.get, row)) for row in locus.T] for locus in np.split(codes, starts[1:-1])]
 
     return cut
 

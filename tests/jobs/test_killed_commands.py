@@ -1,6 +1,5 @@
 """The commands other than `run` carry on after a kill."""
 
-import itertools
 import os
 import shutil
 import signal
@@ -17,6 +16,7 @@ from phyloacc_gpu.jobs.summarize import summarize
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.theta.job import write_thetas
 from phyloacc_gpu.theta.options import ThetaOptions
+from tests.support.problems import fits_at
 from tests.support.runs import (
     EXAMPLE,
     assert_same_run,
@@ -24,7 +24,6 @@ from tests.support.runs import (
     datasets,
     in_child,
     killed_before_each_change,
-    recorded,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -81,22 +80,26 @@ def test_a_killed_calibration_fits_only_the_twins_that_are_left(tmp_path, undist
 
     def calibrate_until_killed():
         def dying(engine, tasks):
-            yield from itertools.islice(fit_on(engine, tasks), 5)
+            for indices, fits in fit_on(engine, tasks):
+                if (is_kept := np.isin(indices, kept)).any():
+                    yield indices[is_kept], fits_at(fits, is_kept)
             os.kill(os.getpid(), signal.SIGKILL)
 
         calibrating.fit_on = dying
         calibrate(out)
 
-    fit_on, keys = calibrating.fit_on, []
+    def noted(task):
+        keys.extend(task.indices.tolist())
+        return task
+
+    fit_on, kept, keys = calibrating.fit_on, [0, 1, 4, 5, 11], []
     calibrate(expected := shutil.copytree(undisturbed, tmp_path / "expected"))
     out = shutil.copytree(undisturbed, tmp_path / "out")
     in_child(calibrate_until_killed).join()
-    kept = recorded(out)
-    assert len(kept) == 5
     with pytest.raises(SystemExit, match="another seed"):
         calibrate(out, "seed=2")
 
-    monkeypatch.setattr(calibrating, "fit_on", lambda on, tasks: fit_on(on, (keys.append(t.key) or t for t in tasks)))
+    monkeypatch.setattr(calibrating, "fit_on", lambda on, tasks: fit_on(on, map(noted, tasks)))
     calibrate(out)
     assert sorted(kept + keys) == list(range(12))
     np.testing.assert_equal(datasets(out / "calibration.h5"), datasets(expected / "calibration.h5"))

@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from phyloacc_gpu.common import outputs, provenance
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.journal import JournalWriter, read_journals
-from phyloacc_gpu.inputs.source import Source
+from phyloacc_gpu.drivers import threaded
+from phyloacc_gpu.inputs import source
 from phyloacc_gpu.jobs import merge as merging
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs.merge import merge
@@ -36,6 +37,13 @@ from tests.support.runs import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def in_small_steps(monkeypatch):
+    """The example would otherwise be one batch, and take a few stretches. The undisturbed run does."""
+    monkeypatch.setattr(source, "BATCH_LOCI", 3)
+    monkeypatch.setattr(threaded, "STRETCH", dict.fromkeys(threaded.STRETCH, 1))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
@@ -92,7 +100,7 @@ def test_a_full_disk_gives_one_message_and_costs_no_finished_locus(tmp_path, und
         if stage == "outline":
             _limit_files_before(running, "write_outline", 20_000)
         elif stage == "journal":
-            _limit_files_before(running, "fit_loci", 10_000)
+            _limit_files_before(running, "fit_source", 10_000)
         else:
             _limit_files_before(merging, "fill", (undisturbed / "results.h5").stat().st_size - 30_000)
         call(*COMMAND, f"out={tmp_path}", "threads=1")
@@ -184,17 +192,18 @@ def test_overwrite_discards_another_runs_work_but_never_its_own(tmp_path, undist
 
 
 def test_loci_are_recorded_while_others_are_still_unread(tmp_path, monkeypatch):
-    waiting, read = [], Source.read
+    waiting, batches = [], source.Source.batches
 
-    def watched(source, indices):
-        for count, entry in enumerate(read(source, indices)):
-            waiting.append(count - len(recorded(tmp_path)))
-            yield entry
+    def watched(*arguments):
+        for batch in batches(*arguments):
+            waiting.append(batch.indices[0] - len(recorded(tmp_path)))
+            yield batch
 
-    monkeypatch.setattr(Source, "read", watched)
+    monkeypatch.setattr(source, "BATCH_LOCI", 1)
+    monkeypatch.setattr(source.Source, "batches", watched)
     run(example_job(tmp_path, threads=1))
     assert len(waiting) >= 20
-    assert max(waiting) <= 10
+    assert max(waiting[1:]) <= 10  # the first is the outline's example
 
 
 def test_a_large_file_is_checksummed_once_until_it_changes(tmp_path, monkeypatch):

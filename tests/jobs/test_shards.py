@@ -9,7 +9,6 @@ import pytest
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.files import locked
-from phyloacc_gpu.jobs import merge as merging
 from phyloacc_gpu.jobs import run as running
 from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.run import run
@@ -71,7 +70,6 @@ def test_merge_names_the_missing_shards_and_needs_no_inputs(tmp_path, undisturbe
     for shard in (4, 0, 3, 2):
         run_without_merging(example_job(tmp_path, shard=shard, shards=6))
     shutil.rmtree(tmp_path / "unfinished" / "cache")
-    monkeypatch.setattr(merging, "OPEN_JOURNALS", 2)
     monkeypatch.setattr(store, "BLOCK_BYTES", 20_000)
     call("merge", out)
     assert_same_run(tmp_path, undisturbed)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phyloacc_gpu.model.concordance import draw_quartets, site_concordance
+from phyloacc_gpu.model.locus import Locus, joined_loci
 from tests.support.problems import make_species
 from tests.support.texts import QUARTET_GROUPS, SEVEN
 
@@ -24,7 +25,9 @@ def test_site_concordance_is_a_count_over_every_quartet(seed, sites):
             if decisive := [column[0] == column[1] for column in columns if set(map(column.count, column)) == {2}]:
                 shares.append(np.mean(decisive))
         expected[branch] = np.mean(shares) if shares else np.nan
-    np.testing.assert_allclose(site_concordance(bases, draw_quartets(species, 100, 1)), list(expected.values()))
+    longer = Locus("before", np.tile(bases[::-1], 2))
+    found = site_concordance(joined_loci([longer, Locus("x", bases)]), draw_quartets(species, 100, 1))
+    np.testing.assert_allclose(found[1], list(expected.values()))
 
 
 def test_quartets_are_distinct_and_follow_the_seed():

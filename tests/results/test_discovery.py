@@ -133,7 +133,7 @@ def test_a_new_cutoff_rewrites_the_calls_from_the_stored_results(tmp_path):
 def test_a_locus_stopped_before_it_had_draws_keeps_its_evidence_and_stops_nothing(tmp_path):
     out = copy_of_example(tmp_path)
     with h5py.File(out / "results.h5", "r+") as file:
-        for name in AXES:
+        for name in AXES.keys() - {"status", "effort", "log_bf", "log_bf_se", "log_evidence", "log_evidence_se"}:
             blank = np.nan if file[name].dtype.kind == "f" else -1
             file[name][6, 1], file[name][7] = blank, blank
     results = phyloacc_gpu.open_results(out)

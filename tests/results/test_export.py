@@ -106,6 +106,8 @@ def test_phyloaccs_tables_hold_the_stored_numbers(tmp_path, mode):
         columns = "loglik_Null_W loglik_Acc_W loglik_Full_W logBF1 logBF2"
     assert list(likelihoods) == ["No.", "ID", *columns.split()]
     ours = loci[["loglik_m0", "loglik_m1", "loglik_m2", "log_bf1", "log_bf2"]]
+    assert ours["loglik_m0"].isna().tolist() == (loci["mode"] == "gt").tolist()
+    ours = ours.fillna({"loglik_m0": 0, "loglik_m1": loci["log_bf1"], "loglik_m2": loci["log_bf3"]})
     np.testing.assert_allclose(likelihoods.iloc[:, 2:7], ours, atol=1e-4)
 
     rates = table(binaries / "mine_rate_postZ_M2.txt", index_col="No.")

@@ -7,51 +7,45 @@ import pytest
 from scipy import stats
 
 import phyloacc_gpu
-from phyloacc_gpu.likelihood.interface import blank_trees
+from phyloacc_gpu.drivers.task import task_of
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.results.substitutions import ancestral_bases, conversion_bias, marks
-from phyloacc_gpu.sampler.posterior import PARAMETERS, summarize
+from phyloacc_gpu.sampler.constants import STATE_AFTER
+from phyloacc_gpu.sampler.fit import fit_loci, new_bench
+from phyloacc_gpu.sampler.posterior import PARAMETERS
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 from tests.support.finished_runs import ACCELERATED, copy_of_example, run_example
-from tests.support.problems import make_locus, make_problem
+from tests.support.problems import fits_at, make_locus, make_problem
 from tests.support.runs import EXAMPLE
 
 TREE = "(((a:0.1,b:0.1)ab:0.1,c:0.1)abc:0.1,(d:0.1,e:0.1)de:0.1)root;"
 
 
-def test_summaries_of_weighted_draws_match_a_plain_count():
+def test_summaries_of_the_kept_draws_match_a_plain_count():
     problem = make_problem(TREE, dict.fromkeys(["ab", "abc", "de", "root"], 0.1), targets=["ab"], reversal=True)
-    random, parents = np.random.default_rng(0), problem.species.parents
-    chains = ChainFactory(problem, Settings(draws=400), 1).allocate(blank_trees(4, 5), 10)
-    seen = chains.core["draws_seen"] = np.array([0, 37, 100, 950])
-    draws, nodes = chains.draws, chains.drawn_nodes
-    patterns, kinds = np.c_[random.integers(3, size=(12, 8)), np.ones(12)], random.integers(12, size=draws.shape)
-    nodes["state"], draws["pattern_hash"], draws["topology_hash"] = patterns[kinds], kinds, kinds % 7
-    nodes["length"] = random.random(nodes.shape)
-    for name in ("weight", "rates", "switches"):
-        draws[name] = random.random(draws[name].shape)
-    posterior = summarize(chains, problem)
+    sampler, parents = Sampler(problem, Settings(), 1), problem.species.parents
+    task = task_of(sampler, [make_locus("GCTTACAAGT", "ACGTCCGTAC", "ACGTACGTAC", "ATGAACGTCC", "ACGTACGTAC")])
+    state, fits = sampler.new_state(), task.blank_fits()
+    fit_loci(
+        sampler.constants, sampler.first_chain, task.loci, task.keys, 0, state, new_bench(sampler, 10), fits, 2**62
+    )
+    found, kept = fits_at(fits, 0), state.progress[0]["draws"][2]
 
-    is_kept = np.arange(100) < seen[:, None]
-    weights = (draws["weight"][..., 2] * np.maximum(seen / 100, 1)[:, None])[is_kept]
-    weights /= weights.sum()
-    is_fast = nodes["state"][is_kept] == 2
-    origins = is_fast & ~is_fast[:, parents]
-    assert posterior.state_probability[2, :, 2] == pytest.approx(weights @ is_fast)
-    assert posterior.origin_probability[2] == pytest.approx(weights @ origins)
-    counts = np.bincount(origins.sum(axis=1).clip(0, 2), weights, 3)
-    assert posterior.origin_count_probability[2] == pytest.approx(counts)
-    assert posterior.off_target_probability[2] == pytest.approx(weights @ origins[:, 3:].any(axis=1))
-    assert posterior.pattern[2].tolist() == patterns[np.bincount(kinds[is_kept], weights).argmax()].tolist()
-    for name, values in (("r2", draws["rates"][is_kept][:, 2]), ("beta", draws["switches"][is_kept][:, 2, 1])):
-        quantiles = np.quantile(values, [0.5, 0.025, 0.975], weights=weights, method="inverted_cdf")
-        assert posterior.parameters[2, PARAMETERS.index(name)] == pytest.approx([weights @ values, *quantiles])
-    shares = np.bincount(kinds[is_kept] % 7, weights)
-    members = kinds[is_kept] % 7 == shares.argmax()
-    assert posterior.gene_tree_probability[2] == pytest.approx(np.sort(shares)[::-1][:5])
-    lengths = np.average(nodes["length"][is_kept][members], 0, weights[members])
-    assert posterior.gene_tree_length[2, 0] == pytest.approx(lengths)
+    states = np.array(STATE_AFTER)[state.sample.steps[2, :kept]]
+    origins = (states == 2) & (states[:, parents] != 2)
+    counts = np.bincount(origins.sum(axis=1).clip(0, 2), minlength=3)
+    assert counts[1:].min() > 20
+    assert found.state_probability[2] == pytest.approx(np.eye(3)[states].mean(axis=0))
+    assert found.origin_probability[2] == pytest.approx(origins.mean(axis=0))
+    assert found.origin_count_probability[2] == pytest.approx(counts / kept)
+    assert found.off_target_probability[2] == pytest.approx(origins[:, 3:].any(axis=1).mean())
+    alike, most = (states == found.pattern[2]).all(axis=1).sum(), np.unique(states, axis=0, return_counts=True)[1].max()
+    assert found.pattern_probability[2] == pytest.approx(alike / kept)
+    assert alike > most - np.sqrt(most)
+    r2 = np.sort(np.exp(state.sample.draws["log_rates"][2, :kept, 1].astype(float)))
+    quantiles = r2[(kept * np.array([0.5, 0.025, 0.975])).astype(int)]
+    assert found.parameters[2, PARAMETERS.index("r2")] == pytest.approx([r2.mean(), *quantiles])
 
 
 def test_the_examples_two_clades_count_as_two_accelerations(tmp_path):

@@ -69,6 +69,14 @@ def test_the_tables_exports_and_figures_are_made_from_the_stores_alone(stores_al
     assert "<svg" in (out / "plots" / "L6.svg").read_text(encoding="utf-8")
 
 
+def test_a_run_is_traced_and_calibrated_with_its_stored_settings(tmp_path):
+    with phyloacc_gpu.open_results(copy_of_released("run", tmp_path)) as results:
+        r2 = results.trace("L6", "M1", draws=200)["r2"]
+        assert abs(r2.mean() - results.loci().loc["L6", "r2_m1"]) < 0.5 * r2.std()
+        results.calibrate(null_loci=4, power_loci=0, overwrite=True)
+        assert len(read_table(results.out / "null.tsv")) == 4
+
+
 def test_a_report_with_another_cutoff_replaces_the_outputs_that_stand_beside_a_run(tmp_path):
     out = copy_of_released("run", tmp_path)
     call("report", f"out={out}", "calls.log_bf1=1000")

@@ -1,5 +1,6 @@
 """results.h5, as plain h5py and the library read it."""
 
+import copy
 import dataclasses
 import json
 import re
@@ -12,14 +13,17 @@ from Bio import SeqIO
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.drivers.backends import choose_engine, fit_on
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.drivers.task import task_of
+from phyloacc_gpu.inputs import screening
+from phyloacc_gpu.jobs import stream
 from phyloacc_gpu.jobs.opening import open_source
 from phyloacc_gpu.jobs.run import run
 from phyloacc_gpu.model.priors import Beta, Priors
 from phyloacc_gpu.results.store import Alignments, open_results, read_attribute, read_problems, read_settings
-from phyloacc_gpu.sampler import fit
-from phyloacc_gpu.sampler.start import ChainFactory
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.settings import Settings
 from tests.conftest import CHECKOUT
+from tests.support.released import RELEASED
 from tests.support.runs import EXAMPLE, call, datasets, example_job, read_table
 
 
@@ -69,16 +73,16 @@ def test_the_file_alone_is_enough_to_repeat_a_locus(job, tmp_path):
     for mode in (b"gt", b"st"):
         index = stored["mode"].tolist().index(mode)
         (entry,) = source.read([index])
-        factory = ChainFactory(problems[stored["locus_problem"][index]], settings, seed)
-        ((_, result),) = fit_on(choose_engine("cpu", 1), [Task(0, factory, entry.locus)])
-        np.testing.assert_equal(stored["log_evidence"][index], result.evidence.log_evidence)
-        np.testing.assert_equal(stored["state_probability"][index], result.posterior.state_probability)
+        sampler = Sampler(problems[stored["locus_problem"][index]], settings, seed)
+        ((_, fits),) = fit_on(choose_engine("cpu", 1), [task_of(sampler, [entry.locus])])
+        np.testing.assert_equal(stored["log_bf"][index], fits.log_bf[0])
+        np.testing.assert_equal(stored["state_probability"][index], fits.state_probability[0])
         np.testing.assert_equal(stored["alignment_statistics/scf"][index], entry.statistics["scf"])
         assert (stored["gene_tree_parent"][index] == -1).all() == (mode == b"st")
 
 
 def test_a_locus_that_is_too_long_keeps_its_place_but_not_its_alignment(tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "MAX_SITES", 60)
+    monkeypatch.setattr(screening, "MAX_SITES", 60)
     (tmp_path / "loci.bed").write_text("x\t0\t70\tlong\nx\t5\t5\tempty\nx\t0\t50\tÅngström\n", encoding="utf-8")
     job = example_job(tmp_path / "out")
     run(dataclasses.replace(job, bed=tmp_path / "loci.bed"))
@@ -86,6 +90,30 @@ def test_a_locus_that_is_too_long_keeps_its_place_but_not_its_alignment(tmp_path
         assert file["locus"].asstr()[2] == "Ångström"
         assert (file["status"][:2].tolist(), file["sites"][:].tolist()) == ([b"too_long", b"no_data"], [70, 0, 50])
         assert [Alignments(file)[index].shape[1] for index in range(3)] == [0, 0, 50]
+
+
+def test_the_datasets_have_the_released_types_and_axes(job):
+    with h5py.File(job.out / "results.h5") as file, h5py.File(RELEASED / "run" / "results.h5") as released:
+        for name in datasets(RELEASED / "run" / "results.h5"):
+            found, expected = file[name], released[name]
+            assert (found.dtype, found.shape[1:]) == (expected.dtype, expected.shape[1:]), name
+            assert [axis.label for axis in found.dims] == [axis.label for axis in expected.dims]
+
+
+def test_a_locus_that_fails_is_named_and_costs_no_other(tmp_path, monkeypatch, caplog):
+    def failing(engine, tasks):
+        for task in tasks:
+            for index in task.indices:
+                sampler = copy.deepcopy(task.sampler)
+                if index == 1:
+                    sampler.constants.log_gammas[:] = np.nan
+                yield from fit_on(engine, [task.part([index])._replace(sampler=sampler)])
+
+    monkeypatch.setattr(stream, "fit_on", failing)
+    run(example_job(tmp_path, ["L0", "L1", "L2"], mode="st", sampler=Settings()))
+    rows = [(row["status"], row["best_model"]) for row in read_table(tmp_path / "loci.tsv")]
+    assert rows == [("ok", "M0"), ("failed", "NA"), ("ok", "M0")]
+    assert "Locus L1 failed" in caplog.text
 
 
 def test_a_later_format_and_other_files_are_refused(job, tmp_path):
