@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.jit import Record, expanded
 from phyloacc_gpu.sampler.settings import MAX_BLOCKS
 
-RECOALESCE, LEAP, SLIDE, SHIFT_PI, SCORE_AFRESH = range(5)
+RECOALESCE, SLIDE, LEAP, VAULT, SHIFT_PI, SCORE_AFRESH = range(6)
 
 PLACE = np.dtype([("height", "f8"), ("branch", "i8"), ("edge", "i8")], align=True)
 """A point on a gene-tree edge, inside a species branch."""
@@ -21,8 +21,10 @@ CORE = np.dtype(
         ("sites", "f8"),
         ("typical_wait", "f8"),  # for two lineages to coalesce
         ("composition_prior_sites", "f8"),  # how many sites the prior on pi is worth
-        ("slide_share", "f8"),
-        ("leap_share", "f8"),
+        # Set between rounds.
+        ("extra_moves", "i8"),  # of suspects, in each cycle
+        ("is_scouting", "?"),
+        ("stays_shallow", "?"),  # so that a model which allows an acceleration finds it before any rival
         # The sample.
         ("random_counter", "u8"),
         ("cell", "i8"),
@@ -34,9 +36,15 @@ CORE = np.dtype(
         ("not_finite", "i8"),
         # The move in progress, and how to undo it.
         ("sweeps_left", "i8"),
+        ("extras_left", "i8"),
+        ("cursor", "i8"),  # the lineage that the sweep moved last
+        ("jump_stage", "i8"),  # in which it made a jump that awaits its survey, or 0
         ("move", "i8"),
         ("node", "i8"),
         ("log_ratio", "f8"),  # all of the acceptance ratio but the likelihood
+        ("vault_hazard", "f8"),  # that of the lineage being moved
+        ("guessed_loglik", "f8"),  # of the mixture of cells before a jump, by the guess at their evidence
+        ("jump_log_ratio", "f8"),  # all of its acceptance ratio but the new survey
         ("old_place", PLACE),
         ("old_composition", "i4"),
     ],
@@ -59,6 +67,9 @@ BRANCH = np.dtype(
         ("coalescence_rate", "f8"),
         ("level", "f8"),  # the height of its bottom, with every branch stretched by its rate
         ("rate", "f4"),
+        ("suspicion", "f4"),  # a running sum, by which the suspects are drawn
+        ("jumps", "f4"),  # the same, for those that were found deep
+        ("vault_hazard", "f4"),  # how deep, or 0
         ("parent", "u2"),
         ("clade_start", "u2"),
         ("tip", "u2"),

@@ -29,7 +29,6 @@ RULES = np.dtype(
         ("switch_prior", "f8", (3, 2)),
         ("free_branches", "i8", MODELS),
         ("log_deleted_weight", "f8"),
-        ("tree_length", "f8"),
         ("bayes_factor_se", "f8"),
         ("evidence_se", "f8"),
         ("relative_se", "f8"),

@@ -5,23 +5,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import compiled
+from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
 from phyloacc_gpu.likelihood.messages import Floats
-from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
-from phyloacc_gpu.sampler.chain import chain_in
+from phyloacc_gpu.sampler.chain import VAULT, Chain, chain_in
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.keeping import keep_draws, keep_topology
-from phyloacc_gpu.sampler.state import MEASURING, RUNG, State
+from phyloacc_gpu.sampler.leaps import SUSPICIOUS, conserved_rate, watch_lineages
+from phyloacc_gpu.sampler.lengths import close_changes
+from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, RUNG, STAGES, WALKING, State
 from phyloacc_gpu.sampler.step import begin_sweeps
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Survey
-from phyloacc_gpu.sampler.wang_landau import choose_cell
+from phyloacc_gpu.sampler.wang_landau import choose_cell, count_jump, count_visit, find_probabilities, weigh_cells
 from phyloacc_gpu.sampler.weights import Doubles, weigh
 
 SWEEPS, SETTLING_SWEEPS = 2, 4
-"""In a cycle, while measuring and before."""
+"""In a cycle. Gene trees need more while they settle, from the start or from jumps."""
+
+JUMP_SHARE = 0.7
+"""Of the cycles of a locus with deep lineages, those that a jump follows."""
 
 
 class Ledger(NamedTuple):
@@ -54,40 +60,101 @@ def new_ledger(branches: int, cells: int) -> Ledger:
 @compiled
 def take_survey(constants: Constants, state: State, index: int, survey: Survey, work: Ledger) -> None:
     progress, chain, rules = state.progress[0], chain_in(state.chains, index), constants.rules[0]
-    core, cells, weights, chances = chain.core, state.cells[: progress.cells], work.weights, work.chances
-    before = cells[core.cell].model
-    holds_draw = before != RUNG and core.holds_draw
+    core, cells, is_free = chain.core, state.cells[: progress.cells], progress.stage == MEASURING
+    has_jumped, stage = core.jump_stage != 0, progress.stage + STAGES * progress.attempt
+    holds_draw = cells[core.cell].model != RUNG and core.holds_draw and not has_jumped
     weigh(
-        constants, state.plan.deletions, chain, holds_draw, progress.sets, survey, work.mixture, weights, work.logliks
+        constants,
+        state.plan.deletions,
+        chain,
+        holds_draw,
+        progress.sets,
+        survey,
+        work.mixture,
+        work.weights,
+        work.logliks,
     )
-    choose_cell(progress, cells, core, work.logliks, survey.loglik[MAX_SURROGATES], state.flows[progress.era, index])
+    weigh_cells(cells, core, work.logliks, survey.loglik[MAX_SURROGATES])
     progress.cycles += 1
+    if has_jumped and is_free and core.jump_stage == stage:
+        count_jump(cells, core, state.flows[progress.era, index])
+    elif not has_jumped:
+        core.guessed_loglik = count_visit(progress, cells, core.cell, state.flows[progress.era, index])
+        _learn(constants, state, chain, survey, work)
+    loglik = find_probabilities(cells, False) if is_free else cells[core.cell].loglik
 
+    if has_jumped and not (core.jump_stage == stage and random.accepts(core, core.jump_log_ratio + loglik)):
+        gene_moves.undo(chain, True)
+    else:
+        if is_free:
+            choose_cell(cells, core)
+        else:
+            core.cell += (core.cell < core.goal) - (core.cell > core.goal)
+        _take_rates(state, chain, survey, work.weights)
+    core.jump_stage, core.stays_shallow = 0, progress.stage == EXPLORING and core.cell > 0
+    if rules.has_gene_tree and not has_jumped and _jump(constants, state, chain):
+        core.jump_stage, core.jump_log_ratio = stage, core.log_ratio - loglik
+    sweeps = SWEEPS if is_free and not chain.branches[len(chain.branches) - 1].jumps else SETTLING_SWEEPS
+    begin_sweeps(chain, sweeps if rules.has_gene_tree and not core.jump_stage else 0)
+
+
+@inlined
+def _learn(constants: Constants, state: State, chain: Chain, survey: Survey, work: Ledger) -> None:
+    progress, chances = state.progress[0], work.chances
     for model in range(MODELS):
         chances[model] = 0.0
-    for cell in cells:
+    for index in range(progress.cells):
+        cell = state.cells[index]
         if cell.model != RUNG:
             # Until the weights are known, a model learns at least from the chains that are kept in its cell.
-            chances[cell.model] = cell.probability + (progress.stage != MEASURING and cell.model == before)
-    add_draws(constants, state, survey, work.mixture, weights, chances, work.shares, work.mean_rates)
+            chances[cell.model] = cell.probability + (progress.stage != MEASURING and index == chain.core.cell)
+    add_draws(constants, state, survey, work.mixture, work.weights, chances, work.shares, work.mean_rates)
     if progress.stage == MEASURING:
-        keep_draws(progress, state.sample, chain, survey, weights, chances)
-        if rules.has_gene_tree:
+        keep_draws(progress, state.sample, chain, survey, work.weights, chances)
+        if constants.rules[0].has_gene_tree:
             keep_topology(progress, state.sample, chain, work.mean_rates, chances, work.nodes)
 
-    cell = cells[core.cell]
+
+@inlined
+def _take_rates(state: State, chain: Chain, survey: Survey, weights: Doubles) -> None:
+    """Those of its rung, or of one of its model's draws. A scout's are conserved, but for a background root."""
+    core, branches, cell = chain.core, chain.branches, state.cells[chain.core.cell]
     rates, lane, core.power, core.holds_draw = state.plan.rung_rates, cell.lane, cell.power, cell.model != RUNG
     if core.holds_draw:
         chosen, threshold = 0, random.uniform(core)
-        for draw in range(progress.sets * WIDTH):
+        for draw in range(state.progress[0].sets * WIDTH):
             if threshold > 0 and weights[cell.model, draw] > 0:
                 chosen = draw
             threshold -= weights[cell.model, draw]
         rates, lane = survey.rates[chosen // WIDTH], chosen % WIDTH
         for rate in range(2):
             core.log_rates[rate] = survey.log_rates[chosen // WIDTH, rate * WIDTH + lane]
-        for branch in range(len(chain.branches)):
-            chain.branches[branch].step = survey.steps[chosen // WIDTH, branch * WIDTH + lane]
-    for branch in range(len(chain.branches)):
-        chain.branches[branch].rate = rates[branch * WIDTH + lane]
-    begin_sweeps(chain, rules.has_gene_tree * (SWEEPS if progress.stage == MEASURING else SETTLING_SWEEPS))
+        for branch in range(len(branches)):
+            branches[branch].step = survey.steps[chosen // WIDTH, branch * WIDTH + lane]
+    for branch in range(len(branches)):
+        branches[branch].rate = rates[branch * WIDTH + lane]
+    if core.is_scouting:
+        r1, core.holds_draw = conserved_rate(state), False
+        for branch in branches:
+            branch.rate = 1.0 if branch.parent == NONE else r1
+
+
+@inlined
+def _jump(constants: Constants, state: State, chain: Chain) -> bool:
+    """While exploring, a deep suspect tries to come back. While measuring, those that were deep go both ways."""
+    core, progress, branches = chain.core, state.progress[0], chain.branches
+    branch = -1
+    has_swept = progress.cycles > len(state.chains.core)
+    if (progress.stage == EXPLORING and has_swept) or core.extra_moves >= SUSPICIOUS:
+        branch = watch_lineages(constants.species, chain, state.lineages)
+    if progress.stage == MEASURING:
+        branch, threshold = -1, random.uniform(core) / JUMP_SHARE * branches[len(branches) - 1].jumps
+        for index in range(len(branches) - 1, -1, -1):
+            branch = index if threshold < branches[index].jumps else branch
+    if branch < 0 or progress.stage == WALKING or core.is_scouting:
+        return False
+    gene_moves.aim_at(chain, branch)
+    core.move = VAULT
+    has_moved = core.node != chain.request.root and gene_moves.move_lineage(chain)
+    close_changes(chain, has_moved)
+    return has_moved

@@ -7,17 +7,21 @@ import numpy as np
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import random
-from phyloacc_gpu.sampler.chain import LEAP, SLIDE, Chain
+from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SLIDE, VAULT, Chain
 from phyloacc_gpu.sampler.genealogy import climb, draw_place, graft, is_in_clade, prune, sibling_of
 from phyloacc_gpu.sampler.lengths import update_length
 
 LEAP_HAZARD = 6.0
 """The median hazard of coalescing that a leap passes. Under the prior it is 0.7."""
+VAULT_HAZARD = 2.0
+"""The median hazard that a vault passes inside the root's branch."""
+AIMED_SHARE, AIMED_SHAPE = 0.8, 4.0
+"""Most vaults of a lineage that was found deep aim at that depth, within a factor of about 1.5."""
 
 
 @compiled
 def move_lineage(chain: Chain) -> bool:
-    """Let the lineage coalesce again under the prior, leap to a deep place, or slide along its sibling's edge."""
+    """Let the lineage coalesce again under the prior, slide along its sibling's edge, leap, or vault."""
     core = chain.core
     node, place = core.node, core.old_place
     height = _slid_height(chain) if core.move == SLIDE else math.inf
@@ -25,7 +29,7 @@ def move_lineage(chain: Chain) -> bool:
         return False
     prune(chain, node)
     core.log_ratio = 0.0
-    old_hazard = climb(chain, node, math.inf, place.height)[2] if core.move in (SLIDE, LEAP) else 0.0
+    old_hazard = climb(chain, node, math.inf, place.height)[2] if core.move != RECOALESCE else 0.0
     if core.move == SLIDE:
         edge = place.edge
         branch, _, hazard, _, _ = climb(chain, node, math.inf, height)
@@ -38,6 +42,11 @@ def move_lineage(chain: Chain) -> bool:
         if core.move == LEAP:  # a heavy tail lets a fast lineage reach a deep coalescence in one step, and leave it
             hazard = LEAP_HAZARD * (1 / random.uniform(core) - 1)
             core.log_ratio = old_hazard - hazard + 2 * math.log((LEAP_HAZARD + hazard) / (LEAP_HAZARD + old_hazard))
+        elif core.move == VAULT:
+            hazard = _vault_hazard(chain, old_hazard)
+            if math.isnan(hazard):
+                undo(chain, False)
+                return False
         else:
             hazard = random.exponential(core)
         edge, branch, height = draw_place(chain, node, hazard)
@@ -45,6 +54,43 @@ def move_lineage(chain: Chain) -> bool:
     for changed in (node, np.int64(edge), np.int64(chain.edges[node].parent), place.edge):
         update_length(chain, changed)
     return True
+
+
+@inlined
+def _vault_hazard(chain: Chain, old_hazard: float) -> float:
+    """From below the root's branch into it, or from there to where the prior puts the lineage. NaN if it stays."""
+    core, root = chain.core, len(chain.branches) - 1
+    if chain.genes[core.node].branch == root:
+        return math.nan
+    to_root, is_deep = climb(chain, core.node, math.inf, chain.branches[root].bottom)[2], core.old_place.branch == root
+    # A log-logistic distribution, which is narrow once the depth is known.
+    is_known = core.vault_hazard > 0 and random.uniform(core) < AIMED_SHARE
+    median, shape = (core.vault_hazard, AIMED_SHAPE) if is_known else (VAULT_HAZARD, 1.0)
+    beyond = max(old_hazard - to_root, 1e-12) if is_deep else median * (1 / random.uniform(core) - 1) ** (1 / shape)
+    odds = (beyond / median) ** shape
+    log_prior_over_proposal = -to_root - beyond - math.log(shape / beyond * odds / (1 + odds) ** 2)
+    core.log_ratio = -log_prior_over_proposal if is_deep else log_prior_over_proposal
+    hazard = random.exponential(core) if is_deep else to_root + beyond
+    return hazard if is_deep == (hazard < to_root) else math.nan
+
+
+@inlined
+def aim_at(chain: Chain, branch: int) -> None:
+    chain.core.node, chain.core.vault_hazard = lineage_of(chain, branch), chain.branches[branch].vault_hazard
+
+
+@compiled
+def lineage_of(chain: Chain, branch: int) -> int:
+    """The ancestor of a clade's first and last tips. No move of its own lineage changes that."""
+    last = branch
+    while chain.branches[last].tip == NONE:
+        last -= 1
+    one, other = chain.branches[chain.branches[branch].clade_start].tip, chain.branches[last].tip
+    while one != other:
+        if chain.genes[one].height > chain.genes[other].height or chain.edges[one].parent == NONE:
+            one, other = other, one
+        one = chain.edges[one].parent
+    return np.int64(one)
 
 
 @inlined

@@ -20,6 +20,8 @@ MAX_LADDER = 256
 
 BRIDGE_SPACING, LADDER_SPACING = 1.4, 1.0
 """In standard deviations of the log-likelihood."""
+OVERLAP = 2.0
+"""Models that are no further apart need no bridge."""
 
 RUNG_SHARE = 0.5
 """Of the time that a model gets."""
@@ -35,6 +37,7 @@ def _add_cell(progress: Record, cells: NDArray[np.void], model: int, lane: int, 
     cell = cells[progress.cells]
     cell.model, cell.lane, cell.power, cell.share = model, lane, power, RUNG_SHARE if model == RUNG else 1.0
     cell.guess = cell.log_weight = cell.visits = cell.rise_below = cell.rise_above = 0.0
+    cell.square_below = cell.square_above = 0.0
     progress.cells += 1
 
 
@@ -60,9 +63,12 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
             if core.goal == model:
                 core.cell = progress.cells
         _add_cell(progress, cells, model, 0, 1.0)
+        if model == M2 and rules.has_targets and bridges[0] and not bridges[1]:
+            cells[progress.cells - 1].share = RUNG_SHARE  # it is easy to tell from M1, so the time goes to the bridge
         before = model
     for core in cores:
         core.goal = core.cell
+    progress.bridge_rungs = lane
     progress.has_rungs = lane > 0 or (with_ladder and rules.has_gene_tree)
     if not rules.has_gene_tree:  # nothing is left to sum over, so the prior is the only rung
         _add_cell(progress, cells, RUNG, 0, 0.0)
@@ -132,13 +138,23 @@ def _add_ladder(progress: Record, cells: NDArray[np.void], core: Record, tips: i
     _add_cell(progress, cells, RUNG, MAX_BRIDGE, 0.0)
 
 
-@inlined
-def bridge_sizes(cells: NDArray[np.void]) -> tuple[int, int]:
-    """From the rises between the models. How far two cells disagree on their rise is their squared distance."""
-    first = second = 0.0
+@compiled
+def bridge_sizes(progress: Record, cells: NDArray[np.void]) -> tuple[int, int]:
+    """The rungs before the second and the third model, by the longest distances that were measured.
+
+    If the rises between two cells were normal, their variance in either cell and the gap between their means would
+    both be the squared distance. Their tails are heavy, so each can miss what the other shows.
+    """
+    gap, distance = 0, 0.0
     for index in range(1, len(cells)):
         below, above = cells[index - 1], cells[index]
-        distance = math.sqrt(max(above.rise_below / above.visits - below.rise_above / below.visits, 0.0))
-        first, second = (distance, 0.0) if index == 1 else (first, distance)
+        if min(below.visits, above.visits) > 0:
+            lower, upper = below.rise_above / below.visits, above.rise_below / above.visits
+            variance = (below.square_above / below.visits - lower**2 + above.square_below / above.visits - upper**2) / 2
+            distance += math.sqrt(max(upper - lower, variance, 0.0))
+        if above.model != RUNG:
+            progress.distances[gap] = max(progress.distances[gap], distance)
+            gap, distance = gap + 1, 0.0
+    first, second = progress.distances[0], progress.distances[1]
     spacing = max(BRIDGE_SPACING, (first + second) / MAX_BRIDGE)
-    return int(first / spacing) * (first > 2), int(second / spacing) * (second > 2)
+    return int(first / spacing) * (first > OVERLAP), int(second / spacing) * (second > OVERLAP)

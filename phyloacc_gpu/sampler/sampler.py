@@ -16,7 +16,7 @@ from phyloacc_gpu.sampler.constants import MODELS, RATE_PRIOR, RULES, SPECIES, S
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.ladder import MAX_BRIDGE, MAX_LADDER
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, PROGRESS, TOPOLOGY, Sample, State
+from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, LINEAGE, PROGRESS, TOPOLOGY, Sample, State
 from phyloacc_gpu.sampler.surrogate.grid import SURROGATE
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan
 
@@ -24,8 +24,6 @@ ST_EVIDENCE_SE = 1.0
 """In `st` mode the log evidences come with the Bayes factors, so they are always measured."""
 
 KEPT_TOPOLOGIES = 64
-SLIDE_SHARE, LEAP_SHARE = 0.15, 0.1
-"""Of the moves on the gene tree. The rest are recoalescences."""
 
 RATE_RANGE = (1e-30, 1e12)
 """Single precision holds these, and no prior has mass to speak of outside them."""
@@ -69,6 +67,7 @@ class Sampler:
                 aligned(branches),
             ),
             aligned(MAX_SURROGATES, branches),
+            np.zeros(branches, LINEAGE),
             np.zeros(self.cells, CELL),
             np.zeros((ERAS, chains, self.cells, COLUMNS)),
             Sample(
@@ -124,7 +123,6 @@ def _first_chain(problem: Problem, blocks: int) -> Chain:
     typical_wait = 0.0 if problem.thetas is None else float(np.nanmean(problem.thetas)) / 2
     core["blocks"], core["typical_wait"], core["power"] = blocks, typical_wait, 1
     core["composition_prior_sites"] = problem.priors.pi.a + problem.priors.pi.b
-    core["slide_share"], core["leap_share"] = SLIDE_SHARE, LEAP_SHARE
 
     is_tip = np.isin(np.arange(len(branches)), species.tips)
     node_in = np.where(is_tip, np.cumsum(is_tip), len(species.tips) + np.cumsum(~is_tip)) - 1

@@ -9,22 +9,36 @@ import math
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import keeping
-from phyloacc_gpu.sampler.adaptation import MEMORY, adapt, add_surrogate
+from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
+from phyloacc_gpu.sampler.leaps import SUSPICIOUS, name_suspects
 from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, QUANTITIES, RUNG, WALKING, State
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES
 from phyloacc_gpu.sampler.wang_landau import guess_from_rises
 from phyloacc_gpu.sampler.weights import Doubles
 
-EXPLORING_ROUNDS = 5
-FIRST_ERA_CYCLES = 12
-MIN_MASS = 8.0
+ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 4, 5, 12
+"""How often the surrogates are adapted while exploring."""
+FIRST_DROP = 3
+SCOUTING_STEPS = (3, 4)
+"""In these, one chain of M0 looks for deep coalescences."""
+
+ST_ERA, GT_ERA = 8, 12
+"""The cycles of the first eras."""
+
+MIN_MASS = 6.0
 """The cycles' worth of each model's posterior that its summaries need."""
 
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
+
+HOPELESS = 25
+"""An attempt that must go on for so many times as long ends, even if nothing is known to be wrong with it."""
+
+WRONG_GUESS = 3.0
+"""In log units, and half a unit more for each cell."""
 
 STICKY = 0.4
 """A model gets one more surrogate if, on average, one draw takes this part of a cycle's weight."""
@@ -45,7 +59,7 @@ def begin_attempt(rules: Record, state: State) -> None:
         if is_empty:
             cores[crowded].cell = cores[crowded].goal = turn
             cores[crowded].holds_draw = False
-    progress.stage, progress.rounds_left = EXPLORING, EXPLORING_ROUNDS << min(progress.attempt, 4)
+    progress.stage, progress.explored = EXPLORING, 0
 
 
 @compiled
@@ -57,44 +71,65 @@ def end_round(constants: Constants, state: State, scratch: Doubles) -> None:
         if core.not_finite:
             progress.stage = DONE
     if progress.stage == EXPLORING:
-        guess_from_rises(cells)
-        if progress.rounds_left % (1 << min(progress.attempt, 4)) == 0:
-            adapt(constants, state, progress.rounds_left < 2 << min(progress.attempt, 4))
-            for cell in cells:
-                cell.visits, cell.rise_below, cell.rise_above = (
-                    cell.visits * 2 * MEMORY,
-                    cell.rise_below * 2 * MEMORY,
-                    cell.rise_above * 2 * MEMORY,
-                )
-        if progress.rounds_left == 0:
-            bridges = bridge_sizes(cells) if rules.has_gene_tree else (0, 0)
-            if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
-                lay_cells(rules, state, bridges, rules.wants_evidence)
-                progress.stage, progress.rounds_left = WALKING, progress.cells
-                for core in cores:
-                    core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
-            else:
-                _begin_measuring(state)
+        _end_exploring_round(constants, state)
     elif progress.stage == WALKING:
         for core in cores:
             if core.cell == core.goal:
                 core.goal = progress.cells - 1 - core.goal
         if progress.rounds_left == 0:
             guess_from_rises(cells)
-            _begin_measuring(state)
+            _begin_measuring(rules, state)
     elif progress.stage == MEASURING and progress.rounds_left == 0:
         _end_era(constants, state, scratch)
 
 
+@inlined
+def _end_exploring_round(constants: Constants, state: State) -> None:
+    progress, rules, cores = state.progress[0], constants.rules[0], state.chains.core
+    cells, stride = state.cells[: progress.cells], 1 << min(progress.attempt, 4)
+    progress.explored += 1
+    guess_from_rises(cells)
+    if progress.explored % stride:
+        return
+    steps = progress.explored // stride
+    adapt(constants, state, steps >= FIRST_DROP)
+    if rules.has_gene_tree:
+        name_suspects(constants, state, 0.4)
+    is_suspicious, scout = cores[0].extra_moves >= SUSPICIOUS, -1
+    for index in range(len(cores)):
+        scout = index if cores[index].cell == 0 else scout
+        cores[index].is_scouting = False
+    cores[scout].is_scouting = is_suspicious and steps in SCOUTING_STEPS
+    last_step = SUSPICIOUS_STEPS if is_suspicious else GT_STEPS if rules.has_gene_tree else ST_STEPS
+    if steps < last_step:
+        kept = 0.0 if steps < last_step // 2 else 0.8  # the first half is burn-in
+        for cell in cells:
+            cell.visits, cell.rise_below, cell.rise_above = (
+                kept * cell.visits,
+                kept * cell.rise_below,
+                kept * cell.rise_above,
+            )
+            cell.square_below, cell.square_above = kept * cell.square_below, kept * cell.square_above
+        return
+    bridges = bridge_sizes(progress, cells) if rules.has_gene_tree else (0, 0)
+    if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
+        lay_cells(rules, state, bridges, rules.wants_evidence)
+        progress.stage, progress.rounds_left = WALKING, progress.cells
+        for core in cores:
+            core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
+    else:
+        _begin_measuring(rules, state)
+
+
 @compiled
-def _begin_measuring(state: State) -> None:
+def _begin_measuring(rules: Record, state: State) -> None:
     progress = state.progress[0]
     progress.stage, progress.attempt_start, progress.era = MEASURING, progress.cycles, 0
-    cycles = max(FIRST_ERA_CYCLES, 2 * progress.cells)
+    cycles = max(GT_ERA if rules.has_gene_tree else ST_ERA, 2 * progress.cells)
     progress.rounds_left = progress.era_rounds = math.ceil(cycles / len(state.chains.core))
     keeping.clear(progress, state.sample)
     for cell in state.cells:
-        cell.visits = 0.0
+        cell.visits = cell.rise_below = cell.rise_above = cell.square_below = cell.square_above = 0.0
     _move_eras(state.flows, progress.cells, 0)
 
 
@@ -126,11 +161,18 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
             progress.stage = DONE
             return
         spent = progress.cycles - progress.attempt_start
-        is_hopeless = shortfall > GROWTH and spent >= PATIENCE * progress.unit * GROWTH**progress.attempt
-        if is_hopeless and cap - progress.cycles > GROWTH * spent:
+        is_slow = shortfall > GROWTH and spent >= PATIENCE * progress.unit * GROWTH**progress.attempt
+        if (
+            is_slow
+            and cap - progress.cycles > GROWTH * spent
+            and (shortfall > HOPELESS or _could_do_better(rules, state))
+        ):
             _try_again(constants, state)
             return
     if progress.era == ERAS:
+        adapt(constants, state, False)
+        if rules.has_gene_tree:
+            name_suspects(constants, state, 0.7)
         progress.era, progress.era_rounds = ERAS // 2, 2 * progress.era_rounds
         _move_eras(state.flows, progress.cells, progress.era)
     progress.rounds_left = max(min(progress.era_rounds, math.ceil((cap - progress.cycles) / chains)), 1)
@@ -154,6 +196,21 @@ def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> f
         if cell.model != RUNG:
             worst = max(worst, MIN_MASS / progress.mass[cell.model])
     return worst
+
+
+@inlined
+def _could_do_better(rules: Record, state: State) -> bool:
+    """With twice the rungs, with another surrogate, or with a better guess at the evidence."""
+    progress = state.progress[0]
+    cells = state.cells[: progress.cells]
+    first, second = bridge_sizes(progress, cells)
+    verdict = rules.has_gene_tree and first + second > 2 * progress.bridge_rungs + 1
+    for cell in cells:
+        if cell.model != RUNG:
+            guess = cell.guess - cells[len(cells) - 1].guess
+            verdict |= progress.heaviest[cell.model] > STICKY * progress.mass[cell.model]
+            verdict |= abs(progress.values[cell.model] - guess) > WRONG_GUESS + progress.cells / 2
+    return verdict
 
 
 @inlined

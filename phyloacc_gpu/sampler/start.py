@@ -20,7 +20,7 @@ from phyloacc_gpu.sampler.schedule import begin_attempt
 from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.sampler.survey import Survey, Surveyor, score
 
-NULL_CYCLES = 80
+GT_CYCLES, ST_CYCLES = 80, 50
 """The unit of effort: a typical null locus is done after so many cycles."""
 
 LADDER_CYCLES = 4
@@ -43,6 +43,8 @@ def start(
     _start_chains(first, patterns, key, state.chains)
     for branch in range(len(plan.deletions)):
         tip, species = first.branches[0, branch].tip, constants.species[branch]
+        lineage = state.lineages[branch]
+        lineage.cycles = lineage.length = lineage.times_deep = lineage.log_hazard = 0.0
         if tip == NONE:
             plan.deletions[branch] = max(plan.deletions[species.left], plan.deletions[species.right])
         else:
@@ -75,13 +77,14 @@ def start(
             r1, best = rate, merit
 
     progress.cycles = progress.attempt = progress.era = progress.sets = 0
+    progress.distances[0] = progress.distances[1] = 0.0
     progress.is_prepared = progress.is_precise = False
     for model, reference in ((M0, r1), (M1, r1), (M2, r1), (M0, 1.0)):
         if model != M1 or rules.has_targets:
             for branch in range(len(plan.deletions)):
                 plan.references[progress.sets, branch] = reference
             add_surrogate(constants, state, model, r1)
-    progress.unit = NULL_CYCLES
+    progress.unit = GT_CYCLES if rules.has_gene_tree else ST_CYCLES
     if rules.has_gene_tree and rules.wants_evidence:
         progress.unit += LADDER_CYCLES * ladder_length(chain.core, len(deleted)) ** 2
     state.cells[0].model = M0

@@ -10,11 +10,12 @@ from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.survey import Plan
 
-DONE, EXPLORING, WALKING, MEASURING = range(4)
+STAGES = 4
+DONE, EXPLORING, WALKING, MEASURING = range(STAGES)
 RUNG = -1
 """The model of a cell that has none. Its rates are fixed."""
 
-BAND = 3
+BAND = 6
 """Flows are counted between cells that lie at most so far apart."""
 ERAS = 8
 QUANTITIES = 2 * MODELS
@@ -28,6 +29,7 @@ PROGRESS = np.dtype(
         ("unit", "f8"),  # the cycles of a typical null locus
         ("attempt", "i8"),
         ("attempt_start", "i8"),
+        ("explored", "i8"),  # rounds
         ("era", "i8"),
         ("era_rounds", "i8"),
         ("sets", "i8"),  # of draws: one for each surrogate
@@ -35,6 +37,8 @@ PROGRESS = np.dtype(
         ("has_rungs", "?"),
         ("is_prepared", "?"),  # the surrogates' tables still hold
         ("is_precise", "?"),
+        ("distances", "f8", MODELS - 1),  # between neighbouring models, in standard deviations
+        ("bridge_rungs", "i8"),
         ("values", "f8", QUANTITIES),
         ("errors", "f8", QUANTITIES),
         ("mass", "f8", MODELS),  # the time spent in each model's posterior
@@ -59,11 +63,15 @@ CELL = np.dtype(
         ("visits", "f8"),
         ("rise_below", "f8"),  # sums of the differences in log-likelihood to the neighbours
         ("rise_above", "f8"),
+        ("square_below", "f8"),
+        ("square_above", "f8"),
     ],
     align=True,
 )
 DRAW = np.dtype([("log_rates", "f4", 2), ("composition", "i4"), ("counts", "u2", (3, 2))], align=True)
 """`counts` says how often each switch was taken, and passed."""
+LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep", "log_hazard")])
+"""Sums over the cycles, for the lineage that leaves a species branch."""
 TOPOLOGY = np.dtype([("hash", "u8"), ("priority", "f8"), ("mass", "f8", MODELS)], align=True)
 
 
@@ -82,6 +90,7 @@ class State(NamedTuple):
     chains: Chain
     plan: Plan
     reference_sums: Floats
+    lineages: NDArray[np.void]
     cells: NDArray[np.void]
     flows: NDArray[np.float64]  # by era, chain, cell, and distance to the other cell. The middle column counts visits
     sample: Sample

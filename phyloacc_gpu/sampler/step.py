@@ -1,7 +1,8 @@
 """One step of a chain, in two halves around the likelihood. Every driver runs these same two functions.
 
 A sweep moves each lineage once, going through the species tree in order, and up each branch. A move leaves its
-lineage's place in that order as it was, so the order biases nothing, and successive moves lie close together.
+lineage's place in that order as it was, so the order biases nothing, and successive moves lie close together. Before each
+sweep, the suspects (leaps.py) get extra moves.
 """
 
 import math
@@ -12,11 +13,17 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import gene_moves, random
-from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SCORE_AFRESH, SHIFT_PI, SLIDE, Chain
+from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SCORE_AFRESH, SHIFT_PI, SLIDE, VAULT, Chain
 from phyloacc_gpu.sampler.lengths import close_changes, mark_changed, update_all_lengths
 
 COMPOSITION_STEP = 2.0
 """In standard deviations of pi's posterior."""
+
+SWEEP_MOVES, SUSPECT_MOVES, SCOUT_MOVES = (0.15, 0.02, 0.0), (0.2, 0.16, 0.24), (0.2, 0.3, 0.45)
+"""The shares of slides, leaps and vaults. The rest are recoalescences."""
+
+SCOUTING = 4
+"""A scout makes so many times the extra moves."""
 
 _BEFORE_THE_FIRST_MOVE = -1
 
@@ -34,21 +41,25 @@ def propose(chain: Chain, composition_log_prior: NDArray[np.float64]) -> bool:
     if core.sweeps_left == 0:
         return False
     if core.move == _BEFORE_THE_FIRST_MOVE:
-        core.move, core.node = SCORE_AFRESH, NONE
+        core.move, core.cursor, core.extras_left = SCORE_AFRESH, NONE, core.extra_moves
         update_all_lengths(chain)
         return True
     if core.move == SCORE_AFRESH and _shift_composition(chain, composition_log_prior):
         return True
     while True:
-        core.node = _next_lineage(chain)
-        if core.node == chain.request.root:  # the last coalescence of the last branch
-            core.sweeps_left, core.node = core.sweeps_left - 1, NONE
-            if core.sweeps_left == 0:
-                return False
-            continue
-        kind = random.uniform(core)
-        core.move = SLIDE if kind < core.slide_share else LEAP if 1 - kind < core.leap_share else RECOALESCE
-        if gene_moves.move_lineage(chain):
+        if core.extras_left:
+            core.extras_left -= 1
+            gene_moves.aim_at(chain, _draw_suspect(chain))
+            core.move = _draw_move(chain, SCOUT_MOVES if core.is_scouting else SUSPECT_MOVES)
+        else:
+            core.node = core.cursor = _next_lineage(chain)
+            core.move = _draw_move(chain, SWEEP_MOVES)
+            if core.node == chain.request.root:  # the last coalescence of the last branch
+                core.sweeps_left, core.cursor = core.sweeps_left - 1, NONE
+                if core.sweeps_left == 0:
+                    return False
+                core.extras_left = core.extra_moves * (SCOUTING if core.is_scouting else 1)
+        if core.node != chain.request.root and gene_moves.move_lineage(chain):
             return True
 
 
@@ -79,8 +90,26 @@ def power_of_block(power: float, block: int, blocks: int) -> float:
 
 
 @inlined
+def _draw_move(chain: Chain, shares: tuple[float, float, float]) -> int:
+    threshold, (slides, leaps, vaults) = random.uniform(chain.core), shares
+    if threshold < slides:
+        return SLIDE
+    if chain.core.stays_shallow or threshold >= slides + leaps + vaults:
+        return RECOALESCE
+    return LEAP if threshold < slides + leaps else VAULT
+
+
+@inlined
+def _draw_suspect(chain: Chain) -> int:
+    branch, threshold = 0, random.uniform(chain.core) * chain.branches[len(chain.branches) - 1].suspicion
+    while chain.branches[branch].suspicion < threshold:
+        branch += 1
+    return branch
+
+
+@inlined
 def _next_lineage(chain: Chain) -> int:
-    node, index = chain.core.node, -1
+    node, index = chain.core.cursor, -1
     if node != NONE:
         node, index = chain.genes[node].next_event, chain.genes[node].branch
     while node == NONE:

@@ -25,40 +25,58 @@ FORGETTING = 2.0
 
 
 @compiled
-def choose_cell(
-    progress: Record, cells: NDArray[np.void], core: Record, models: Doubles, rungs: Doubles, flows: Doubles
-) -> None:
-    """`models` and `rungs` are the log-likelihoods of the chain's gene tree. Leaves each cell's probability."""
+def weigh_cells(cells: NDArray[np.void], core: Record, models: Doubles, rungs: Doubles) -> None:
+    """`models` and `rungs` are the log-likelihoods of the chain's gene tree."""
     for cell in cells:
         cell.loglik = 0.0 if cell.model == RUNG else models[cell.model]
         if cell.model == RUNG and cell.power > 0:
             for block in range(core.blocks):
                 cell.loglik += power_of_block(cell.power, block, core.blocks) * rungs[block * WIDTH + cell.lane]
         core.not_finite += not abs(cell.loglik) < 1e200
-    index, here = core.cell, cells[core.cell]
-    here.visits += 1
-    here.rise_below += here.loglik - cells[max(index - 1, 0)].loglik
-    here.rise_above += cells[min(index + 1, len(cells) - 1)].loglik - here.loglik
-    _find_probabilities(cells, True)
-    if progress.stage != MEASURING:
-        core.cell += (index < core.goal) - (index > core.goal)
-        return
 
-    for other in range(max(index - BAND, 0), min(index + BAND + 1, len(cells))):
-        flows[index, BAND + other - index] += 1.0 if other == index else cells[other].probability
-    _find_probabilities(cells, False)
-    gain = 1 / (len(cells) + (progress.cycles - progress.attempt_start) / FORGETTING)
-    threshold = random.uniform(core)
-    for other in range(len(cells)):
-        cell = cells[other]
-        if threshold > 0 and cell.probability > UNLIKELY:
-            core.cell = other
-        threshold -= cell.probability
-        cell.log_weight -= gain * cell.probability / cell.share
+
+@compiled
+def count_visit(progress: Record, cells: NDArray[np.void], index: int, flows: Doubles) -> float:
+    """Leaves each cell's probability. Returns the log-likelihood of the guessed mixture."""
+    here = cells[index]
+    below, above = (
+        here.loglik - cells[max(index - 1, 0)].loglik,
+        cells[min(index + 1, len(cells) - 1)].loglik - here.loglik,
+    )
+    here.visits, here.rise_below, here.rise_above = here.visits + 1, here.rise_below + below, here.rise_above + above
+    here.square_below, here.square_above = here.square_below + below * below, here.square_above + above * above
+    guessed_loglik = find_probabilities(cells, True)
+    if progress.stage == MEASURING:
+        for other in range(max(index - BAND, 0), min(index + BAND + 1, len(cells))):
+            flows[index, BAND + other - index] += 1.0 if other == index else cells[other].probability
+        find_probabilities(cells, False)
+        gain = 1 / (len(cells) + (progress.cycles - progress.attempt_start) / FORGETTING)
+        for cell in cells:
+            cell.log_weight -= gain * cell.probability / cell.share
+    return guessed_loglik
 
 
 @inlined
-def _find_probabilities(cells: NDArray[np.void], by_the_guess: bool) -> None:
+def count_jump(cells: NDArray[np.void], core: Record, flows: Doubles) -> None:
+    """The flows that a choice between the two gene trees, and among their cells, would give."""
+    log_odds = core.log_ratio + find_probabilities(cells, True) - core.guessed_loglik
+    for other in range(max(core.cell - BAND, 0), min(core.cell + BAND + 1, len(cells))):
+        if other != core.cell:
+            flows[core.cell, BAND + other - core.cell] += cells[other].probability / (1 + math.exp(-log_odds))
+
+
+@inlined
+def choose_cell(cells: NDArray[np.void], core: Record) -> None:
+    threshold = random.uniform(core)
+    for index in range(len(cells)):
+        if threshold > 0 and cells[index].probability > 2 * UNLIKELY:
+            core.cell = index
+        threshold -= cells[index].probability
+
+
+@compiled
+def find_probabilities(cells: NDArray[np.void], by_the_guess: bool) -> float:
+    """Returns the log-likelihood of the mixture."""
     largest, total = -math.inf, 0.0
     for cell in cells:
         cell.probability = cell.loglik + (-cell.guess if by_the_guess else cell.log_weight)
@@ -68,6 +86,7 @@ def _find_probabilities(cells: NDArray[np.void], by_the_guess: bool) -> None:
         total += cell.probability
     for cell in cells:
         cell.probability /= total
+    return largest + math.log(total)
 
 
 @inlined

@@ -13,6 +13,8 @@ REACH = 2.4
 """The rates' grid spans so many standard deviations on each side of their centres."""
 
 MAX_SWITCH_POINTS = 16
+FEW_FREE = 24
+"""With fewer free branches, beta's posterior is wide, and half the points serve."""
 LATTICE = (1, 7, 3)
 """The generators of a lattice over alpha, beta and beta2, in which each switch takes as many values as it has points."""
 
@@ -88,7 +90,7 @@ def _lay_out_rate(surrogate: Record, rate: int, prior: Record) -> None:
 @inlined
 def _lay_out_switches(surrogate: Record, rules: Record) -> None:
     free = rules.free_branches[surrogate.model]
-    count = surrogate.switch_points = 4 if free == 0 else 8 if free < 20 and not rules.reversal else MAX_SWITCH_POINTS
+    count = surrogate.switch_points = (2 if free == 0 else 4 if free < FEW_FREE else 8) * (1 + rules.reversal)
     logs = surrogate.switch_logs
     for point in range(count):
         log_weight = 0.0

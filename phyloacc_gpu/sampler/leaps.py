@@ -1,0 +1,85 @@
+"""Extra care for fast lineages.
+
+A model that forbids a lineage to accelerate has rival explanations of its substitutions: a path of background branches
+from the root, or a coalescence so deep that it lies in the root's branch. No small step leads from one to the other.
+So the *suspects*, the lineages with more substitutions than the conserved rate explains, get moves of their own, which include a *vault* to the root's
+branch and back. Where a chain has found such a place, it also *jumps*: it vaults, and lets a new survey decide.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.likelihood.interface import NONE
+from phyloacc_gpu.model.hypotheses import M2
+from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import Constants
+from phyloacc_gpu.sampler.gene_moves import lineage_of
+from phyloacc_gpu.sampler.state import State
+
+SUSPICIOUS = 3
+"""A locus with so many extra moves is explored for longer, and scouted."""
+
+USUAL = 1.5
+"""A lineage is suspect beyond so many times its length at the conserved rate."""
+
+EXCESS_A_MOVE, MOST_MOVES = 1.5, 16
+"""A sweep has an extra move for so many substitutions in excess of the conserved rate."""
+
+
+@inlined
+def conserved_rate(state: State) -> float:
+    """Under M2, roughly."""
+    index = 0
+    while state.plan.surrogates[index].model != M2:
+        index += 1
+    return math.exp(state.plan.surrogates[index].middle[0])
+
+
+@compiled
+def name_suspects(constants: Constants, state: State, memory: float) -> None:
+    """From the lengths that the chains give the lineages, and from the times that they were found deep."""
+    chains, r1 = state.chains, conserved_rate(state)
+    suspicion = jumps = 0.0
+    for branch in range(len(constants.species)):
+        own, lineage = chains.branches[0, branch], state.lineages[branch]
+        if lineage.cycles > 0:
+            usual = USUAL * r1 * (own.top - own.bottom + chains.core[0].typical_wait)
+            suspicion += max(lineage.length / lineage.cycles - usual, 0.0) * chains.core[0].sites
+        is_known = lineage.times_deep > 0.5
+        jumps += is_known * lineage.times_deep
+        for index in range(len(chains.core)):
+            copy = chains.branches[index, branch]
+            copy.suspicion, copy.jumps = suspicion, jumps
+            copy.vault_hazard = math.exp(lineage.log_hazard / lineage.times_deep) if is_known else 0.0
+        lineage.cycles, lineage.length = memory * lineage.cycles, memory * lineage.length
+        lineage.times_deep, lineage.log_hazard = memory * lineage.times_deep, memory * lineage.log_hazard
+    for core in chains.core:
+        core.extra_moves = min(int(suspicion / EXCESS_A_MOVE), MOST_MOVES)
+
+
+@compiled
+def watch_lineages(species: NDArray[np.void], chain: Chain, lineages: NDArray[np.void]) -> int:
+    """Returns the most suspect branch whose lineage is deep, or -1."""
+    found, largest, below, root = -1, 0.0, 0.0, len(species) - 1
+    for branch in range(root):
+        excess, below = chain.branches[branch].suspicion - below, chain.branches[branch].suspicion
+        if species[branch].may_be_fast[M2] and species[branch].parent != root:
+            node = lineage_of(chain, branch)
+            joint = chain.edges[node].parent
+            lineages[branch].cycles += 1
+            if chain.genes[node].branch != root:
+                lineages[branch].length += chain.edges[node].length
+                if chain.genes[joint].branch == root and excess > max(largest, EXCESS_A_MOVE):
+                    found, largest = branch, excess
+    if found >= 0:
+        joint = chain.edges[lineage_of(chain, found)].parent
+        time, event = 0.0, chain.branches[root].first_event
+        while event != NONE:  # each coalescence ends one of the lineages that it has passed by
+            time += min(chain.genes[event].height, chain.genes[joint].height)
+            event = chain.genes[event].next_event
+        lineages[found].times_deep += 1
+        lineages[found].log_hazard += math.log(time * chain.branches[root].coalescence_rate + 0.1)
+    return found
