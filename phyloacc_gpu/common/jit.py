@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 from phyloacc_gpu.common.code_cache import DispatcherCache
 from phyloacc_gpu.common.linking import UnlinkedCompiler
@@ -11,6 +12,9 @@ from phyloacc_gpu.common.linking import UnlinkedCompiler
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any
 """One element of a structured array. Compiled code reads its fields as attributes."""
+
+signed = cast(Callable[[Any], int], np.int64)
+"""In compiled code, `int` leaves an unsigned number unsigned, and its mix with a signed one can be a float."""
 
 # Without reference counts (_nrt), passing arrays costs no atomic operations, and allocation fails to compile.
 _ALLOCATION_FREE = {"error_model": "numpy", "_nrt": False}

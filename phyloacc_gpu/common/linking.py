@@ -12,6 +12,8 @@ from numba.core import codegen, compiler
 
 
 class _Unlinked(codegen.JITCodeLibrary):
+    _shared_module: Any
+
     @property
     def codegen(self) -> Any:
         """There is no machine code for Numba to hand an environment to."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import LN2, WIDTH
@@ -154,9 +154,9 @@ def _lengthen_path(work: Focus, node: int) -> None:
 def _refresh(work: Focus, patterns: Patterns, edges: NDArray[np.void], top: int) -> None:
     """Bring the messages of a clade up to date. Those that the move has changed go into spare buffers."""
     nodes, counts, size = work.nodes, work.counts[0], len(patterns.weights) // WIDTH * MESSAGE
-    index = np.int64(top)
+    index = signed(top)
     while nodes[top].is_stale | nodes[top].is_above_change:
-        node, left, right = nodes[index], np.int64(edges[index].left), np.int64(edges[index].right)
+        node, left, right = nodes[index], signed(edges[index].left), signed(edges[index].right)
         if left != NONE and nodes[left].is_stale | nodes[left].is_above_change:
             index = left
         elif left != NONE and nodes[right].is_stale | nodes[right].is_above_change:
@@ -176,7 +176,7 @@ def _refresh(work: Focus, patterns: Patterns, edges: NDArray[np.void], top: int)
             else:
                 _pass(work, size, index, nodes[left].message * size, nodes[right].message * size, node.message * size)
             node.is_stale = node.is_above_change = False
-            index = np.int64(edges[index].parent)
+            index = signed(edges[index].parent)
 
 
 @inlined

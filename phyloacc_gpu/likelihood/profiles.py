@@ -42,7 +42,7 @@ def profile(
     lengths: Floats,
     knots: Floats,
 ) -> None:
-    """Replace each length in `knots`, KNOTS to a node, by what the log-likelihood gains if its edge takes that length."""
+    """Replace each length in `knots`, KNOTS to a node, by the gain in log-likelihood if its edge takes that length."""
     (order, rooms), (bases, weights, _) = work, patterns
     messages.list_top_down(edges, root, order)
     for node in order[1:]:

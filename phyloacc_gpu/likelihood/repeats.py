@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import NONE, SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import LN2, WIDTH, Lanes
@@ -76,7 +76,7 @@ def find_repeats(work: Repeats, patterns: Patterns, edges: NDArray[np.void], roo
                 work.class_counts[slab * len(edges) + node] = count
             for pattern in range(SLAB):
                 work.class_weights[slab * SLAB + pattern] = 0
-            for pattern in range(np.int64(width)):
+            for pattern in range(signed(width)):
                 work.class_weights[slab * SLAB + classes[root * SLAB + pattern]] += weights[first + pattern]
             slab += 1
 
@@ -133,7 +133,7 @@ def score_lanes(
                 level -= 1
                 halves ^= 1 << level
                 for index in range(count):
-                    key = np.int64(work.keys[np.uint64(start + index)])
+                    key = signed(work.keys[np.uint64(start + index)])
                     below = messages.joined(stack, left + (key >> 8) * MESSAGE, right + (key & 255) * MESSAGE)
                     if position < len(edges) - 1:
                         messages.store(stack, _start(level, halves) + index * MESSAGE, messages.passed(matrix, below))

@@ -71,7 +71,7 @@ def _add_draw(rules: Record, surrogate: Record, survey: Survey, own: int, index:
     surrogate.mass += weight
     for parameter in range(PARAMETERS):
         if parameter < 2:
-            mean = np.float64(survey.log_rates[index, parameter * WIDTH + lane])
+            mean: float = np.float64(survey.log_rates[index, parameter * WIDTH + lane])
             variance = (survey.proposals[index, own, (2 + 4 * parameter) * WIDTH + lane] / LOGISTIC_SCALE) ** 2 / 2
         else:
             taken, passed = switch_counts(survey.counts[index], lane, parameter - 2, surrogate.model)

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SLIDE, VAULT, Chain
@@ -51,7 +49,7 @@ def move_lineage(chain: Chain) -> bool:
             hazard = random.exponential(core)
         edge, branch, height = draw_place(chain, node, hazard)
     graft(chain, node, edge, branch, height)
-    for changed in (node, np.int64(edge), np.int64(chain.edges[node].parent), place.edge):
+    for changed in (node, signed(edge), signed(chain.edges[node].parent), place.edge):
         update_length(chain, changed)
     return True
 
@@ -90,7 +88,7 @@ def lineage_of(chain: Chain, branch: int) -> int:
         if chain.genes[one].height > chain.genes[other].height or chain.edges[one].parent == NONE:
             one, other = other, one
         one = chain.edges[one].parent
-    return np.int64(one)
+    return signed(one)
 
 
 @inlined

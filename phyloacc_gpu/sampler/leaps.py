@@ -2,8 +2,9 @@
 
 A model that forbids a lineage to accelerate has rival explanations of its substitutions: a path of background branches
 from the root, or a coalescence so deep that it lies in the root's branch. No small step leads from one to the other.
-So the *suspects*, the lineages with more substitutions than the conserved rate explains, get moves of their own, which include a *vault* to the root's
-branch and back. Where a chain has found such a place, it also *jumps*: it vaults, and lets a new survey decide.
+So the *suspects*, the lineages with more substitutions than the conserved rate explains, get moves of their own. These
+include a *vault* to the root's branch and back. Once such a place has been found, chains also *jump*: they vault, and
+let a new survey decide, so that the states can change along with the gene tree.
 """
 
 import math

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
@@ -156,10 +156,10 @@ def _best_pattern(
     for bucket in range(len(firsts)):
         firsts[bucket] = len(steps)
     for draw in range(len(steps)):
-        bucket = np.int64(random.scramble(hashes[draw]) >> np.uint64(32)) * len(firsts) >> 32
-        while np.int64(firsts[bucket]) < len(steps) and hashes[firsts[bucket]] != hashes[draw]:
+        bucket = signed(random.scramble(hashes[draw]) >> np.uint64(32)) * len(firsts) >> 32
+        while signed(firsts[bucket]) < len(steps) and hashes[firsts[bucket]] != hashes[draw]:
             bucket = (bucket + 1) % len(firsts)
-        firsts[bucket], counts[draw] = min(np.int64(firsts[bucket]), draw), 0.0
+        firsts[bucket], counts[draw] = min(signed(firsts[bucket]), draw), 0.0
         counts[firsts[bucket]] += 1
         most = max(most, counts[firsts[bucket]])
     best, best_score, states = 0, -math.inf, fits.state_probability[locus, model]

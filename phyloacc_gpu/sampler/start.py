@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats
@@ -57,7 +57,7 @@ def start(
         rate = math.exp(min(max(log_rate, prior.lowest, -7.0), prior.highest))
         for branch in range(len(plan.deletions)):
             plan.rung_rates[branch * WIDTH + lane] = rate
-    find_repeats(repeats, patterns, chain.edges, np.int64(chain.request.root))
+    find_repeats(repeats, patterns, chain.edges, signed(chain.request.root))
     score(
         constants.spectra[chain.request.composition],
         patterns,

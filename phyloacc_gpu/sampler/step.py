@@ -1,8 +1,8 @@
 """One step of a chain, in two halves around the likelihood. Every driver runs these same two functions.
 
 A sweep moves each lineage once, going through the species tree in order, and up each branch. A move leaves its
-lineage's place in that order as it was, so the order biases nothing, and successive moves lie close together. Before each
-sweep, the suspects (leaps.py) get extra moves.
+lineage's place in that order as it was, so the order biases nothing, and successive moves lie close together. Before
+each sweep, the suspects (leaps.py) get extra moves.
 """
 
 import math

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import Record, compiled
+from phyloacc_gpu.common.jit import Record, compiled, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE
 from phyloacc_gpu.likelihood.lanes import WIDTH
@@ -99,7 +99,7 @@ def prepare(
     repeats: Repeats,
 ) -> None:
     """All that holds for as long as the gene tree and the surrogates stay the same."""
-    spectrum, root = constants.spectra[chain.request.composition], np.int64(chain.request.root)
+    spectrum, root = constants.spectra[chain.request.composition], signed(chain.request.root)
     find_repeats(repeats, patterns, chain.edges, root)
     for index in range(sets):
         surrogate, reference, table = plan.surrogates[index], plan.references[index], work.tables[index]

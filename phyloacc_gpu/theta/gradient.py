@@ -26,7 +26,7 @@ from phyloacc_gpu.sampler.cycle import take_survey
 from phyloacc_gpu.sampler.fit import Bench
 from phyloacc_gpu.sampler.start import start
 from phyloacc_gpu.sampler.state import DONE, MEASURING, State
-from phyloacc_gpu.sampler.step import begin_sweeps, decide, propose
+from phyloacc_gpu.sampler.step import SWEEP_MOVES, begin_sweeps, decide, propose
 from phyloacc_gpu.theta.batch import Batch, patterns_in, state_in
 from phyloacc_gpu.theta.priors import FITTED_PRIORS, LocusPriors, add_scores_of_priors, set_model_odds
 
@@ -109,7 +109,7 @@ def _sweep(
 ) -> None:
     """Each of the last `measured` sweeps adds to `total` with this `weight`."""
     core, loglik = chain.core, bench.loglik
-    weight /= 1 - core.slide_share - core.leap_share  # only recoalescences count
+    weight /= 1 - sum(SWEEP_MOVES)  # only recoalescences count
     focus.forget(bench.focus)
     while propose(chain, constants.composition_log_prior):
         spectrum = constants.spectra[chain.request.composition]

@@ -16,7 +16,7 @@ MAX_SWITCH_POINTS = 16
 FEW_FREE = 24
 """With fewer free branches, beta's posterior is wide, and half the points serve."""
 LATTICE = (1, 7, 3)
-"""The generators of a lattice over alpha, beta and beta2, in which each switch takes as many values as it has points."""
+"""The generators of a lattice over alpha, beta and beta2, in which no two points share a value."""
 
 LOGISTIC_SCALE = 0.6
 """A logistic distribution of this scale is a little wider than the standard normal one, and has heavier tails."""

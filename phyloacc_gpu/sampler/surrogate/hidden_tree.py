@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
@@ -19,7 +19,7 @@ from phyloacc_gpu.sampler.surrogate.potentials import TOPS, table_rows
 
 NEVER = -1e20
 ROOM = 6 * WIDTH
-"""For each state of its parent, a branch's room has its clade's log weight, and then the log odds of its faster step."""
+"""For each state of its parent, a branch's room has its clade's log weight, and the log odds of its faster step."""
 _ODDS = 3 * WIDTH
 POINTS = MAX_SWITCH_POINTS * GRID
 
@@ -57,7 +57,7 @@ def draw_states(
     surrogate: Record,
     table: Floats,
     cumulative: Floats,
-    key: int,
+    key: np.uint32,
     scratch: Floats,
     steps: NDArray[np.uint8],
 ) -> None:
@@ -115,7 +115,7 @@ def _upward(constants: Constants, model: int, table: Floats, stride: int, logs: 
     """The log sum over the states, for sixteen points. The rows of `table` lie `stride` apart."""
     species, root, reversal = constants.species, len(constants.species) - 1, constants.rules[0].reversal
     for index in range(root):
-        branch = np.int64(species[index].by_height)
+        branch = signed(species[index].by_height)
         own, room, row = species[branch], branch * ROOM, branch * STEPS * stride
         background = conserved = fast = lanes.splat(0.0)
         if own.left != NONE:
