@@ -13,9 +13,11 @@ from phyloacc_gpu.commands.options import DoctorOptions
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.drivers.backends import Engine, choose_engine
-from phyloacc_gpu.drivers.checks import Check, check_likelihoods, check_sampler
-from phyloacc_gpu.likelihood.cpu import CpuScorer
-from phyloacc_gpu.likelihood.cuda import CudaScorer
+from phyloacc_gpu.drivers.checks import Check, check_likelihoods, check_sampler, check_surveys
+from phyloacc_gpu.likelihood.cpu import CpuLikelihood
+from phyloacc_gpu.likelihood.cuda import CudaLikelihood
+
+CHECKED_TIPS = 5
 
 
 def doctor(options: DoctorOptions) -> None:
@@ -35,11 +37,14 @@ def doctor(options: DoctorOptions) -> None:
 
 
 def _checks(engine: Engine) -> Iterator[tuple[str, Check]]:
-    yield from (("cpu", check) for check in check_likelihoods(CpuScorer))
-    checks = [check for device in engine.devices for check in check_likelihoods(functools.partial(CudaScorer, device))]
+    yield from (("cpu", check) for check in check_likelihoods(CpuLikelihood))
+    checks = [
+        check for device in engine.devices for check in check_likelihoods(functools.partial(CudaLikelihood, device))
+    ]
+    checks += [check for device in engine.devices for check in check_surveys(device, CHECKED_TIPS)]
     yield from (("cuda", check) for check in checks)
     if checks and all(check.passed for check in checks):  # on wrong likelihoods, the sampler might run to its cap
-        yield from (("cuda", check) for check in check_sampler(engine, "gt", tips=8, loci=8))
+        yield from (("cuda", check) for check in check_sampler(engine, "gt", CHECKED_TIPS, loci=8))
         yield from (("cuda", _check_networks(device)) for device in engine.devices)
 
 

@@ -28,6 +28,9 @@ class Device(Protocol):
     def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
         """A copy in page-locked host memory, which transfers can read in the background."""
 
+    def wait(self, stream: Stream) -> None:
+        """Until the stream's work is done, without keeping a core busy."""
+
     def new_stream(self) -> Stream: ...
     def copy(self, target: int, source: int, size: int, stream: Stream) -> None: ...
     def compile(self, source: str, name: str) -> Any: ...
@@ -74,6 +77,7 @@ class CupyDevice:
         return self._cupy.cuda.alloc(size)
 
     def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
+        self._select()
         copy: NDArray[Any] = self._cupyx.empty_pinned(array.shape, array.dtype)
         copy[...] = array
         return copy
@@ -81,6 +85,12 @@ class CupyDevice:
     def new_stream(self) -> Stream:
         self._select()
         return self._cupy.cuda.Stream(non_blocking=True)
+
+    def wait(self, stream: Stream) -> None:
+        self._select()
+        event = self._cupy.cuda.Event(block=True, disable_timing=True)
+        event.record(stream)
+        event.synchronize()
 
     def copy(self, target: int, source: int, size: int, stream: Stream) -> None:
         self._select()

@@ -3,21 +3,25 @@
 import contextlib
 import importlib.metadata
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
+
+from numba.core.compiler_lock import global_compiler_lock
 
 from phyloacc_gpu.common.code_cache import CachedCode
 
 Capability = tuple[int, int]
 
 
-def targeting(capability: Capability) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def targeting(capability: Capability) -> Iterator[None]:
     """For nested calls, numba-cuda asks its own current device, which need not be ours and need not exist."""
     from unittest import mock
 
     device = SimpleNamespace(compute_capability=capability)
-    return mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device)
+    with global_compiler_lock, mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device):
+        yield
 
 
 def cubin_of(function: Callable[..., None], signature: Any, capability: Capability) -> bytes:

@@ -4,17 +4,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from phyloacc_gpu.drivers.backends import Engine, fit_on
-from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.common.device import Device
+from phyloacc_gpu.drivers.agreement import SURVEY_TOLERANCE, survey_disagreement
+from phyloacc_gpu.drivers.backends import Engine
+from phyloacc_gpu.drivers.gpu import fit_on_gpus
+from phyloacc_gpu.drivers.task import Results, task_of
+from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, Backend, disagreement
-from phyloacc_gpu.likelihood.reference import ReferenceScorer
+from phyloacc_gpu.likelihood.reference import ReferenceLikelihood
 from phyloacc_gpu.model.locus import MISSING, site_patterns
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.start import ChainFactory
 
-LIKELIHOOD_CASES = ((2, 1, 1), (5, 40, 3), (43, 300, 1), (64, 100, 10), (1000, 2000, 1))
+LIKELIHOOD_CASES = ((2, 1, 1), (5, 40, 3), (43, 300, 1), (64, 2000, 10), (1000, 200, 1))
 """Tips, sites and blocks."""
 
 
@@ -41,22 +46,35 @@ def check_likelihoods(backend: Backend) -> Iterator[Check]:
             noise = random.integers(1, MISSING + 1, locus.bases.shape, np.uint8)
             loci.append(site_patterns(np.where(random.random(noise.shape) < 0.02, noise, locus.bases), blocks))
         compositions = np.vstack([problem.compositions[50:-50], problem.substitution.frequencies])
-        deviation = disagreement(backend, ReferenceScorer, problem.substitution, compositions, loci)
-        yield Check(f"likelihood of {tips:,} tips x {sites:,} sites, relative error", deviation, TOLERANCE)
+        deviation = disagreement(backend, ReferenceLikelihood, problem.substitution, compositions, loci)
+        yield Check(f"likelihood and profiles of {tips:,} tips x {sites:,} sites, relative error", deviation, TOLERANCE)
+
+
+def check_surveys(device: Device, tips: int) -> Iterator[Check]:
+    """Draw by draw, against the CPU's."""
+    for mode in ("gt", "st"):
+        problem = synthetic_problem(tips, mode)
+        task = task_of(Sampler(problem, Settings(), 1), synthetic_loci(problem, 3, [20, 300, 70]))
+        subject = f"draws for {tips:,} tips in {mode} mode, against the CPU's, in log units"
+        yield Check(subject, survey_disagreement(device, task), SURVEY_TOLERANCE)
 
 
 def check_sampler(engine: Engine, mode: str, tips: int, loci: int, sites: int = 60) -> Iterator[Check]:
-    """Whole runs on a GPU, against the CPU's with another seed."""
-    problem = synthetic_problem(tips, mode)
+    """Whole fits on a GPU, against the CPU's with another seed."""
+    problem, settings = synthetic_problem(tips, mode), Settings()
     data = synthetic_loci(problem, loci, sites)
-    evidences = []
-    for seed, each in enumerate((engine, Engine((), engine.threads))):
-        factory = ChainFactory(problem, Settings(), seed)
-        results = dict(fit_on(each, [Task(key, factory, locus) for key, locus in enumerate(data)]))
-        in_order = [results[key].evidence for key in range(loci)]
-        evidences.append([(evidence.log_evidence, evidence.log_evidence_se) for evidence in in_order])
-    (found, found_se), (expected, expected_se) = np.transpose(evidences, (0, 2, 1, 3))
-    scores = np.nan_to_num((found - expected) / np.hypot(found_se, expected_se), nan=np.inf)
-    subject = f"{engine.gpu_sampler} sampler, {mode}, {loci} loci against the CPU's, in standard errors"
-    yield Check(f"{subject}, largest", float(np.abs(scores).max()), 5)
-    yield Check(f"{subject}, bias", float(np.abs(scores.sum(axis=0)).max() / np.sqrt(loci)), 4)
+    on_gpu, on_cpu = ([task_of(Sampler(problem, settings, seed), data)] for seed in (0, 1))
+    found = _log_bfs(fit_on_gpus(engine.devices, engine.gpu_sampler, on_gpu, engine.threads, cores_help=False), loci)
+    expected = _log_bfs(fit_on_threads(on_cpu, engine.threads), loci)
+    promised = np.maximum(settings.bayes_factor_se, settings.relative_se * np.abs(expected))
+    scores = np.nan_to_num((found - expected) / (np.sqrt(2) * promised), nan=np.inf)
+    subject = f"{engine.gpu_sampler} sampler, {mode}, {loci} loci against the CPU's, in promised errors"
+    yield Check(f"{subject}, largest", float(np.abs(scores).max()), 4)
+    yield Check(f"{subject}, bias", float(np.abs(scores.sum(axis=0)).max() / np.sqrt(loci)), 3)
+
+
+def _log_bfs(results: Results, loci: int) -> NDArray[np.float64]:
+    log_bfs = np.full((loci, 3), np.nan)
+    for indices, fits in results:
+        log_bfs[indices] = fits.log_bf
+    return log_bfs

@@ -1,18 +1,21 @@
-"""Score the same random gene trees on two backends."""
+"""Score and profile the same random gene trees on two backends."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.interface import NONE, Capacity, Scorer
+from phyloacc_gpu.likelihood.interface import KNOTS, NONE, Likelihood, blank_trees
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
 
-Backend = Callable[[SubstitutionModel, NDArray[np.float64], Capacity], Scorer]
+Backend = Callable[[SubstitutionModel, NDArray[np.float64]], Likelihood]
 
 TOLERANCE = 1e-6
 """Of the log-likelihood's size, plus the same for each site. Single precision gives under a tenth of this."""
+
+KNOT_RANGE = 30.0
+"""The knots reach from an edge's length over this, to its length times this, as a surrogate's about do."""
 
 
 def fill_random_tree(edges: NDArray[np.void], random: np.random.Generator) -> int:
@@ -29,23 +32,6 @@ def fill_random_tree(edges: NDArray[np.void], random: np.random.Generator) -> in
     return lineages[0]
 
 
-def score_random_trees(
-    backend: Backend, model: SubstitutionModel, compositions: NDArray[np.float64], loci: Sequence[Patterns]
-) -> NDArray[np.float64]:
-    """Two trees on each locus, the same for every backend."""
-    widest = max(len(locus.weights) for locus in loci)
-    capacity = Capacity(len(loci), 2 * len(loci), len(loci[0].bases), widest, len(loci[0].block_starts) - 1)
-    scorer = backend(model, compositions, capacity)
-    for slot, locus in enumerate(loci):
-        scorer.load(slot, locus)
-    random = np.random.default_rng(0)
-    scorer.requests["locus"] = np.arange(capacity.trees) // 2
-    scorer.requests["composition"] = random.integers(len(compositions), size=capacity.trees)
-    scorer.requests["root"] = [fill_random_tree(edges, random) for edges in scorer.edges]
-    scorer.submit()
-    return scorer.collect().copy()
-
-
 def disagreement(
     backend: Backend,
     trusted: Backend,
@@ -53,7 +39,17 @@ def disagreement(
     compositions: NDArray[np.float64],
     loci: Sequence[Patterns],
 ) -> float:
-    """The largest difference, on the scale of TOLERANCE. It is infinite if a value is not a number."""
-    found, expected = (score_random_trees(each, model, compositions, loci) for each in (backend, trusted))
+    """The largest difference over two trees on each locus, on the scale of TOLERANCE. Infinite for NaN."""
+    random, (requests, edges) = np.random.default_rng(0), blank_trees(2 * len(loci), len(loci[0].bases))
+    requests["locus"] = np.arange(len(requests)) // 2
+    requests["composition"] = random.integers(len(compositions), size=len(requests))
+    requests["root"] = [fill_random_tree(tree, random) for tree in edges]
+    knots = edges["length"][..., None] * np.geomspace(1 / KNOT_RANGE, KNOT_RANGE, KNOTS, dtype=np.float32)
+
+    both = backend(model, compositions), trusted(model, compositions)
+    found, expected = (each.score(loci, requests, edges) for each in both)
+    found_gains, gains = (each.profile(loci, requests, edges, knots).reshape(len(requests), -1) for each in both)
     sites = np.repeat([locus.weights.sum() for locus in loci], 2)[:, None]
-    return float(np.nan_to_num(np.abs(found - expected) / (np.abs(expected) + sites), nan=np.inf).max())
+    in_scores = np.abs(found - expected) / (np.abs(expected) + sites)
+    in_profiles = np.abs(found_gains - gains) / (np.abs(expected.sum(axis=1, keepdims=True) + gains) + sites)
+    return float(np.nan_to_num(np.hstack([in_scores, in_profiles]), nan=np.inf).max())

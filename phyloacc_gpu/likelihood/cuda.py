@@ -1,92 +1,129 @@
-"""The CUDA backend: loci stay on the device, and each batch of gene trees takes three launches."""
+"""The CUDA backend: kernels/pruning.cu, and the arrays that it works on. The GPU driver builds on the same."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.device import Device, DeviceArray
-from phyloacc_gpu.common.launcher import Kernel
-from phyloacc_gpu.likelihood.interface import EDGE, REQUEST, SMALLEST_PROBABILITY, Capacity, blank_trees
+from phyloacc_gpu.common.device import Device
+from phyloacc_gpu.common.launcher import WARP, Definitions, Program, Records, Sizes
+from phyloacc_gpu.likelihood.interface import EDGE, IDLE, KNOTS, NONE, REQUEST, SHORTEST_EDGE, SMALLEST_PROBABILITY
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SPECTRUM, SubstitutionModel
 
-KERNELS = ("traversal", "transitions", "pruning")
-WARP = 32
-BASES = np.dtype([("probabilities", "f4", 4)])
-RECORDS = {"Edge": EDGE, "Request": REQUEST, "Spectrum": SPECTRUM, "Bases": BASES}
+BASES = np.dtype([(base, "f4") for base in "acgt"])
+ROOM = np.dtype([("messages", BASES, WARP), ("terms", BASES, WARP), ("matrix", BASES, 4)])
+"""A node's scratch space, while a warp profiles its tree."""
+PROFILE = np.dtype([("length", "f4"), ("knots", "f4", KNOTS), ("gains", "f4", KNOTS)])
+JOB = np.dtype([("tree", "i4"), ("locus", "i4"), ("set", "i4"), ("table", "i4")])
+"""A gene tree on a locus. In a survey, it also names a surrogate, and where its table lies."""
 
 
-def kernel_constants(tips: int) -> dict[str, int | float]:
-    return {
-        "TIPS": tips,
-        "NODES": 2 * tips - 1,
-        "STACK_DEPTH": tips.bit_length() - 1,
-        "SMALLEST_PROBABILITY": SMALLEST_PROBABILITY,
-    }
+class Capacity(NamedTuple):
+    """The most that the device must hold."""
+
+    tips: int
+    blocks: int
+    compositions: int
+    loci: int
+    patterns: int  # of all loci together
+    trees: int
+    profile_jobs: int
+
+    @property
+    def nodes(self) -> int:
+        return 2 * self.tips - 1
+
+    @property
+    def span(self) -> np.dtype[Any]:
+        """Where a locus lies among the patterns."""
+        return np.dtype([("start", "i4"), ("block_starts", "i4", (self.blocks + 1,))])
+
+    def constants(self) -> Definitions:
+        sizes = {"TIPS": self.tips, "NODES": self.nodes, "BLOCKS": self.blocks, "KNOTS": KNOTS, "WARP": WARP}
+        limits = {"SMALLEST_PROBABILITY": SMALLEST_PROBABILITY, "SHORTEST_EDGE": SHORTEST_EDGE}
+        return {**sizes, **limits, "STACK_DEPTH": self.tips.bit_length() - 1, "NONE": NONE, "IDLE": IDLE}
+
+    def records(self) -> Records:
+        trees = {"Edge": EDGE, "Request": REQUEST, "Spectrum": SPECTRUM, "Span": self.span}
+        return {**trees, "Bases": BASES, "Room": ROOM, "Profile": PROFILE, "Job": JOB}
+
+    def sizes(self) -> Sizes:
+        edges = self.trees * self.nodes
+        return {
+            "spectra": (self.compositions, SPECTRUM),
+            "spans": (self.loci, self.span),
+            "bases": (self.patterns * self.tips, np.uint8),
+            "weights": (self.patterns, np.float32),
+            "requests": (self.trees, REQUEST),
+            "edges": (edges, EDGE),
+            "scratch": (3 * edges, np.uint16),
+            "orders": (edges, np.uint16),
+            "rooms": (edges, ROOM),
+            "loglik": (self.trees * self.blocks, np.float64),
+            "profile_jobs": (self.profile_jobs, JOB),
+            "profiles": (self.profile_jobs * self.nodes, PROFILE),
+        }
 
 
-class CudaScorer:
-    """Each scorer has a stream of its own, so one can compute while the host prepares another's trees."""
+def order_trees(program: Program) -> None:
+    """Before trees are scored or profiled, whenever their topologies have changed."""
+    trees = program.arrays["requests"].size
+    program.launch("order_trees", trees, trees=trees)
 
-    def __init__(
-        self, device: Device, model: SubstitutionModel, compositions: NDArray[np.float64], capacity: Capacity
-    ) -> None:
-        self._capacity, self.stream = capacity, device.new_stream()
-        self._traversal, self._transitions, self._pruning = (
-            Kernel(device, name, kernel_constants(capacity.tips), RECORDS) for name in KERNELS
+
+def score_trees(program: Program) -> None:
+    trees = program.arrays["requests"].size
+    program.launch("score_trees", trees * WARP, trees=trees)
+
+
+def profile_trees(program: Program, jobs: int) -> None:
+    warps = min(jobs, program.arrays["requests"].size)
+    program.launch("profile_trees", warps * WARP, count=jobs, warps=warps)
+
+
+class CudaLikelihood:
+    def __init__(self, device: Device, model: SubstitutionModel, compositions: NDArray[np.float64]) -> None:
+        self._device, self._spectra = device, model.spectra(compositions)
+
+    def score(
+        self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void]
+    ) -> NDArray[np.float64]:
+        program, loglik = self._load(loci, requests, edges), np.zeros((len(requests), len(loci[0].block_starts) - 1))
+        score_trees(program)
+        program.download(loglik=loglik)
+        program.wait()
+        return loglik
+
+    def profile(
+        self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void], knots: NDArray[np.float32]
+    ) -> NDArray[np.float64]:
+        program = self._load(loci, requests, edges)
+        jobs, profiles = np.zeros(len(requests), JOB), np.zeros(edges.shape, PROFILE)
+        jobs["tree"], jobs["locus"] = np.arange(len(requests)), requests["locus"]
+        profiles["length"], profiles["knots"] = edges["length"], knots
+        program.upload(profile_jobs=jobs, profiles=profiles)
+        profile_trees(program, len(jobs))
+        program.download(profiles=profiles)
+        program.wait()
+        return profiles["gains"].astype(float)
+
+    def _load(self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void]) -> Program:
+        starts = np.cumsum([0, *(len(locus.weights) for locus in loci)])
+        shape = len(loci[0].bases), len(loci[0].block_starts) - 1, len(self._spectra)
+        capacity = Capacity(*shape, len(loci), int(starts[-1]), len(requests), len(requests))
+        spans = np.zeros(len(loci), capacity.span)
+        spans["start"], spans["block_starts"] = starts[:-1], [locus.block_starts for locus in loci]
+        program = Program(self._device, capacity.sizes())
+        program.compile("pruning", capacity.constants(), capacity.records())
+        program.upload(
+            spectra=self._spectra,
+            spans=spans,
+            bases=np.concatenate([locus.bases.ravel() for locus in loci]),
+            weights=np.concatenate([locus.weights for locus in loci]),
+            requests=requests,
+            edges=edges,
         )
-        self.requests, self.edges = map(device.pinned, blank_trees(capacity.trees, capacity.tips))
-        self._loglik = device.pinned(np.zeros((capacity.trees, capacity.blocks)))
-
-        nodes = self.edges.size
-        self.device_requests = DeviceArray(device, capacity.trees, REQUEST)
-        self.device_edges = DeviceArray(device, nodes, EDGE)
-        self.device_loglik = DeviceArray(device, self._loglik.size, np.float64)
-        self._scratch, self._orders = DeviceArray(device, 3 * nodes, np.uint16), DeviceArray(device, nodes, np.uint16)
-        self._rows = DeviceArray(device, 4 * nodes, BASES)
-        self._bases = DeviceArray(device, capacity.loci * capacity.tips * capacity.patterns, np.uint8)
-        self._weights = DeviceArray(device, capacity.loci * capacity.patterns, np.float32)
-        self._block_starts = DeviceArray(device, capacity.loci * (capacity.blocks + 1), np.int32)
-        self._spectra = DeviceArray(device, len(compositions), SPECTRUM)
-        spectra = model.spectra(compositions)
-        self._spectra.upload(spectra, self.stream)
-        self.stream.synchronize()
-        self._round_trip = device.record(self._enqueue_round_trip, self.stream)
-
-    @staticmethod
-    def device_bytes(capacity: Capacity) -> int:
-        """All but the small tables."""
-        per_node = EDGE.itemsize + 4 * 2 + 4 * BASES.itemsize
-        return capacity.trees * 2 * capacity.tips * per_node + capacity.loci * capacity.patterns * (capacity.tips + 4)
-
-    def load(self, slot: int, patterns: Patterns) -> None:
-        bases = np.zeros((self._capacity.tips, self._capacity.patterns), np.uint8)
-        bases[:, : len(patterns.weights)] = patterns.bases
-        self._bases.upload(bases, self.stream, start=slot * bases.size)
-        self._weights.upload(patterns.weights, self.stream, start=slot * self._capacity.patterns)
-        self._block_starts.upload(patterns.block_starts, self.stream, start=slot * patterns.block_starts.size)
-        self.stream.synchronize()  # the host's copies are about to be freed
-
-    def submit(self) -> None:
-        self._round_trip()
-
-    def collect(self) -> NDArray[np.float64]:
-        self.stream.synchronize()
-        return self._loglik
-
-    def enqueue_scoring(self) -> None:
-        """From `device_requests` and `device_edges` to `device_loglik`."""
-        stream, trees, requests, edges = self.stream, self._capacity.trees, self.device_requests, self.device_edges
-        self._traversal.launch(trees, stream, requests, edges, self._scratch, self._orders, trees)
-        self._transitions.launch(
-            4 * edges.size, stream, requests, edges, self._orders, self._spectra, self._rows, trees
-        )
-        trees_in = requests, self._orders, self._rows, self._spectra
-        loci_in = self._bases, self._weights, self._block_starts
-        sizes = trees, self._capacity.patterns, self._capacity.blocks
-        self._pruning.launch(WARP * trees, stream, *trees_in, *loci_in, self.device_loglik, *sizes)
-
-    def _enqueue_round_trip(self) -> None:
-        self.device_requests.upload(self.requests, self.stream)
-        self.device_edges.upload(self.edges, self.stream)
-        self.enqueue_scoring()
-        self.device_loglik.download(self._loglik, self.stream)
+        order_trees(program)
+        return program

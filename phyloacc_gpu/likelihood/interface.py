@@ -1,10 +1,10 @@
-"""What the sampler asks of a likelihood backend.
+"""What every backend of the likelihood can do.
 
 A gene tree is an array of EDGE records, one per node, tips first in the order of the alignment's rows.
-A REQUEST names its root and its base composition. kernels/records.cuh mirrors both layouts.
+A REQUEST names its root and its base composition.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -40,31 +40,18 @@ REQUEST = np.dtype(
 IDLE = -1
 
 
-@dataclass(frozen=True)
-class Capacity:
-    """The most that a scorer must hold."""
+class Likelihood(Protocol):
+    """Works on many gene trees at once. Each request's `locus` is a place in `loci`."""
 
-    loci: int
-    trees: int
-    tips: int
-    patterns: int
-    blocks: int
+    def score(
+        self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void]
+    ) -> NDArray[np.float64]:
+        """The log-likelihood, by tree and block of sites."""
 
-
-class Scorer(Protocol):
-    """Scores a batch of gene trees. Work may go on in the background between `submit` and `collect`."""
-
-    requests: NDArray[np.void]
-    edges: NDArray[np.void]
-
-    def load(self, slot: int, patterns: Patterns) -> None:
-        """Keep a locus, for the requests that name `slot`."""
-
-    def submit(self) -> None:
-        """Start scoring the trees in `requests` and `edges`, which must stay unchanged until `collect`."""
-
-    def collect(self) -> NDArray[np.float64]:
-        """The log-likelihood per tree and block of sites. The rows of idle requests mean nothing."""
+    def profile(
+        self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void], knots: NDArray[np.float32]
+    ) -> NDArray[np.float64]:
+        """By tree, node and knot: the gain in log-likelihood if that edge alone takes that length. The root's is 0."""
 
 
 def blank_trees(trees: int, tips: int) -> tuple[NDArray[np.void], NDArray[np.void]]:

@@ -1,54 +1,76 @@
 """The reference backend: plain pruning in double precision. It shares no arithmetic with the others."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.interface import IDLE, Capacity, blank_trees
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
 
+Doubles = NDArray[np.float64]
 
-class ReferenceScorer:
-    def __init__(self, model: SubstitutionModel, compositions: NDArray[np.float64], capacity: Capacity) -> None:
-        self.requests, self.edges = blank_trees(capacity.trees, capacity.tips)
+
+class ReferenceLikelihood:
+    def __init__(self, model: SubstitutionModel, compositions: Doubles) -> None:
         self._model, self._compositions = model, compositions
-        self._loci: dict[int, Patterns] = {}
-        self._loglik = np.zeros((capacity.trees, capacity.blocks))
 
-    def load(self, slot: int, patterns: Patterns) -> None:
-        self._loci[slot] = patterns
+    def score(self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void]) -> Doubles:
+        rows = []
+        for request, tree in zip(requests, edges, strict=True):
+            patterns = loci[request["locus"]]
+            terms = patterns.weights * self._inside(request, tree, patterns.bases)[2]
+            rows.append([block.sum() for block in np.split(terms, patterns.block_starts[1:-1])])
+        return np.array(rows)
 
-    def submit(self) -> None:
-        for tree, request in enumerate(self.requests):
-            if request["locus"] != IDLE:
-                patterns = self._loci[request["locus"]]
-                terms = patterns.weights * self._pattern_logliks(request, self.edges[tree], patterns.bases)
-                self._loglik[tree] = [block.sum() for block in np.split(terms, patterns.block_starts[1:-1])]
+    def profile(
+        self, loci: Sequence[Patterns], requests: NDArray[np.void], edges: NDArray[np.void], knots: NDArray[np.float32]
+    ) -> Doubles:
+        gains = np.zeros(knots.shape)
+        for request, tree, own_knots, own_gains in zip(requests, edges, knots, gains, strict=True):
+            patterns = loci[request["locus"]]
+            transitions, below, _ = self._inside(request, tree, patterns.bases)
+            at_knots = self._transitions(request, own_knots)
+            # The joint probability of a node's base and all the data outside its clade.
+            outside = {request["root"]: self._compositions[request["composition"]]}
+            for node in _top_down(request, tree)[1:]:
+                parent = tree[tree["parent"][node]]
+                sibling = parent["right"] if parent["left"] == node else parent["left"]
+                above = outside[tree["parent"][node]] * (below[sibling] @ transitions[sibling].T)
+                above /= above.max(axis=1, keepdims=True)
+                outside[node] = above @ transitions[node]
+                ratios = (above @ at_knots[node] * below[node]).sum(axis=2) / (outside[node] * below[node]).sum(axis=1)
+                own_gains[node] = np.log(ratios) @ patterns.weights
+        return gains
 
-    def collect(self) -> NDArray[np.float64]:
-        return self._loglik
-
-    def _pattern_logliks(
-        self, request: np.void, edges: NDArray[np.void], bases: NDArray[np.uint8]
-    ) -> NDArray[np.float64]:
+    def _transitions(self, request: np.void, lengths: NDArray[np.float32]) -> Doubles:
         from scipy.linalg import expm  # slow to import, and most runs never need it
 
-        frequencies = self._compositions[request["composition"]]
-        transitions = expm(self._model.rate_matrices(frequencies) * edges["length"].astype(float)[:, None, None])
-        top_down = [request["root"]]
-        for node in top_down:
-            if node >= len(bases):
-                top_down += [edges["left"][node], edges["right"][node]]
+        rates = self._model.rate_matrices(self._compositions[request["composition"]])
+        return np.asarray(expm(rates * lengths.astype(float)[..., None, None]))
 
-        messages: dict[int, NDArray[np.float64]] = {}
-        log_scale = np.zeros(bases.shape[1])
-        for node in reversed(top_down):
+    def _inside(
+        self, request: np.void, edges: NDArray[np.void], bases: NDArray[np.uint8]
+    ) -> tuple[Doubles, dict[int, Doubles], Doubles]:
+        """The edges' matrices, each clade's scaled likelihood given its base, and each pattern's log-likelihood."""
+        transitions, log_scale = self._transitions(request, edges["length"]), np.zeros(bases.shape[1])
+        below: dict[int, Doubles] = {}
+        for node in reversed(_top_down(request, edges)):
             if node < len(bases):
                 partial = (bases[node, :, None] >> np.arange(4) & 1).astype(float)
             else:
-                partial = messages.pop(edges["left"][node]) * messages.pop(edges["right"][node])
+                left, right = edges["left"][node], edges["right"][node]
+                partial = (below[left] @ transitions[left].T) * (below[right] @ transitions[right].T)
             largest = partial.max(axis=1)
             log_scale += np.log(largest)
-            partial /= largest[:, None]
-            messages[node] = partial @ transitions[node].T
-        return np.asarray(np.log(partial @ frequencies) + log_scale)
+            below[node] = partial / largest[:, None]
+        at_root = below[request["root"]] @ self._compositions[request["composition"]]
+        return transitions, below, np.log(at_root) + log_scale
+
+
+def _top_down(request: np.void, edges: NDArray[np.void]) -> list[int]:
+    nodes = [request["root"]]
+    for node in nodes:
+        if node > len(edges) // 2:
+            nodes += [edges["left"][node], edges["right"][node]]
+    return nodes

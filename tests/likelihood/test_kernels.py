@@ -1,4 +1,4 @@
-"""The CUDA path as far as it goes without a GPU: compiled by NVRTC, and executed on the CPU."""
+"""The CUDA sources as far as they go without a GPU: compiled by NVRTC, and declared to the launcher."""
 
 import re
 import sys
@@ -7,49 +7,60 @@ import numpy as np
 import pytest
 
 from phyloacc_gpu.common.device import DeviceArray
-from phyloacc_gpu.common.launcher import Kernel, kernel_source
+from phyloacc_gpu.common.launcher import Kernel, kernel_names, kernel_source
 from phyloacc_gpu.common.resources import resource_folder
-from phyloacc_gpu.likelihood.cuda import KERNELS, RECORDS, kernel_constants
+from phyloacc_gpu.drivers.surveys import Layout
 from phyloacc_gpu.likelihood.interface import EDGE, REQUEST
+from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.settings import Settings
+
+FILES = "pruning", "survey"
+
+
+def layout_for(tips):
+    return Layout(Sampler(synthetic_problem(tips, "gt"), Settings(), 1), 1)
 
 
 def test_every_kernel_file_is_used():
-    names = {path.stem for path in resource_folder("kernels").glob("*.cu")}
-    assert {name for name in names if not name.startswith("network_")} == set(KERNELS)
+    sources = "".join(kernel_source(file, {}) for file in FILES)
+    for path in resource_folder("kernels").glob("*.cu*"):
+        assert path.stem.startswith("network_") or path.read_text().splitlines()[0] in sources
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("tips", [2, 43, 10_000])
-@pytest.mark.parametrize("name", KERNELS)
-def test_nvrtc_compiles_without_spills(name, tips, architecture):
+@pytest.mark.parametrize(("tips", "architecture"), [(2, "sm_75"), (43, "sm_90"), (2000, "sm_80")])
+@pytest.mark.parametrize("file", FILES)
+def test_nvrtc_compiles_without_spills(file, tips, architecture):
     from cuda.bindings import nvrtc
 
-    _, program = nvrtc.nvrtcCreateProgram(
-        kernel_source(name, kernel_constants(tips), RECORDS).encode(), b"kernel.cu", 0, [], []
-    )
+    layout = layout_for(tips)
+    source = kernel_source(file, layout.constants(), layout.records())
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
     assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
-    assert re.findall(r"(\d+) bytes spill", log.decode()) == ["0", "0"]
+    assert re.findall(r"(\d+) bytes spill", log.decode()) == ["0", "0"] * len(kernel_names(source)), log.decode()
 
 
 def test_records_have_the_same_offsets_in_cuda_and_numpy(make_device):
+    layout = layout_for(3)
     assertions = [
-        f"static_assert(__builtin_offsetof({record}, {field}) == {RECORDS[record].fields[field][1]});"
-        for record in ("Edge", "Request", "Spectrum")
-        for field in RECORDS[record].names
+        f"static_assert(__builtin_offsetof({name}, {field}) == {dtype.fields[field][1]});"
+        for name, dtype in layout.records().items()
+        for field in dtype.names
     ]
     device = make_device(edit=lambda source: "\n".join([source, *assertions]))
-    assert Kernel(device, "traversal", kernel_constants(3), RECORDS)
+    assert Kernel(device, "order_trees", layout.constants(), layout.records(), "pruning")
 
 
 def test_the_launcher_refuses_what_a_kernel_does_not_declare(make_device):
-    device = make_device()
-    kernel, stream = Kernel(device, "traversal", kernel_constants(3), RECORDS), device.new_stream()
+    device, capacity = make_device(), layout_for(5).capacity
+    kernel = Kernel(device, "order_trees", capacity.constants(), capacity.records(), "pruning")
+    stream = device.new_stream()
     requests, edges, indices = (DeviceArray(device, 15, dtype) for dtype in (REQUEST, EDGE, np.uint16))
     with pytest.raises(TypeError, match="argument 0 must be a device array of Request"):
         kernel.launch(1, stream, edges, edges, indices, indices, 1)

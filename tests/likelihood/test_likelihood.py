@@ -14,10 +14,10 @@ from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.drivers.checks import check_likelihoods
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.comparison import fill_random_tree
-from phyloacc_gpu.likelihood.cpu import CpuScorer
-from phyloacc_gpu.likelihood.cuda import CudaScorer
-from phyloacc_gpu.likelihood.interface import IDLE, NONE, SHORTEST_EDGE, Capacity
-from phyloacc_gpu.likelihood.reference import ReferenceScorer
+from phyloacc_gpu.likelihood.cpu import CpuLikelihood
+from phyloacc_gpu.likelihood.cuda import CudaLikelihood
+from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE, blank_trees
+from phyloacc_gpu.likelihood.reference import ReferenceLikelihood
 from phyloacc_gpu.model.locus import MISSING, site_patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
 from tests.support.problems import SUBSTITUTION, make_locus
@@ -28,22 +28,23 @@ JUKES_CANTOR = SubstitutionModel(np.full(4, 0.25), 4 / 3 * (1 - np.eye(4)))
 @pytest.fixture(params=["reference", "cpu", "cuda", "cuda backwards"])
 def backend(request):
     if not request.param.startswith("cuda"):
-        yield {"reference": ReferenceScorer, "cpu": CpuScorer}[request.param]
+        yield {"reference": ReferenceLikelihood, "cpu": CpuLikelihood}[request.param]
         return
     device = request.getfixturevalue("make_device")(backwards=request.param.endswith("backwards"))
-    yield functools.partial(CudaScorer, device)
+    yield functools.partial(CudaLikelihood, device)
     assert not device.wrote_out_of_bounds()
 
 
+def one_tree(bases, build_tree):
+    """On the second of two loci."""
+    requests, edges = blank_trees(1, len(bases))
+    requests["locus"], requests["root"] = 1, build_tree(edges[0])
+    return [site_patterns(bases[::-1, :1]), site_patterns(bases)], requests, edges
+
+
 def score(backend, model, bases, build_tree):
-    """The tree goes in the second of two requests, with its locus in the second of two slots."""
-    patterns = site_patterns(bases)
-    scorer = backend(model, model.frequencies[None], Capacity(2, 2, len(bases), len(patterns.weights) + 7, 1))
-    scorer.load(1, patterns)
-    scorer.requests["locus"] = IDLE, 1
-    scorer.requests["root"][1] = build_tree(scorer.edges[1])
-    scorer.submit()
-    return scorer.collect()[1, 0], scorer.edges[1]
+    loci, requests, edges = one_tree(bases, build_tree)
+    return backend(model, model.frequencies[None]).score(loci, requests, edges)[0, 0], edges[0]
 
 
 def caterpillar(length):
@@ -91,17 +92,31 @@ def test_five_tips_match_a_sum_over_all_ancestors(backend, seed):
     assert found == pytest.approx(expected, rel=1e-6)
 
 
+def test_a_profile_is_the_gain_of_the_tree_with_that_one_edge_changed(backend):
+    random, model = np.random.default_rng(0), (SUBSTITUTION, SUBSTITUTION.frequencies[None])
+    bases = random.choice(np.array([1, 1, 1, 2, 4, 8, 5, MISSING], np.uint8), (5, 45))
+    loci, requests, edges = one_tree(bases, lambda edges: fill_random_tree(edges, random))
+    knots = (edges["length"][..., None] * np.geomspace(0.01, 100, KNOTS)).astype(np.float32)
+    changed = edges.repeat(knots.size, axis=0)
+    changed["length"][np.arange(knots.size), np.arange(knots.size) // KNOTS] = knots.ravel()
+    reference = ReferenceLikelihood(*model)
+    gains = reference.score(loci, requests.repeat(knots.size), changed) - reference.score(loci, requests, edges)
+    found = backend(*model).profile(loci, requests, edges, knots)
+    assert np.abs(gains).max() > 10
+    np.testing.assert_allclose(found, gains.reshape(knots.shape), atol=2e-4)
+
+
 def test_a_saturated_caterpillar_of_1000_tips_does_not_underflow(backend):
     bases = (1 << np.random.default_rng(0).integers(4, size=(1000, 20))).astype(np.uint8)
     found, _ = score(backend, JUKES_CANTOR, bases, caterpillar(100))
     assert found == pytest.approx(bases.size * np.log(0.25), rel=1e-6)
 
 
-def test_random_trees_up_to_1000_tips_and_2000_sites_match_the_reference(backend):
-    if backend is ReferenceScorer:
+def test_random_trees_up_to_1000_tips_or_2000_sites_match_the_reference(backend):
+    if backend is ReferenceLikelihood:
         pytest.skip("it is the reference")
     checks = list(check_likelihoods(backend))
-    assert "1,000 tips x 2,000 sites" in checks[-1].subject
+    assert "1,000 tips" in checks[-1].subject
     assert [check for check in checks if not check.passed] == []
 
 

@@ -1,55 +1,66 @@
 // Enough of CUDA to run our kernels on one CPU core, with a fiber for each thread of a warp.
-// It covers one-dimensional launches, static shared memory and full-warp shuffles. Warps run one after another.
+// It covers one-dimensional launches, static shared memory, and shuffles and barriers of a full warp. Warps run one
+// after another, and a lane runs as far ahead of the others as CUDA allows.
 #include <math.h>
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <cstring>
-#include <functional>
 #include <utility>
-#include <vector>
 
 #define __global__
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
+#define __constant__ const
+#define __logf logf
+#define __expf expf
 
 struct Index { unsigned x; };
 static Index threadIdx, blockIdx, blockDim;
 
 namespace emulator {
 constexpr int LANES = 32, STACK_BYTES = 1 << 16;
-enum Progress { AT_SHUFFLE, RETURNED };
-static ucontext_t scheduler, fibers[LANES];
-static Progress progress[LANES];
+static jmp_buf scheduler, fibers[LANES];  // swapcontext would make two system calls at each switch
+static int returned;
 static double offered[LANES], published[LANES];
-static std::function<void()> kernel;
+static void (*kernel)(void**);
+static void** kernel_arguments;
 
-static void run_lane() {
-    kernel();
-    progress[threadIdx.x % LANES] = RETURNED;
+__attribute__((noinline)) static void switch_to(jmp_buf from, jmp_buf to) {
+    if (!_setjmp(from)) _longjmp(to, 1);
 }
 
-// False if some lanes return while others wait at a shuffle, which is undefined on a GPU.
-static bool run_warp(unsigned first_thread, bool backwards) {
-    static std::vector<char> stacks(LANES * STACK_BYTES);
-    for (int lane = 0; lane < LANES; ++lane) {
-        getcontext(&fibers[lane]);
-        fibers[lane].uc_stack.ss_sp = &stacks[lane * STACK_BYTES];
-        fibers[lane].uc_stack.ss_size = STACK_BYTES;
-        fibers[lane].uc_link = &scheduler;
-        makecontext(&fibers[lane], run_lane, 0);
+static void yield() { switch_to(fibers[threadIdx.x % LANES], scheduler); }
+
+static void run_lane() {
+    for (yield(); true; yield()) {
+        kernel(kernel_arguments);
+        ++returned;
     }
-    while (true) {
-        int returned = 0;
+}
+
+static void start_fiber(int lane) {
+    static char stacks[LANES][STACK_BYTES];
+    static ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stacks[lane];
+    context.uc_stack.ss_size = STACK_BYTES;
+    makecontext(&context, run_lane, 0);
+    threadIdx.x = lane;
+    if (!_setjmp(scheduler)) setcontext(&context);
+}
+
+// False if some lanes return while others wait for them, which is undefined on a GPU.
+static bool run_warp(unsigned first_thread, bool backwards) {
+    for (returned = 0; !returned; std::memcpy(published, offered, sizeof offered)) {
         for (int turn = 0; turn < LANES; ++turn) {
             const int lane = backwards ? LANES - 1 - turn : turn;
             threadIdx.x = first_thread + lane;
-            swapcontext(&scheduler, &fibers[lane]);
-            returned += progress[lane] == RETURNED;
+            switch_to(scheduler, fibers[lane]);
         }
-        if (returned) return returned == LANES;
-        std::memcpy(published, offered, sizeof offered);
     }
+    return returned == LANES;
 }
 
 template <class... Parameters, std::size_t... Positions>
@@ -57,31 +68,38 @@ void call(void (*function)(Parameters...), void** arguments, std::index_sequence
     function(*static_cast<Parameters*>(arguments[Positions])...);
 }
 
-// As in cuLaunchKernel, `arguments` holds the address of each value. Without shuffles, threads need no fibers.
+// As in cuLaunchKernel, `arguments` holds the address of each value. Threads that never wait need no fibers.
 template <class... Parameters>
-bool launch(void (*function)(Parameters...), unsigned blocks, unsigned threads, void** arguments, bool shuffles,
+bool launch(void (*function)(Parameters...), unsigned blocks, unsigned threads, void** arguments, bool waits,
             bool backwards) {
-    kernel = [=] { call(function, arguments, std::index_sequence_for<Parameters...>()); };
+    static void (*launched)(Parameters...);
+    launched = function;
+    kernel = [](void** values) { call(launched, values, std::index_sequence_for<Parameters...>()); };
+    kernel_arguments = arguments;
     blockDim.x = threads;
-    const unsigned unit = shuffles ? LANES : 1, units = blocks * threads / unit;
+    for (int lane = 0; waits && lane < LANES; ++lane) start_fiber(lane);
+    const unsigned unit = waits ? LANES : 1, units = blocks * threads / unit;
     for (unsigned turn = 0; turn < units; ++turn) {
         const unsigned first = (backwards ? units - 1 - turn : turn) * unit;
         blockIdx.x = first / threads;
         threadIdx.x = first % threads;
-        if (!shuffles) kernel();
+        if (!waits) kernel(arguments);
         else if (!run_warp(first % threads, backwards)) return false;
     }
     return true;
 }
 }  // namespace emulator
 
-static double __shfl_down_sync(unsigned, double value, int distance) {
+static void __syncwarp() { emulator::yield(); }
+
+template <class Number>
+static Number __shfl_xor_sync(unsigned, Number value, int distance) {
     const int lane = threadIdx.x % emulator::LANES;
     emulator::offered[lane] = value;
-    emulator::progress[lane] = emulator::AT_SHUFFLE;
-    swapcontext(&emulator::fibers[lane], &emulator::scheduler);
-    return lane + distance < emulator::LANES ? emulator::published[lane + distance] : value;
+    emulator::yield();
+    return emulator::published[lane ^ distance];
 }
 
+static int min(int x, int y) { return x < y ? x : y; }
 static int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }

@@ -2,15 +2,20 @@
 
 import ctypes
 import subprocess
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+from phyloacc_gpu.common.launcher import kernel_names
 from tests.support.retargeted_kernel import retargeted_kernel
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 GUARD_BYTES, POISON = 256, 0xFF
+FLAGS = "-std=c++17", "-O1", "-fPIC", "-shared", "-U_FORTIFY_SOURCE", "-fno-gnu-unique", "-Wl,-Bsymbolic"
+FLAGS += "-fsanitize=bounds,alignment", "-fsanitize-undefined-trap-on-error"
+ONE_AT_A_TIME = threading.Lock()
 
 
 class DeferredStream:
@@ -22,8 +27,9 @@ class DeferredStream:
     def synchronize(self):
         assert not self.is_recording
         queue, self.queue = self.queue, []
-        for work in queue:
-            work()
+        with ONE_AT_A_TIME:
+            for work in queue:
+                work()
 
 
 class EmulatedDevice:
@@ -32,6 +38,7 @@ class EmulatedDevice:
     def __init__(self, folder, backwards=False, edit=lambda source: source, largest_allocation=2**40):
         self.folder, self.backwards, self.edit = folder, backwards, edit
         self.largest_allocation, self.allocations, self.replays = largest_allocation, [], 0
+        self.launches = 0
 
     def free_bytes(self):
         return 2**30
@@ -54,25 +61,31 @@ class EmulatedDevice:
     def new_stream(self):
         return DeferredStream()
 
+    def wait(self, stream):
+        stream.synchronize()
+
     def copy(self, target, source, size, stream):
         stream.queue.append(lambda: ctypes.memmove(target, source, size))
 
     def compile(self, source, name):
-        shuffles = str("__shfl" in source).lower()
-        text = f"""{HEADER.read_text()}{self.edit(source)}
-        extern "C" bool launch(unsigned blocks, unsigned threads, void** arguments, bool backwards) {{
-            return emulator::launch({name}, blocks, threads, arguments, {shuffles}, backwards);
-        }}"""
-        library = self.folder / f"{name}{hash(text)}.so"
-        if not library.exists():
-            flags = ["-std=c++17", "-O2", "-fPIC", "-shared", "-fsanitize=bounds", "-fsanitize-undefined-trap-on-error"]
-            subprocess.run(["g++", *flags, "-xc++", "-", "-o", library], input=text.encode(), check=True)
-        function = ctypes.CDLL(str(library)).launch
+        waits = str("_sync" in source).lower()
+        text = HEADER.read_text() + self.edit(source)
+        for each in kernel_names(source):
+            text += f"""
+            extern "C" bool launch_{each}(unsigned blocks, unsigned threads, void** arguments, bool backwards) {{
+                return emulator::launch({each}, blocks, threads, arguments, {waits}, backwards);
+            }}"""
+        library = self.folder / f"{hash(text)}.so"
+        with ONE_AT_A_TIME:
+            if not library.exists():
+                subprocess.run(["g++", *FLAGS, "-xc++", "-", "-o", library], input=text.encode(), check=True)
+        function = ctypes.CDLL(str(library))[f"launch_{name}"]
         function.restype = ctypes.c_bool
         return function
 
     def compile_python(self, function, signature):
-        return retargeted_kernel(function, signature)
+        with ONE_AT_A_TIME:
+            return retargeted_kernel(function, signature)
 
     def record(self, enqueue, stream):
         """As in CUDA, recording runs nothing, and the graph keeps addresses and not contents."""
@@ -87,11 +100,12 @@ class EmulatedDevice:
         return replay
 
     def launch(self, function, blocks, threads, arguments, stream):
+        self.launches += 1
         values = [np.array(argument) for argument in arguments]
 
         def run():
             addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
             if not function(blocks, threads, addresses, ctypes.c_bool(self.backwards)):
-                raise RuntimeError("some lanes left a warp while others waited at a shuffle")
+                raise RuntimeError("some lanes left a warp while others waited for them")
 
         stream.queue.append(run)

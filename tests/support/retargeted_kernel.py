@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 from phyloacc_gpu.common.python_kernels import targeting
 
 _REGISTERS = {"tid": "thread", "ctaid": "block", "ntid": "threads"}
+_C_NAMES = {"isfinited": "finite", "isnand": "isnan", "isinfd": "isinf"}
 _ENGINES = []
 
 
@@ -24,7 +25,7 @@ def _for_the_host(text):
     text = re.sub(r"^(target|!nvvm).*", "", text, flags=re.MULTILINE)
     text = text.replace("llvm.nvvm.read.ptx.sreg.", "register_")
     # CUDA's maths library follows C's, with a prefix.
-    return re.sub(r'@"?__nv_(\w+)"?', lambda match: "@" + {"isfinited": "finite"}.get(match[1], match[1]), text)
+    return re.sub(r'@"?__nv_(\w+)"?', lambda match: "@" + _C_NAMES.get(match[1], match[1]), text)
 
 
 def _launcher_ir(entry, parameters):

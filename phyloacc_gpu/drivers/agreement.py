@@ -1,0 +1,96 @@
+"""Comparing a GPU with the CPU on a run's own first loci, before anything is fitted on it."""
+
+import functools
+import itertools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.device import Device
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.drivers import checkpoints
+from phyloacc_gpu.drivers.pool import load_patterns, mapped, start_loci, state_in
+from phyloacc_gpu.drivers.surveys import Layout, Surveys
+from phyloacc_gpu.drivers.task import Task
+from phyloacc_gpu.likelihood.comparison import TOLERANCE, disagreement
+from phyloacc_gpu.likelihood.cpu import CpuLikelihood
+from phyloacc_gpu.likelihood.cuda import CudaLikelihood
+from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.model.locus import Loci, patterns_of
+from phyloacc_gpu.sampler.fit import fit_loci, new_bench
+from phyloacc_gpu.sampler.state import DONE
+from phyloacc_gpu.sampler.survey import MAX_SURROGATES
+
+CHECKED_LOCI, CHECKED_SITES = 2, 200
+
+SURVEY_TOLERANCE, AGREEING_SHARE = 0.05, 0.9
+"""This share of a survey's draws must agree within so many log units. Rounding sends a few down other paths."""
+
+IMPOSSIBLE = -1e10
+"""Log densities below this all stand for a probability of 0."""
+
+
+def require_agreement(device: Device, task: Task) -> None:
+    problem, loci = task.sampler.problem, task.loci
+    bounds = itertools.pairwise(loci.starts[: CHECKED_LOCI + 1])
+    columns = [loci.columns[start:end][:CHECKED_SITES] for start, end in bounds]
+    patterns = [patterns_of(each, task.sampler.blocks) for each in columns]
+    backend = functools.partial(CudaLikelihood, device)
+    advice = "Use backend=cpu, and report the output of 'phyloacc-gpu doctor'."
+    difference = disagreement(backend, CpuLikelihood, problem.substitution, problem.compositions, patterns)
+    if difference > TOLERANCE:
+        raise InputError(
+            f"{device.name} and the CPU disagree on the likelihoods of the first loci, by {difference:.2g} of their "
+            f"size. {advice}"
+        )
+    first = task.part([0])._replace(loci=Loci(columns[0], np.array([0, len(columns[0])]), loci.deleted[:1]))
+    if survey_disagreement(device, first) > SURVEY_TOLERANCE:
+        raise InputError(f"{device.name} and the CPU disagree on the draws for the first locus. {advice}")
+
+
+def survey_disagreement(device: Device, task: Task) -> float:
+    """On the scale of SURVEY_TOLERANCE."""
+    return float(np.quantile(survey_differences(device, task, 1), AGREEING_SHARE, method="higher"))
+
+
+def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.float64]:
+    """Each draw's largest difference in its last chain's survey, after the CPU has made so many rounds of each locus.
+
+    It is infinite where the states differ. The GPU surveys all the loci at once.
+    """
+    sampler, slots = task.sampler, np.arange(len(task.keys))
+    surveys = Surveys(device, Layout(sampler, len(slots)))
+    pool, bench, expected = surveys.pool, new_bench(sampler, int(np.diff(task.loci.starts).max())), []
+    for slot in slots.tolist():
+        state, arguments = sampler.new_state(), (sampler.constants, sampler.first_chain, task.loci, task.keys, slot)
+        for _ in range(rounds + 1):
+            before = checkpoints.snapshot(state)
+            fit_loci(*arguments, state, bench, task.blank_fits(), 1)
+            if state.progress[0]["stage"] == DONE:
+                break
+        checkpoints.restore(state_in(pool, slot), before)
+        expected.append(mapped(np.copy, bench.survey))
+    pool.keys[:], pool.deleted[:] = task.keys, task.loci.deleted
+    surveys.send_patterns(0, load_patterns(pool, task.loci, 0, slots, 0)[1])
+    start_loci(sampler.constants, sampler.first_chain, pool, bench, slots)
+    surveys.run(slots)
+
+    differences = []
+    for first, progress, survey in zip(pool.first_sheets, pool.states.progress[:, 0], expected, strict=True):
+        sets, count = progress["sets"], progress["sets"] + progress["has_rungs"]
+        sheets = pool.sheets[first + (sampler.settings.replicates - 1) * count :][:count]
+        for own, sheet in enumerate(sheets[:sets]):
+            is_same = (_by_lane(sheet["steps"], survey.steps[own]) + _by_lane(sheet["counts"], survey.counts[own])) == 0
+            gaps = [
+                _by_lane(sheet["loglik"], survey.loglik[own]),
+                _by_lane(sheet["log_rates"], survey.log_rates[own]),
+                _by_lane(sheet["log_densities"][: sets * WIDTH], survey.log_densities[own, : sets * WIDTH]),
+            ]
+            differences.append(np.where(is_same, np.max(gaps, axis=0), np.inf))
+        differences += [_by_lane(sheet["loglik"], survey.loglik[MAX_SURROGATES]) for sheet in sheets[sets:]]
+    return np.nan_to_num(np.concatenate(differences), nan=np.inf, posinf=np.inf)
+
+
+def _by_lane(found: NDArray[np.number], expected: NDArray[np.number]) -> NDArray[np.float64]:
+    found, expected = (np.maximum(each.astype(float), IMPOSSIBLE) for each in (found, expected))
+    return np.abs(found - expected).reshape(-1, WIDTH).max(axis=0)

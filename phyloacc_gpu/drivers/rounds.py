@@ -1,0 +1,163 @@
+"""A pool of loci that go through their rounds together. A slot takes a new locus as soon as it is free."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.drivers import checkpoints
+from phyloacc_gpu.drivers.cores import Cores, own_bench
+from phyloacc_gpu.drivers.pool import (
+    END_ROUND,
+    SWEEP,
+    TAKE_SURVEYS,
+    Slots,
+    carry_on,
+    load_patterns,
+    mapped,
+    start_loci,
+    state_in,
+)
+from phyloacc_gpu.drivers.surveys import Surveys
+from phyloacc_gpu.drivers.task import Result, Task
+from phyloacc_gpu.model.locus import starts_of
+from phyloacc_gpu.sampler.posterior import Fits
+from phyloacc_gpu.sampler.state import DONE
+
+HANDOVER_EFFORT = 8.0
+"""A locus moves to a core after so many times the cycles of a typical one, so that few keep a pool going alone."""
+
+LOCI_A_SHARE = 16
+"""The fewest that are worth waking a core for."""
+
+REPORT_INTERVAL = 1.0
+"""In seconds. Results that are handed in together cost less to write."""
+
+CHECKPOINT_SHARE = 0.02
+"""The most of its time that a pool spends on checkpoints."""
+
+_FREE = -1
+
+
+class Rounds:
+    def __init__(self, surveys: Surveys, gpu_sampler: str, cores: Cores, threads: int) -> None:
+        self._surveys, self._pool, self._cores, self._threads = surveys, surveys.pool, cores, threads
+        self.sampler, slots = surveys.layout.sampler, surveys.layout.slots
+        self._sweeps = None
+        if gpu_sampler == "device" and self.sampler.problem.mode == "gt":
+            from phyloacc_gpu.drivers.sweeps import Sweeps  # needs numba-cuda
+
+            self._sweeps = Sweeps(surveys)
+        self._blank = mapped(lambda field: field[:1].copy(), self._pool.fits)
+        self._tasks: dict[int, Task] = {}  # by the ids in `_owners`
+        self._owners, self._positions = np.full(slots, _FREE), np.zeros(slots, np.int64)
+        self._is_new, self._saved_at = np.zeros(slots, bool), np.zeros(slots)
+        self._patterns = self._sent_patterns = 0
+        self._finished: list[tuple[NDArray[Any], ...]] = []  # owners, positions, and the fields of their fits
+        self._report_due = self._checkpoint_due = 0.0
+
+    @property
+    def live(self) -> Slots:
+        return np.flatnonzero(self._owners != _FREE)
+
+    def admit(self, task: Task, first: int) -> int:
+        """As many of the loci from `first` on as there is room for. Returns the first that is left."""
+        pool, free = self._pool, np.flatnonzero(self._owners == _FREE)[: len(task.keys) - first]
+        count, self._patterns = load_patterns(pool, task.loci, first, free, self._patterns)
+        if len(free) and not count:
+            self._close_gaps()
+            count, self._patterns = load_patterns(pool, task.loci, first, free, self._patterns)
+        slots, positions = free[:count], np.arange(first, first + count)
+        self._tasks[owner := id(task)] = task
+        self._owners[slots], self._positions[slots] = owner, positions
+        self._is_new[slots], self._saved_at[slots] = True, time.monotonic()
+        pool.keys[slots], pool.deleted[slots] = task.keys[positions], task.loci.deleted[positions]
+        for position in task.begun():
+            if first <= position < first + count and (saved := task.saved(position)):
+                checkpoints.restore(state_in(self._pool, slots[position - first]), saved)
+        return first + count
+
+    def run_round(self) -> Iterator[Result]:
+        self._hand_over()  # a checkpoint may be of a locus that had left
+        if len(self.live):
+            self._advance(self.live)
+        self._collect()
+        now = time.monotonic()
+        if now >= min(self._report_due, self._checkpoint_due) or not len(self.live):
+            yield from self._results()
+            self._report_due = now + REPORT_INTERVAL
+        if now >= self._checkpoint_due:
+            self._save()
+
+    def _advance(self, live: Slots) -> None:
+        constants, pool = self.sampler.constants, self._pool
+        sites = int(pool.spans["block_starts"][live, -1].max())
+
+        def bench_and(function: Callable[..., None], *after: int) -> Callable[[Slots], None]:
+            return lambda slots: function(pool, own_bench(self.sampler, sites), slots, *after)
+
+        if self._sent_patterns < self._patterns:
+            self._surveys.send_patterns(self._sent_patterns, self._patterns)
+        starting = bench_and(functools.partial(start_loci, constants, self.sampler.first_chain))
+        self._share(starting, live[self._is_new[live]])
+        self._sent_patterns, self._is_new[:] = self._patterns, False
+        self._surveys.run(live)
+        rest = functools.partial(carry_on, constants)
+        if self._sweeps:
+            self._share(bench_and(rest, TAKE_SURVEYS), live)
+            self._sweeps.run(live[-1] + 1)
+            self._share(bench_and(rest, END_ROUND), live)
+        else:
+            self._share(bench_and(rest, TAKE_SURVEYS | SWEEP | END_ROUND), live)
+
+    def _share(self, function: Callable[[Slots], None], slots: Slots) -> None:
+        parts = np.array_split(slots, min(self._threads, math.ceil(len(slots) / LOCI_A_SHARE))) if len(slots) else []
+        self._cores.share(functools.partial(function, part) for part in parts)
+
+    def _hand_over(self) -> None:
+        live = self.live
+        progress = self._pool.states.progress[live, 0]
+        for slot in live[(progress["stage"] != DONE) & (progress["cycles"] > HANDOVER_EFFORT * progress["unit"])]:
+            task = self._tasks[self._owners[slot]].part([self._positions[slot]])
+            self._cores.fit_alone(task, checkpoints.snapshot(state_in(self._pool, slot)))
+            self._owners[slot], self._pool.states.progress["stage"][slot] = _FREE, DONE
+
+    def _collect(self) -> None:
+        live, fits = self.live, self._pool.fits
+        if len(done := live[self._pool.states.progress["stage"][live, 0] == DONE]):
+            self._finished.append((self._owners[done], self._positions[done], *(field[done] for field in fits)))
+            self._owners[done] = _FREE
+            for name in Fits._fields:
+                getattr(fits, name)[done] = getattr(self._blank, name)
+
+    def _results(self) -> Iterator[Result]:
+        if self._finished:
+            owners, positions, *fields = map(np.concatenate, zip(*self._finished, strict=True))
+            for owner in np.unique(owners):
+                own = np.flatnonzero(owners == owner)
+                own = own[positions[own].argsort()]
+                yield self._tasks[owner].indices[positions[own]], Fits._make(field[own] for field in fields)
+        self._finished, self._tasks = [], {owner: self._tasks[owner] for owner in np.unique(self._owners[self.live])}
+
+    def _save(self) -> None:
+        """Only the loci that have been under way for long. Most are done before that."""
+        began, live = time.monotonic(), self.live
+        for slot in live[began - self._saved_at[live] >= checkpoints.INTERVAL]:
+            if (task := self._tasks[self._owners[slot]]).checkpoints:
+                task.save(self._positions[slot], checkpoints.snapshot(state_in(self._pool, slot)))
+            self._saved_at[slot] = began
+        self._checkpoint_due = began + max(checkpoints.INTERVAL, (time.monotonic() - began) / CHECKPOINT_SHARE)
+
+    def _close_gaps(self) -> None:
+        """Move the patterns of the live loci to the start."""
+        pool, live = self._pool, self.live
+        widths = pool.spans["block_starts"][live, -1]
+        starts = starts_of(widths)
+        kept = np.repeat(pool.spans["start"][live] - starts[:-1], widths) + np.arange(starts[-1])
+        for array in (pool.weights, pool.bases.reshape(len(pool.weights), -1)):
+            array[: len(kept)] = array[kept]
+        pool.spans["start"][live], self._patterns, self._sent_patterns = starts[:-1], len(kept), 0
