@@ -8,10 +8,9 @@ import pytest
 
 from phyloacc_gpu.model.hypotheses import M0
 from phyloacc_gpu.model.priors import Beta
-from phyloacc_gpu.sampler import schedule
-from phyloacc_gpu.sampler.posterior import PARAMETERS
+from phyloacc_gpu.sampler.posterior import OK, PARAMETERS
 from tests.support.oracles import integrate
-from tests.support.problems import fit, make_locus, make_problem
+from tests.support.problems import fit, fits_at, make_locus, make_problem
 
 TWO, THREE = "(A:0.1,B:0.15)root;", "((A:0.08,B:0.1)AB:0.03,C:0.14)root;"
 SEQUENCES = (
@@ -46,47 +45,45 @@ def exact(case):
     return problem, locus, {model: integrate(problem, locus, model) for model in problem.models}
 
 
-@pytest.mark.parametrize("blocks", [1, 4])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "blocks"), [(case, 1) for case in CASES] + [("two tips, gt", 4), ("three tips, gt", 4)]
+)
 def test_evidence_and_posterior(case, blocks):
     problem, locus, truths = exact(case)
     precise = {"bayes_factor_se": 0.01, "evidence_se": 0.01, "relative_se": 0, "max_effort": 10_000}
-    (result,) = fit(problem, [locus], site_blocks=blocks, draws=100_000, **precise)
-    assert result.status == "ok"
-    assert np.isnan(result.evidence.log_evidence).sum() == 3 - len(truths)
+    result = fits_at(fit(problem, [locus], site_blocks=blocks, draws=100_000, **precise), 0)
+    assert result.status == OK
+    assert np.isnan(result.log_evidence).sum() == 3 - len(truths)
 
-    posterior = result.posterior
     for model, (log_evidence, truth) in truths.items():
-        assert result.evidence.log_evidence[model] == pytest.approx(log_evidence, abs=0.035)
-        np.testing.assert_allclose(posterior.state_probability[model], truth["states"], atol=0.025)
+        assert result.log_evidence[model] == pytest.approx(log_evidence, abs=0.035)
+        np.testing.assert_allclose(result.state_probability[model], truth["states"], atol=0.025)
         best = max(value for name, value in truth.items() if name[0] == "pattern")
-        assert truth["pattern", *posterior.pattern[model]] == pytest.approx(best, abs=0.025)
-        assert posterior.pattern_probability[model] == pytest.approx(best, abs=0.025)
-        for name, (mean, median, lower, upper) in zip(PARAMETERS, posterior.parameters[model], strict=True):
+        assert truth["pattern", *result.pattern[model]] == pytest.approx(best, abs=0.025)
+        assert result.pattern_probability[model] == pytest.approx(best, abs=0.025)
+        for name, (mean, median, lower, upper) in zip(PARAMETERS, result.parameters[model], strict=True):
             if (model == M0 and name in ("r2", "beta", "beta2")) or (name == "beta2" and not problem.priors.reversal):
                 assert np.isnan(mean)
             else:
                 assert mean == pytest.approx(truth[name], rel=0.03), name
                 assert lower <= median <= upper
         if problem.mode == "gt":
-            chances, parents = posterior.gene_tree_probability[model], posterior.gene_tree_parent[model]
+            chances, parents = result.gene_tree_probability[model], result.gene_tree_parent[model]
             assert np.nansum(chances) == pytest.approx(1)
             assert np.nansum(chances[parents[:, 0] == parents[:, 1]]) == pytest.approx(truth["concordant"], abs=0.025)
-            lengths = posterior.gene_tree_length[model].sum(axis=1)
+            lengths = result.gene_tree_length[model].sum(axis=1)
             assert np.nansum(chances * lengths) == pytest.approx(truth["tree_length"], rel=0.03)
 
 
-def test_a_trapping_m0_is_bracketed_and_the_others_are_measured_alone(monkeypatch):
-    ascents = schedule.Schedule._ascents
-    monkeypatch.setattr(schedule.Schedule, "_ascents", lambda self: ascents(self) * [0, 1, 1])
-    problem, locus, truths = exact("three tips, st")
-    (result,) = fit(problem, [locus], min_effort=2000, max_effort=2000, draws=100_000)
-    evidence, (m0, m1, m2) = result.evidence, (log_evidence for log_evidence, _ in truths.values())
-    assert result.status == "effort_cap"
-    assert evidence.effort == pytest.approx(2000, rel=0.01)
-    np.testing.assert_allclose([*evidence.log_evidence[1:], evidence.log_bf[1]], [m1, m2, m1 - m2], atol=0.035)
-    # M0 rests on the walks alone, whose spread across seeds is about 0.05 here.
-    np.testing.assert_allclose([evidence.log_evidence[0], *evidence.log_bf[::2]], [m0, m1 - m0, m2 - m0], atol=0.2)
-    assert evidence.log_bf_se[0] == pytest.approx(np.hypot(*evidence.log_evidence_se[:2]))
-    for model, (_, truth) in truths.items():
-        np.testing.assert_allclose(result.posterior.state_probability[model], truth["states"], atol=0.025)
+@pytest.mark.parametrize(("thetas", "changes"), [({"AB": 0.02, "root": 0.04}, 24), ({"AB": 0.2, "root": 0.1}, 14)])
+def test_a_fast_lineage_with_rival_explanations_gets_its_bayes_factors_under_every_seed(thetas, changes):
+    """Under M0, A lies at the end of a background path, or coalesces far above a background root."""
+    problem = make_problem("((A:0.02,B:0.02)AB:0.06,C:0.03)root;", thetas, targets=["A"], outgroup=["C"])
+    same = "ACGT" * 25
+    locus = make_locus(same + "G" * changes, same + "A" * changes, same + "A" * changes)
+    (m0, posterior), (m1, _) = (integrate(problem, locus, model, waits=30, points=8) for model in (0, 1))
+    assert posterior["concordant"] < 0.9
+    for seed in range(8):
+        result = fits_at(fit(problem, [locus], seed), 0)
+        assert result.status == OK
+        assert result.log_bf[0] == pytest.approx(m1 - m0, abs=3 * max(0.2, 0.05 * (m1 - m0)))

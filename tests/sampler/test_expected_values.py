@@ -35,14 +35,17 @@ def compare(shared_data, tmp_path, name, mode):
     return compare
 
 
-def test_evidence_at_default_precision(compare):
-    for results, index, row in compare():
+@pytest.mark.parametrize("options", [(), ("sampler.evidence_se=1",)], ids=["default", "with evidences"])
+def test_evidence_at_default_precision(compare, mode, options):
+    first = 0 if options or mode == "st" else 1
+    for results, index, row in compare(*options):
         keys = ("loglik_m0", "log_bf1", "log_bf2", "log_bf3")
         values, errors = (np.array([float(row[key + suffix]) for key in keys]) for suffix in ("", "_se"))
         promised = np.maximum([1, 0.2, 0.2, 0.2], 0.05 * np.abs([abs(values[1:]).max(), *values[1:]]))
         found = [results["log_evidence"][index, 0], *results["log_bf"][index]]
         assert results["status"][index] == b"ok"
-        assert (abs(found - values) < 3 * np.hypot(promised, errors)).all(), row["locus"]
+        assert np.isnan(found[:first]).all()
+        assert (abs(found - values) < 3 * np.hypot(promised, errors))[first:].all(), row["locus"]
 
 
 def test_posteriors_of_long_runs(compare):

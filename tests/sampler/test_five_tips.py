@@ -5,8 +5,9 @@ import functools
 import numpy as np
 import pytest
 
+from phyloacc_gpu.sampler.posterior import OK
 from tests.support import five_tips
-from tests.support.problems import fit, make_locus, make_problem
+from tests.support.problems import fit, fits_at, make_locus, make_problem
 
 SAME = "AAAAAAAAACCCCCCGGGGGGTTTTTTTTT"
 LOCI = {
@@ -33,22 +34,22 @@ def test_evidence_and_posteriors_of_long_runs(name, mode):
     problem, truths = case(name, mode)
     wanted = 0.03
     precise = {"evidence_se": wanted, "bayes_factor_se": wanted, "relative_se": 0, "max_effort": 10_000}
-    (result,) = fit(problem, [make_locus(*LOCI[name])], draws=20_000, **precise)
-    assert result.status == "ok"
+    result = fits_at(fit(problem, [make_locus(*LOCI[name])], draws=20_000, **precise), 0)
+    assert result.status == OK
     order = [problem.species.names.index(branch) for branch in five_tips.BRANCHES]
     for model, truth in enumerate(truths):
         assert truth.error < 0.06
         tolerance = 3 * np.hypot(wanted, truth.error)
-        assert result.evidence.log_evidence[model] == pytest.approx(truth.log_evidence, abs=tolerance)
-    np.testing.assert_allclose(result.posterior.parameters[2, :2, 0], truths[2].rates, rtol=0.06)
-    np.testing.assert_allclose(result.posterior.state_probability[2, order, 2], truths[2].accelerated, atol=0.05)
+        assert result.log_evidence[model] == pytest.approx(truth.log_evidence, abs=tolerance)
+    np.testing.assert_allclose(result.parameters[2, :2, 0], truths[2].rates, rtol=0.06)
+    np.testing.assert_allclose(result.state_probability[2, order, 2], truths[2].accelerated, atol=0.05)
 
 
 def test_bayes_factors_at_default_precision(name, mode):
     problem, (m0, m1, m2) = case(name, mode)
-    (result,) = fit(problem, [make_locus(*LOCI[name])])
-    assert result.status == "ok"
-    for found, (one, other) in zip(result.evidence.log_bf, [(m1, m0), (m1, m2), (m2, m0)], strict=True):
+    result = fits_at(fit(problem, [make_locus(*LOCI[name])]), 0)
+    assert result.status == OK
+    for found, (one, other) in zip(result.log_bf, [(m1, m0), (m1, m2), (m2, m0)], strict=True):
         expected = one.log_evidence - other.log_evidence
         promised = max(0.2, 0.05 * abs(expected))
         assert found == pytest.approx(expected, abs=3 * np.linalg.norm([promised, one.error, other.error]))

@@ -1,19 +1,23 @@
-"""Stopping, standard errors and repeatability."""
+"""Stopping, standard errors, repeatability, and loci and priors at the edges."""
 
 import dataclasses
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from phyloacc_gpu.model.locus import INVALID, MISSING, Locus
-from phyloacc_gpu.model.priors import CutGamma
+from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.drivers.threaded import fit_on_threads
+from phyloacc_gpu.model.locus import MISSING, Locus
+from phyloacc_gpu.model.priors import Beta, CutGamma
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.sampler import fit as fitting
-from phyloacc_gpu.sampler import schedule
-from phyloacc_gpu.sampler.evidence import estimate
-from phyloacc_gpu.sampler.ladder import build_ladder
-from phyloacc_gpu.sampler.schedule import Schedule
-from tests.support.problems import assert_same_results, fit, make_locus, make_problem
+from phyloacc_gpu.sampler.evidence import COLUMNS, estimate
+from phyloacc_gpu.sampler.posterior import EFFORT_CAP, FAILED, OK, PARAMETERS
+from phyloacc_gpu.sampler.state import BAND, CELL, PROGRESS, RUNG
+from tests.support.oracles import state_patterns
+from tests.support.problems import assert_same_results, collected, fit, fits_at, make_locus, make_problem, make_tasks
+
+FOUR = "(((A:0.05,B:0.07)AB:0.02,C:0.04)ABC:0.03,D:0.1)root;"
 
 
 @pytest.fixture(scope="module", params=["gt", "st"])
@@ -22,144 +26,154 @@ def problem(request):
 
 
 def test_a_seed_fixes_the_result_whatever_the_threads_and_the_order(problem):
-    loci = synthetic_loci(problem, 12, 80)
-    first, again = fit(problem, loci, threads=1), fit(problem, loci[::-1], threads=3)[::-1]
-    for found, expected in zip(again, first, strict=True):
-        assert_same_results(found, expected)
-    assert (fit(problem, loci[:1], seed=2)[0].evidence.log_bf != first[0].evidence.log_bf).all()
+    loci = synthetic_loci(problem, 24, np.random.default_rng(0).integers(20, 400, 24))
+    first = fit(problem, loci, threads=1)
+    assert_same_results(fits_at(fit(problem, loci[::-1], threads=3), slice(None, None, -1)), first)
+    assert (fit(problem, loci[:1], seed=2).log_bf[0] != first.log_bf[0]).all()
 
 
-def test_errors_are_within_the_promise_and_match_the_spread_across_seeds(problem):
+@pytest.mark.parametrize("evidence_se", [None, 1.0])
+def test_errors_are_within_the_promise_and_match_the_spread_across_seeds(problem, evidence_se):
     loci = synthetic_loci(problem, 80, 100)[::10]
-    runs = [[result.evidence for result in fit(problem, loci, seed=seed)] for seed in range(16)]
-    for evidence in np.ravel(runs):
-        assert evidence.is_precise
-        assert (evidence.log_bf_se <= np.maximum(0.2, 0.05 * abs(evidence.log_bf))).all()
-        assert (evidence.log_evidence_se <= max(1, 0.05 * abs(evidence.log_bf).max())).all()
-    for name in ("log_evidence", "log_bf"):
-        values, errors = (
-            np.array([[getattr(each, key) for each in run] for run in runs]) for key in (name, f"{name}_se")
-        )
+    runs = [fit(problem, loci, seed=seed, evidence_se=evidence_se) for seed in range(16)]
+    has_evidence = problem.mode == "st" or evidence_se is not None
+    for run in runs:
+        assert (run.status == OK).all()
+        assert (run.log_bf_se <= np.maximum(0.2, 0.05 * abs(run.log_bf))).all()
+        assert (run.log_evidence_se <= np.maximum(1, 0.05 * abs(run.log_bf).max(axis=1))[:, None]).all() == has_evidence
+    for name in ("log_bf", "log_evidence")[: 1 + has_evidence]:
+        values, errors = (np.array([getattr(run, key) for run in runs]) for key in (name, f"{name}_se"))
         ratio = np.sqrt((values.var(axis=0, ddof=1) / np.square(errors).mean(axis=0)).mean(axis=0))
         assert ((ratio > 0.5) & (ratio < 1.5)).all(), (name, ratio)
 
 
 @pytest.mark.parametrize(("tips", "sites"), [(6, 100), (16, 50), (16, 600), (43, 100)])
-@pytest.mark.parametrize("mode", ["gt", "st"])
-def test_a_typical_null_locus_takes_about_one_unit_of_effort(mode, tips, sites):
+@pytest.mark.parametrize(("mode", "evidence_se"), [("gt", None), ("gt", 1.0), ("st", None)])
+def test_a_typical_null_locus_takes_about_one_unit_of_effort(mode, evidence_se, tips, sites):
     problem = synthetic_problem(tips, mode)
-    efforts = [result.evidence.effort for result in fit(problem, synthetic_loci(problem, 9, sites))]
-    assert 0.6 < np.median(efforts) < 1.6
+    assert 0.6 < np.median(fit(problem, synthetic_loci(problem, 9, sites), evidence_se=evidence_se).effort) < 1.6
 
 
 def test_a_locus_at_the_cap_keeps_its_numbers_and_says_so(problem):
-    (result,) = fit(problem, synthetic_loci(problem, 1, 80), evidence_se=1e-3, relative_se=0, max_effort=5)
-    assert result.status == "effort_cap"
-    assert result.evidence.effort == pytest.approx(5, rel=0.05)
-    assert np.isfinite([result.evidence.log_bf, result.evidence.log_evidence_se]).all()
-    np.testing.assert_allclose(result.posterior.state_probability.sum(axis=2), 1, rtol=1e-5)
+    result = fits_at(fit(problem, synthetic_loci(problem, 1, 80), evidence_se=1e-3, relative_se=0, max_effort=5), 0)
+    assert result.status == EFFORT_CAP
+    assert result.effort == pytest.approx(5, rel=0.05)
+    assert np.isfinite([result.log_bf, result.log_evidence_se]).all()
+    np.testing.assert_allclose(result.state_probability.sum(axis=2), 1, rtol=1e-5)
 
 
-@pytest.mark.parametrize("has_targets", [True, False])
-def test_the_bounds_for_a_trapped_model_hold_the_evidence_that_a_long_run_finds(problem, monkeypatch, has_targets):
-    """Here no count of ascents is enough, so each model in turn is taken for a trap."""
-    problem = dataclasses.replace(problem, free=problem.free * np.array([1, has_targets, 1], bool)[:, None])
-    loci = synthetic_loci(synthetic_problem(12, problem.mode), 11, 150)[10:]
-    (expected,) = fit(problem, loci, min_effort=30)
-    monkeypatch.setattr(schedule, "MIN_ASCENTS", 10**9)
-    (found,) = fit(problem, loci, min_effort=50, max_effort=50)
-    assert found.status == "effort_cap"
-    assert found.evidence.effort < 55
-    for name in ("log_evidence", "log_bf"):
-        values, errors, truths = (
-            getattr(found.evidence, name),
-            getattr(found.evidence, f"{name}_se"),
-            getattr(expected.evidence, name),
-        )
-        assert (np.isnan(values) == np.isnan(truths)).all()
-        assert (errors[~np.isnan(values)] < 6).all()
-        assert not (abs(values - truths) > errors).any()
-    np.testing.assert_allclose(found.posterior.state_probability, expected.posterior.state_probability, atol=0.15)
-
-
-def test_the_two_ladders_agree(problem):
+def test_the_two_ladders_agree_with_each_other_and_with_the_default():
+    problem = synthetic_problem(12, "gt")
     loci = synthetic_loci(problem, 11, 150)[8:]
-    for powers, blocks in zip(fit(problem, loci, min_effort=5), fit(problem, loci, site_blocks=10), strict=True):
-        one, other = powers.evidence, blocks.evidence
-        assert (
-            abs(one.log_evidence - other.log_evidence) < 4 * np.hypot(one.log_evidence_se, other.log_evidence_se)
-        ).all()
+    one, other = fit(problem, loci, evidence_se=1, min_effort=5), fit(problem, loci, site_blocks=10)
+    assert (abs(one.log_evidence - other.log_evidence) < 4 * np.hypot(one.log_evidence_se, other.log_evidence_se)).all()
+    default = fit(problem, loci, min_effort=5)
+    assert (abs(one.log_bf - default.log_bf) < 4 * np.hypot(one.log_bf_se, default.log_bf_se)).all()
 
 
-def test_the_papers_ladder_has_a_rung_at_the_end_of_every_block(problem):
-    positions = build_ladder(problem, 300, 10).positions
-    assert (np.diff(positions) > 0).all()
-    assert np.isin(np.arange(11) / 10, positions).all()
+@pytest.mark.parametrize("mode", ["gt", "st"])
+def test_a_run_of_unrelated_bases_in_one_target_traps_no_seed(mode):
+    problem, generator = synthetic_problem(10, mode), np.random.default_rng(3)
+    loci = synthetic_loci(synthetic_problem(10, "gt"), 6, 150)
+    for locus in loci:
+        locus.bases[5, 40:60] = 1 << generator.integers(4, size=20)
+    runs = [fit(problem, loci, seed) for seed in range(6)]
+    assert all((run.status == OK).all() for run in runs)
+    values = np.array([run.log_bf for run in runs])
+    middle = np.median(values, axis=0)
+    assert (abs(values - middle) < 4 * np.maximum(0.2, 0.05 * abs(middle))).all()
 
 
-def test_a_locus_that_cannot_be_fitted_has_a_reason(problem):
-    (good,) = synthetic_loci(problem, 1, 50)
-    spoilt = good.bases.copy()
-    spoilt[3, 7] = INVALID
-    huge = np.ones((12, fitting.MAX_SITES + 1), np.uint8)
-    loci = np.full_like(good.bases, MISSING), good.bases[:, :0], spoilt, huge, good.bases
-    reasons = [fitting.reason_to_skip(Locus("locus", bases)) for bases in loci]
-    assert reasons == ["no_data", "no_data", "invalid_character", "too_long", None]
-
-
-def test_one_failing_locus_does_not_stop_the_others(problem, monkeypatch):
-    good, unlucky = synthetic_loci(problem, 2, 50)
-    learn = Schedule._learn
-    monkeypatch.setattr(
-        Schedule, "_learn", lambda self, guess: 1 / 0 if self._core["sites"][0] == 13 else learn(self, guess)
-    )
-    failed, fitted = fit(problem, [Locus("unlucky", unlucky.bases[:, :13]), good])
-    assert failed.status == "failed"
-    assert np.isnan(failed.evidence.log_evidence).all()
-    assert_same_results(fitted, fit(problem, [good])[0])
+def test_one_failing_locus_does_not_stop_the_others(problem):
+    """An absurd weight makes the arithmetic overflow for the locus with a deleted element."""
+    problem = dataclasses.replace(problem, priors=dataclasses.replace(problem.priors, deleted_weight=0.5))
+    good, other = synthetic_loci(problem, 2, 50)
+    (task,) = make_tasks(problem, [Locus("unlucky", other.bases, np.arange(12) == 0), good])
+    task.sampler.constants.rules["log_deleted_weight"] = 1e300
+    result = collected(fit_on_threads([task], 1))
+    assert result.status[0] == FAILED
+    assert np.isnan(result.log_bf[0]).all()
+    assert_same_results(fits_at(result, [1]), fit(problem, [good]))
 
 
 def test_one_species_with_data_gives_bayes_factors_of_one():
     problem = make_problem("((A:0.1,B:0.1):0.1,C:0.2);", targets=["A"])
-    (result,) = fit(problem, [make_locus("ACGTT", "-----", "-----")], min_effort=50)
+    result = fit(problem, [make_locus("ACGTT", "-----", "-----")], min_effort=50)
     expected = np.log(problem.substitution.frequencies[[0, 1, 2, 3, 3]]).sum()
-    np.testing.assert_allclose(result.evidence.log_evidence, expected, atol=0.1)
+    np.testing.assert_allclose(result.log_evidence, expected, atol=0.1)
 
 
 @pytest.mark.parametrize("mode", ["gt", "st"])
 def test_a_branch_of_length_zero_is_like_a_very_short_one(mode):
     thetas = {"AB": 0.05, "ABC": 0.05, "root": 0.05} if mode == "gt" else None
     locus = make_locus("AACCGGTTAC", "AACCGGTTCA", "AACCGGTTCC", "AACCGGTAAA")
-    zero, short = (
-        fit(
-            make_problem(f"(((A:0.1,B:{tiny})AB:{tiny},C:0.1)ABC:{tiny},D:0.2)root;", thetas, ["A"]),
-            [locus],
-            min_effort=200,
-        )[0]
-        for tiny in (0, 1e-7)
-    )
-    np.testing.assert_allclose(zero.evidence.log_evidence, short.evidence.log_evidence, atol=0.15)
+    trees = (f"(((A:0.1,B:{tiny})AB:{tiny},C:0.1)ABC:{tiny},D:0.2)root;" for tiny in (0, 1e-7))
+    zero, short = (fit(make_problem(tree, thetas, ["A"]), [locus], evidence_se=1, min_effort=200) for tree in trees)
+    np.testing.assert_allclose(zero.log_evidence, short.log_evidence, atol=0.15)
 
 
 def test_a_prior_that_pins_a_rate_is_honoured(problem):
     priors = dataclasses.replace(problem.priors, r1=CutGamma(5, 0.04, 0.3, 0.301), r2=CutGamma(1e5, 3e-5))
-    (result,) = fit(dataclasses.replace(problem, priors=priors), synthetic_loci(problem, 1, 60))
-    assert result.status == "ok"
-    np.testing.assert_allclose(result.posterior.parameters[2, :2, 0], [0.3005, 3], rtol=0.003)
+    result = fits_at(fit(dataclasses.replace(problem, priors=priors), synthetic_loci(problem, 1, 60)), 0)
+    assert result.status == OK
+    np.testing.assert_allclose(result.parameters[2, :2, 0], [0.3005, 3], rtol=0.003)
 
 
-def test_rounds_with_different_weights_are_pooled_to_the_true_evidence():
-    random = np.random.default_rng(0)
-    truth = np.array([[0, 0], [-40, -45], [-700, -650]])
-    log_weights = -truth + random.normal(size=(5, 3, 2))
-    shares = np.exp(log_weights + truth)
-    shares /= shares.sum(axis=(1, 2), keepdims=True)
-    results = []
-    for _ in range(300):
-        occupancy = random.multinomial(500, shares.reshape(5, 1, 6), size=(5, 4)).reshape(5, 4, 3, 2)
-        results.append(estimate(occupancy.astype(float), log_weights, -log_weights[0], np.eye(2)))
-    values = np.array([result.log_evidence[-1] for result in results])
-    np.testing.assert_allclose(values.mean(axis=0), truth[-1], atol=0.01)
-    for kind in range(3):
-        variances = [result.variances[kind] for result in results]
-        np.testing.assert_allclose(np.sqrt(np.mean(variances, axis=0)), values.std(axis=0), rtol=0.25)
+@pytest.mark.parametrize(
+    "priors",
+    [
+        {"r1": CutGamma(0.1, 2), "r2": CutGamma(0.3, 20)},
+        {"r1": CutGamma(1e6, 2e-7), "r2": CutGamma(10, 0.2, lower=6)},
+        {"alpha": Beta(1e-3, 1e-3), "beta": Beta(1e-3, 1e3), "beta2": Beta(1e6, 1e6), "reversal": True},
+        {"alpha": Beta(1e6, 1e-3), "beta": Beta(1e3, 1), "reversal": True},
+    ],
+    ids=["vague rates", "extreme rates", "rare switches", "certain switches"],
+)
+def test_priors_at_their_limits_have_an_evidence_of_one_without_data(priors):
+    result = fit(make_problem(FOUR, targets=["A"], outgroup=["D"], **priors), [make_locus(*"----")], min_effort=50)
+    assert result.status == OK
+    assert (abs(result.log_evidence) < 4 * result.log_evidence_se).all()
+
+
+@pytest.mark.parametrize("thetas", [None, {"AB": 0.09, "ABC": 0.03, "root": 0.06}], ids=["st", "gt"])
+def test_the_posterior_is_the_prior_when_there_is_no_data(thetas):
+    problem = make_problem(FOUR, thetas, targets=["A"], reversal=True, alpha=Beta(3, 2), beta=Beta(0.6, 2))
+    locus = Locus("empty", np.full((4, 3), MISSING, np.uint8))
+    result = fits_at(fit(problem, [locus], min_effort=1000, max_effort=1000, draws=100_000), 0)
+    for model in range(3):
+        expected = sum(chance * np.eye(3)[states] for states, chance, _ in state_patterns(problem, model))
+        np.testing.assert_allclose(result.state_probability[model], expected, atol=0.015)
+    priors = {
+        "r1": stats.gamma(5, scale=0.04),
+        "r2": stats.gamma(10, scale=0.2),
+        "alpha": stats.beta(3, 2),
+        "beta": stats.beta(0.6, 2),
+        "beta2": stats.beta(1, 1),
+        "pi_a": stats.beta(10, 10, scale=0.5),
+    }
+    for name, (_, *quantiles) in zip(PARAMETERS, result.parameters[2], strict=True):
+        if thetas or name != "pi_a":
+            median, lower, upper = priors[name].cdf(quantiles)
+            assert median == pytest.approx(0.5, abs=0.02), name
+            assert (lower, upper) == pytest.approx((0.025, 0.975), abs=0.006), name
+
+
+def test_flows_give_the_true_evidence_however_the_visits_fall():
+    """Each cell is a normal distribution, scaled by its evidence."""
+    generator, compute = np.random.default_rng(0), entry_point(lambda one, *rest: estimate(one[0], *rest))
+    truth, means = np.array([-700, -690, -650, -651, -40, 0.0]), np.array([0, 1.5, 3, 3.5, 5, 6.0])
+    cells, progress = np.zeros(6, CELL), np.zeros(1, PROGRESS)
+    cells["model"], cells["guess"] = [0, RUNG, 1, 2, RUNG, RUNG], truth + generator.normal(size=6)
+    values, errors = [], []
+    for _ in range(200):
+        flows = np.zeros((6, 4, 6, COLUMNS))
+        for cell, visits in enumerate([30, 5, 12, 40, 8, 20]):
+            points = generator.normal(means[cell], size=(6, 4, visits, 1))
+            chances = np.exp(truth - cells["guess"] - (points - means) ** 2 / 2)
+            flows[:, :, cell, BAND - cell : BAND - cell + 6] = (chances / chances.sum(axis=3)[..., None]).sum(axis=2)
+            flows[:, :, cell, BAND] = visits
+        compute(progress, cells, flows, np.zeros((3, 6, COLUMNS)))
+        values.append(progress["values"][0].copy())
+        errors.append(progress["errors"][0].copy())
+    np.testing.assert_allclose(np.mean(values, axis=0), [-700, -650, -651, 50, 1, 49], atol=0.03)
+    assert (abs(np.mean(errors, axis=0) / np.std(values, axis=0) - 1.15) < 0.25).all()

@@ -41,14 +41,15 @@ def _nodes(density, lower, upper, count):
     return points, weights / weights.sum()
 
 
-def _genealogies(problem):
+def _genealogies(problem, nodes):
     """For (A,B) or ((A,B),C): each gene tree's weight and cherry, and the time that each arm of its unrooted star
     spends in each species branch. A waiting time gets Gauss-Laguerre nodes.
     """
     species, thetas = problem.species, problem.thetas
     own = np.diag(species.lengths)
     in_root = np.eye(len(own))[-1]
-    waits = [(0, 1)] if thetas is None else list(zip(*special.roots_laguerre(10), strict=True))
+    waits = [(0, 1)] if thetas is None else list(zip(*special.roots_laguerre(nodes), strict=True))
+    waits = [(wait, weight) for wait, weight in waits if wait < 30]
     root_wait = 0 if thetas is None else thetas[-1] / 2 * in_root
     if len(own) == 3:
         for wait, weight in waits:
@@ -61,20 +62,23 @@ def _genealogies(problem):
         arms = [a + share * ab, b + share * ab, c + (1 - share) * ab + 2 * wait * root_wait]
         yield -np.expm1(-rate) * first_weight * weight, (0, 1), np.array(arms)
     if thetas is not None:
-        for (first, first_weight), (wait, weight), odd in itertools.product(waits[:7], waits, range(3)):
+        for (first, first_weight), (wait, weight), odd in itertools.product(
+            [each for each in waits if each[0] < 12], waits, range(3)
+        ):
             arms = np.array([a + ab, b + ab, c]) + first / 3 * root_wait
             arms[odd] += 2 * wait * root_wait
             yield np.exp(-rate) / 3 * first_weight * weight, tuple(tip for tip in range(3) if tip != odd), arms
 
 
-def integrate(problem, locus, model):
+def integrate(problem, locus, model, waits=10, points=14):
     """The evidence and the posterior of a locus with two or three tips, by quadrature."""
     priors = problem.priors
-    weights, cherries, arms = map(np.array, zip(*_genealogies(problem), strict=True))
+    weights, cherries, arms = map(np.array, zip(*_genealogies(problem, waits), strict=True))
     (r1, r1_weights), (r2, r2_weights) = rate_nodes(priors.r1, 14), rate_nodes(priors.r2, 12)
     compositions = [(problem.substitution.frequencies, 1)]
     if problem.mode == "gt":
-        points, masses = _nodes(stats.beta(priors.pi.a, priors.pi.b).pdf, 0.05, 0.95, 14)
+        lowest = 0.05 if points > 8 else 0.35  # a long locus keeps pi near its own composition
+        points, masses = _nodes(stats.beta(priors.pi.a, priors.pi.b).pdf, lowest, 1 - lowest, points)
         compositions = [(np.array([x, 1 - x, 1 - x, x]) / 2, mass) for x, mass in zip(points, masses, strict=True)]
     columns, counts = np.unique(locus.bases.T, axis=0, return_counts=True)
     allowed = columns[:, :, None] >> np.arange(4) & 1
