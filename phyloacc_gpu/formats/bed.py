@@ -1,4 +1,4 @@
-"""Loci as ranges in BED format: counted from 0, and without the end."""
+"""Loci as ranges, from BED, GFF or a partition file. All come counted as in BED: from 0, and without the end."""
 
 import csv
 import re
@@ -12,6 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.formats.gff import is_gff, read_gff
+from phyloacc_gpu.formats.kinds import refuse_binary_ranges
+from phyloacc_gpu.formats.partitions import is_partitions, read_partitions
 from phyloacc_gpu.formats.text import Texts, compact, is_position, read_lines
 
 MAX_LOCI = 10_000_000
@@ -24,13 +27,19 @@ class Region(NamedTuple):
 
 
 class Regions(NamedTuple):
-    """The columns of a BED file. `chromosomes` is column 1, whatever it holds."""
+    """The columns of a BED file. `chromosomes` is column 1, whatever it holds. `format` is BED, GFF or partitions."""
 
     names: Texts
     chromosomes: Texts
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
     lines: NDArray[np.int64]
+    format: str = "BED"
+
+    def are_from_phastcons(self) -> bool:
+        """It names the elements FILE.1, FILE.2 and so on, and in BED it calls the chromosome FILE too."""
+        pairs = zip(self.names, self.chromosomes, strict=True)
+        return all(name.rpartition(".")[0] == first and name.rpartition(".")[2].isdecimal() for name, first in pairs)
 
 
 class Row(NamedTuple):
@@ -55,12 +64,9 @@ def read_rows(path: Path) -> Iterator[Row]:
             is_header = is_first and len(fields) >= 3 and not any(map(str.isdigit, fields[1] + fields[2]))
             if line.split()[0] in ("track", "browser") or (is_header and "start" in fields[1].lower()):
                 continue
-            is_gff = len(fields) >= 8 and is_position(fields[3]) and is_position(fields[4])
             raise InputError(
                 f"{path}, line {number}: expected a name, a start and an end, parted by tabs, with the start and the "
                 f"end as whole numbers. Found '{line[:80]}'."
-                + " This looks like GFF. For BED, take its columns 1, 4 (less one) and 5."
-                * is_gff
             )
         start, end = int(float(fields[1])), int(float(fields[2]))
         if start > end:
@@ -69,11 +75,36 @@ def read_rows(path: Path) -> Iterator[Row]:
         yield Row(fields[0], start, end, fields[3] if len(fields) > 3 and fields[3] != "." else "", fields[4:], number)
 
 
+def read_ranges(path: Path) -> tuple[str, Iterator[Row]]:
+    """The file's format, and its rows."""
+    refuse_binary_ranges(path)
+    if is_gff(path):
+        return "GFF", _rows_of_gff(path)
+    if is_partitions(path):
+        return "partitions", (Row(name, start, end, name, [], line) for name, start, end, line in read_partitions(path))
+    return "BED", read_rows(path)
+
+
+def _rows_of_gff(path: Path) -> Iterator[Row]:
+    kinds: set[str] = set()
+    for feature in read_gff(path):
+        kinds.add(feature.kind)
+        if len(kinds) > 1 and kinds & {"gene", "mRNA", "transcript", "exon", "CDS"}:
+            raise InputError(
+                f"{path}, line {feature.line}: this GFF holds features of several kinds ({', '.join(sorted(kinds))}). "
+                "Keep the lines of the kind that you want as loci. A gene annotation belongs in input.annotation."
+            )
+        notes = feature.attributes()
+        name = next(filter(None, map(notes.get, ("ID", "id", "Name", "gene_id"))), "")
+        yield Row(feature.chromosome, feature.start, feature.end, name, [], feature.line)
+
+
 def read_regions(path: Path, is_genomic: bool = False) -> Regions:
+    format, rows = read_ranges(path)
     firsts: list[str] = []
     fourths: list[str] = []
     numbers = array("q")
-    for row in read_rows(path):
+    for row in rows:
         if row.column(12) and re.fullmatch(r"\d+(,\d+)+,?", row.column(11)):
             raise InputError(f"{path}, line {row.line}: this locus has several blocks. Give each a line of its own.")
         if len(firsts) == MAX_LOCI:
@@ -89,7 +120,7 @@ def read_regions(path: Path, is_genomic: bool = False) -> Regions:
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path}: the locus {name} is listed {count} times. Keep one line, or give each its own name.")
-    return Regions(compact(names), compact(firsts), starts, ends, lines)
+    return Regions(compact(names), compact(firsts), starts, ends, lines, format)
 
 
 def _names(

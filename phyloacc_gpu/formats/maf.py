@@ -29,6 +29,7 @@ ROW = np.dtype(
         ("species", "i8"),  # the longest known name with which its own begins, or STRANGER
         ("start", "i8"),  # on the forward strand
         ("size", "i8"),
+        ("total", "i8"),  # the length of its chromosome
         ("text", "i8", 2),
         ("is_reversed", "?"),
         ("has_bases", "?"),  # an 's' line; otherwise an 'e' line
@@ -156,7 +157,7 @@ def _parse_row(
     row.is_reversed = data[at] == _MINUS
     total, at = _number(data, _skip_spaces(data, at + 1, end), end)
     row.start, row.size = total - start - size if row.is_reversed else start, size
-    row.text[0], row.text[1] = at, end
+    row.total, row.text[0], row.text[1] = total, at, end
     return min(start, size, total) >= 0 and at < end
 
 

@@ -1,5 +1,6 @@
 """Neutral models in phyloFit's .mod format."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -9,14 +10,23 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.tree import Tree
-from phyloacc_gpu.formats.newick import parse_newick
+from phyloacc_gpu.formats.newick import format_newick, parse_newick
 from phyloacc_gpu.formats.text import read_lines, read_text
 from phyloacc_gpu.model.substitution import SubstitutionModel
+
+log = logging.getLogger(__name__)
 
 ROUNDING = 2e-3
 """How far the printed numbers may miss an identity that the model must obey."""
 
+MAX_ASYMMETRY = 0.1
+"""The mean of several reversible matrices is not quite reversible. An exchangeability may be off by this share."""
+
 MAX_MODELS = 1000
+
+_IRREVERSIBLE = "UNREST"
+_UNDERSTOOD = {"ALPHABET", "ORDER", "SUBST_MOD", "TRAINING_LNL", "BACKGROUND", "RATE_MAT", "TREE"}
+_UNDERSTOOD |= {"NRATECATS", "ALPHA", "RATE_CONSTS", "RATE_WEIGHTS"}  # with one category, the last three say nothing
 
 _KEY = re.compile(r"^[ \t]*([A-Z_]+)[ \t]*:", re.MULTILINE)
 _LENGTH = re.compile(r":\s*[\d.eE+-]+(?=\s*(?:[#,);]|$))")
@@ -57,6 +67,8 @@ def read_mod_thetas(path: Path) -> Tree | None:
 def _fields(path: Path) -> dict[str, str]:
     _, *pieces = _KEY.split(read_text(path))
     fields = {key: value.strip() for key, value in zip(pieces[::2], pieces[1::2], strict=True)}
+    for key in sorted(fields.keys() & {"ALT_MODEL", "ALT_SUBST_MOD"}):
+        raise InputError(f"{path}: '{key}: {fields[key][:80]}' is not supported. Fit one model for all branches.")
     for key in ("BACKGROUND", "RATE_MAT", "TREE"):
         if (count := pieces[::2].count(key)) != 1:
             raise InputError(f"{path}: found {count} {key} lines. Give one neutral model, as phyloFit writes it.")
@@ -75,10 +87,29 @@ def read_mod(path: Path) -> tuple[SubstitutionModel, Tree]:
     is_connected = np.linalg.matrix_power(exchangeabilities + np.eye(4), 3).all()
     if exchangeabilities.min() < 0 or not is_connected or np.abs(rates.sum(axis=1)).max() > ROUNDING:
         raise InputError(f"{path}: RATE_MAT needs positive rates, and rows that sum to 0. Fit the model again.")
-    if np.abs(exchangeabilities - exchangeabilities.T).max() > ROUNDING * exchangeabilities.max():
-        raise InputError(f"{path}: RATE_MAT is not reversible. Fit the model with phyloFit --subst-mod REV or SSREV.")
-    model = SubstitutionModel(frequencies, (exchangeabilities + exchangeabilities.T) / 2)
-    return model, parse_newick(_THETA.sub("", fields["TREE"]), str(path))
+    symmetric = (exchangeabilities + exchangeabilities.T) / 2
+    differences = np.abs(exchangeabilities - exchangeabilities.T)
+    if differences.max() > ROUNDING * exchangeabilities.max():
+        asymmetry = (differences[symmetric > 0] / symmetric[symmetric > 0]).max()
+        if asymmetry > MAX_ASYMMETRY or fields.get("SUBST_MOD") == _IRREVERSIBLE:
+            raise InputError(
+                f"{path}: RATE_MAT is not reversible: the flows between two bases differ by up to {asymmetry:.1%}. Fit "
+                "the model as REV or SSREV. To average models, use phyloBoot --read-mods --output-average."
+            )
+        message = (
+            "%s: the flows between two bases differ by up to %.1f%%, as in an average of models. Their mean is used."
+        )
+        log.warning(message, path, 100 * asymmetry)
+    return SubstitutionModel(frequencies, symmetric), parse_newick(_THETA.sub("", fields["TREE"]), str(path))
+
+
+def format_mod(kind: str, model: SubstitutionModel, tree: Tree, log_likelihood: float | None) -> str:
+    """`kind` is PHAST's name of the substitution model."""
+    rows = ("".join(f"{rate:14.8f}" for rate in row) for row in model.rate_matrices(model.frequencies))
+    lines = ["ALPHABET: A C G T", "ORDER: 0", f"SUBST_MOD: {kind}"]
+    lines += [] if log_likelihood is None else [f"TRAINING_LNL: {log_likelihood:.6f}"]
+    lines += ["BACKGROUND: " + " ".join(f"{share:.8f}" for share in model.frequencies), "RATE_MAT:", *rows]
+    return "\n".join([*lines, f"TREE: {format_newick(tree)}", ""])
 
 
 def _refuse_unsupported(fields: dict[str, str], path: Path) -> None:
@@ -86,10 +117,14 @@ def _refuse_unsupported(fields: dict[str, str], path: Path) -> None:
         ("ALPHABET", "ACGT", "on A, C, G and T alone"),
         ("ORDER", "0", "with a single-base model such as REV"),
         ("NRATECATS", "1", "without rate categories"),
-        ("ALT_MODEL", "", "with one model for all branches"),
     ):
         if "".join(fields.get(key, supported).split()) != supported:
             raise InputError(f"{path}: '{key}: {fields[key]}' is not supported. Fit the neutral model {remedy}.")
+    for key in sorted(fields.keys() - _UNDERSTOOD):
+        raise InputError(
+            f"{path}: '{key}: {fields[key][:80]}' is not supported, and may change what the model means. Fit a plain "
+            "REV or SSREV model, or delete the line if it is only a note."
+        )
 
 
 def _numbers(fields: dict[str, str], key: str, count: int, path: Path) -> NDArray[np.float64]:

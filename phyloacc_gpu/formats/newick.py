@@ -15,6 +15,7 @@ TREE_SUFFIXES = (".tre", ".tree", ".treefile", ".nwk", ".newick", ".nh")
 
 _MP_EST_RESULT = re.compile(r"^[ \t]*tree mpest\b", re.MULTILINE)
 _MP_EST_ROUND = re.compile(r"^[ \t]*tree (?!mpest\b).*", re.MULTILINE)
+_TREE_NAME = re.compile(r"^>[^(]*|^[^(\[]+(?=[(\[])")
 
 
 def read_tree(path: Path) -> Tree:
@@ -63,12 +64,15 @@ def parse_newick(text: str, source: str) -> Tree:
 
 
 def tree_texts(path: Path) -> Iterator[tuple[str, str]]:
-    """The text and the place of each tree in a file of many, each of which ends a line with its semicolon."""
+    """The text and the place of each tree in a file of many, each of which ends a line with its semicolon.
+
+    A tree may come after its name, as in a table of genes.
+    """
     lines: list[str] = []
     for number, line in read_lines(path):
-        lines.append(line)
+        lines.append(line if any(lines) else _TREE_NAME.sub("", line))
         if line.endswith(";"):
-            yield " ".join(lines), f"{path}, line {number}"
+            yield " ".join(lines).strip(), f"{path}, line {number}"
             lines = []
     if lines:
         yield " ".join(lines), f"{path}, last line"

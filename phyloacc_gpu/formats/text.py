@@ -18,6 +18,10 @@ COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 MAX_TEXT = 100_000_000
 """The most characters in a file that is read whole: a model, a tree or a list of names."""
 MAX_DIGITS = 15
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+"""The empty block that ends a bgzip file (the SAM specification, section 4.1.2)."""
+
+_BGZF_FIELD = slice(12, 16)
 
 Texts = NDArray[Any]
 
@@ -40,6 +44,7 @@ def open_bytes(path: Path) -> contextlib.AbstractContextManager[BinaryIO]:
 def _opened(path: Path, mode: Literal["rt", "rb"]) -> Iterator[Any]:
     """The body should only read, since its errors blame the file."""
     try:
+        _require_end_of_bgzip(path)
         with xopen(path, mode, encoding="utf-8-sig", threads=0) as file:
             yield file
     except InputError:
@@ -52,19 +57,34 @@ def _opened(path: Path, mode: Literal["rt", "rb"]) -> Iterator[Any]:
         raise InputError(f"{path}: cannot be read ({error}). Check that it is whole.") from error
 
 
+def _require_end_of_bgzip(path: Path) -> None:
+    """Its blocks are whole gzip files, so a copy that stopped between two of them decompresses without an error."""
+    with path.open("rb") as file:
+        start = file.read(len(_BGZF_END))
+        if start[:4] == _BGZF_END[:4] and start[_BGZF_FIELD] == _BGZF_END[_BGZF_FIELD]:
+            file.seek(-len(start), os.SEEK_END)
+            if file.read() != _BGZF_END:
+                raise InputError(f"{path}: this bgzip file is cut off, since its end marker is missing. Copy it again.")
+
+
+def with_plain_spaces(text: str) -> str:
+    """Names that were pasted from a web page or a spreadsheet bring spaces that look like others, or like nothing."""
+    return text if text.isascii() else text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{ZERO WIDTH SPACE}", "")
+
+
 def read_text(path: Path) -> str:
     with open_text(path) as file:
         text = file.read(MAX_TEXT + 1)
     if len(text) > MAX_TEXT:
         raise InputError(f"{path}: has over {MAX_TEXT:,} characters, too many for its use. Check the path.")
-    return text
+    return with_plain_spaces(text)
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The number and the stripped text of each line that is neither blank nor a comment."""
     with open_text(path) as file:
         for number, line in enumerate(file, start=1):
-            if (text := line.strip()) and not text.startswith("#"):
+            if (text := with_plain_spaces(line).strip()) and not text.startswith("#"):
                 yield number, text
 
 
@@ -81,7 +101,7 @@ def is_position(text: str) -> bool:
 
 
 def split_names(text: str) -> list[str]:
-    return [name for part in re.split("[,;]", text) if (name := part.strip())]
+    return [name for part in re.split("[,;]", with_plain_spaces(text)) if (name := part.strip())]
 
 
 def read_names(path: Path) -> list[str]:
@@ -106,9 +126,23 @@ class Files:
 
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> Files:
-    """In natural order (L2 before L10), whether compressed or not. Hidden files and subfolders are left out."""
-    pattern = re.compile(rf"[^.].*({_either(suffixes)})({_either(COMPRESSED)})?", re.IGNORECASE)
-    names = sorted(entry.name for entry in os.scandir(folder) if pattern.fullmatch(entry.name) and not entry.is_dir())
+    """In natural order (L2 before L10), whether compressed or not. A folder with none gives its subfolders'.
+
+    Hidden files and folders are left out.
+    """
+    pattern = re.compile(rf".*({_either(suffixes)})({_either(COMPRESSED)})?", re.IGNORECASE)
+    names: list[str] = []
+    seen: set[Path] = set()
+    for parent, subfolders, files in os.walk(folder, followlinks=True):
+        if (place := Path(parent).resolve()) in seen:  # links may lead in a circle
+            subfolders.clear()
+            continue
+        seen.add(place)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        names += sorted(prefix + name for name in files if not name.startswith(".") and pattern.fullmatch(name))
+        if names and not prefix:
+            break
     names.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     try:
         return Files(folder, compact(names))

@@ -1,6 +1,7 @@
 """Calls as BED, trees as Newick, and traces for ArviZ."""
 
 import contextlib
+import itertools
 import logging
 import urllib.parse
 import zlib
@@ -103,11 +104,25 @@ def _trace_file(locus: str) -> str:
     return f"{file_stem(locus)}.nc"
 
 
+def _without_spaces(names: list[str]) -> list[str]:
+    """Many readers of BED split at any space. A name that has none is kept, and different names stay different."""
+    taken, written = set(names), []
+    for name in names:
+        new = joined = "_".join(name.split())
+        for number in itertools.count(2):
+            if new == name or new not in taken:
+                break
+            new = f"{joined}_{number}"
+        taken.add(new)
+        written.append(new)
+    return written
+
+
 def write_beds(findings: Findings, folder: Path) -> None:
     """A file for each way of calling, and one of all fitted loci, as the background for tests of enrichment."""
     run, counts = findings.run, findings.counts
     chromosomes, starts, ends = (run.column(name) for name in ("chromosome", "start", "end"))
-    names = np.array(["_".join(name.split()) for name in run.names], object)  # many readers split at any space
+    names = np.array(_without_spaces(run.names.tolist()), object)
     if (is_unplaced := starts < 0).any():
         log.info(
             "%s loci have no genome coordinates, so in BED each is a sequence of its own.", f"{is_unplaced.sum():,}"

@@ -54,6 +54,8 @@ def test_a_mod_gives_its_rate_matrix_and_tree(save, way):
         ("-0.870000", "-0.970000", "rows that sum to 0"),
         ("-0.870000", "nan", "RATE_MAT must be 16 numbers"),
         ("0.110000    0.610000", "0.610000    0.110000", "not reversible"),
+        ("root;", "root;\nALT_SUBST_MOD: divers:bgc", "ALT_SUBST_MOD: divers:bgc"),
+        ("ORDER: 0", "SELECTION_PAR: 2", "SELECTION_PAR: 2"),
         ("diver2", "diver1", "the tip 'diver1' 2 times"),
         (")root;", ";", "not valid Newick"),
     ],
@@ -264,7 +266,12 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, r
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("chr6\tgencode\tCDS\t10\t20\t.\t+\t.\tx\n", "looks like GFF"),
+        ("c x gene 10 20 . + . ID=a\nc x CDS 10 20 . + . Parent=a\n", "line 2: .* several kinds"),
+        ("DNA, a = 1-60\\3\n", "line 1: a has the columns .* one unbroken range"),
+        ("charset a = 1-60 80-90;\n", "one unbroken range"),
+        ("a = 0-60\n", "counted from 1"),
+        ("a = 1-60\nb 61 70\n", "line 2: expected a partition"),
+        (b"\xeb\xf2\x89\x87\4\0", "bigBedToBed"),
         ("a\t0\t" + "9" * 5000, "line 1: expected"),
         ("a\t6\t5\n", "line 1: the range 6-5"),
         ("a\t-1\t5\n", "line 1: expected"),

@@ -162,11 +162,14 @@ def test_bed_has_the_genome_coordinates_of_maf_loci(tmp_path):
     rows = [f"s {name[1:]}.chr7 1000 {len(bases)} + 90000 {bases}\n" for name, bases in pairs]
     (tmp_path / "a.maf").write_text("##maf version=1\na\n" + "".join(rows))
     start, end = (1000 + int(text) for text in (EXAMPLE / "loci.bed").read_text().splitlines()[6].split()[1:3])
-    (tmp_path / "a.bed").write_text(f"chr7\t{start}\t{end}\tfast one\nchr7\t1000\t1100\tslow\n")
+    (tmp_path / "a.bed").write_text(f"chr7\t{start}\t{end}\tfast one\nchr7\t1000\t1100\tfast_one\n")
     results = run_example(tmp_path / "out", alignment=tmp_path / "a.maf", bed=tmp_path / "a.bed", mode="st")
     folder, score = results.export("bed") / "bed", round(10 * results.loci()["log_bf1"].iloc[0])
-    assert (folder / "M1.bed").read_text() == f"chr7\t{start}\t{end}\tfast_one\t{score}\n"
-    assert table(folder / "tested.bed", header=None)[1].tolist() == [1000, start]
+    assert (folder / "M1.bed").read_text() == f"chr7\t{start}\t{end}\tfast_one_2\t{score}\n"
+    assert table(folder / "tested.bed", header=None)[[1, 3]].values.tolist() == [
+        [1000, "fast_one"],
+        [start, "fast_one_2"],
+    ]
     assert table(results.out / "loci.tsv").loc[0, ["chromosome", "start", "end"]].tolist() == ["chr7", start, end]
 
 
