@@ -1,6 +1,7 @@
 """Rate shifts in conserved elements, under gene-tree discordance.
 
-`run`, `simulate` and `open_results` are the Python interface. Its names load on first use, so this import is instant.
+`run`, `fit_neutral`, `simulate` and `open_results` are the Python interface. Its names load on first use, so this
+import is instant.
 """
 
 import importlib
@@ -10,11 +11,13 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from phyloacc_gpu.api import Results as Results
+    from phyloacc_gpu.api import fit_neutral as fit_neutral
     from phyloacc_gpu.api import open_results as open_results
     from phyloacc_gpu.api import run as run
     from phyloacc_gpu.api import simulate as simulate
     from phyloacc_gpu.common.errors import InputError as InputError
     from phyloacc_gpu.inputs.options import Filters as Filters
+    from phyloacc_gpu.inputs.options import NeutralSettings as NeutralSettings
     from phyloacc_gpu.inputs.options import Routing as Routing
     from phyloacc_gpu.jobs.options import CalibrationDesign as CalibrationDesign
     from phyloacc_gpu.model.priors import Beta as Beta
@@ -25,9 +28,9 @@ if TYPE_CHECKING:
     from phyloacc_gpu.sampler.settings import Settings as Settings
 
 _NAMES = {
-    "api": ("Results", "open_results", "run", "simulate"),
+    "api": ("Results", "fit_neutral", "open_results", "run", "simulate"),
     "common.errors": ("InputError",),
-    "inputs.options": ("Filters", "Routing"),
+    "inputs.options": ("Filters", "NeutralSettings", "Routing"),
     "jobs.options": ("CalibrationDesign",),
     "model.priors": ("Beta", "CutGamma", "Priors"),
     "presets": ("prior_preset",),

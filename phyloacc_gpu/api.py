@@ -17,6 +17,8 @@ from phyloacc_gpu.jobs import simulate as simulation
 from phyloacc_gpu.jobs.calibrate import calibrate
 from phyloacc_gpu.jobs.folder import RunFolder
 from phyloacc_gpu.jobs.options import CalibrateOptions, CalibrationDesign, RunOptions, SimulateOptions
+from phyloacc_gpu.neutral.job import write_neutral_model
+from phyloacc_gpu.neutral.options import NeutralOptions
 from phyloacc_gpu.results import export, outputs
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.findings import Findings, Totals
@@ -32,10 +34,15 @@ if TYPE_CHECKING:
 AnyPath = str | PathLike[str]
 
 
-def run(alignment: AnyPath, model: AnyPath, **options: Any) -> "Results":
+def run(alignment: AnyPath, model: AnyPath | None = None, **options: Any) -> "Results":
     """`phyloacc-gpu run`. The `options` are the fields of `RunOptions`, such as `bed`, `targets` and `out`."""
     checked = from_keywords(RunOptions, alignment=alignment, model=model, **options)
     return Results(running.run(checked), checked.cutoffs)
+
+
+def fit_neutral(alignment: AnyPath, tree: AnyPath, **options: Any) -> Path:
+    """`phyloacc-gpu neutral`. The `options` are the fields of `NeutralOptions`. Returns the `model` for a run."""
+    return write_neutral_model(from_keywords(NeutralOptions, alignment=alignment, tree=tree, **options))
 
 
 def simulate(model: AnyPath, **options: Any) -> simulation.Simulated:

@@ -1,9 +1,9 @@
-"""`run from_phyloacc=FILE`: PhyloAcc's settings as our keys. docs/from-phyloacc.md has the table."""
+"""`from_phyloacc=FILE`: PhyloAcc's settings as our keys. docs/from-phyloacc.md has the table."""
 
 import copy
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -96,8 +96,8 @@ _WITHOUT_MEANING = {
 }
 
 
-def with_phyloacc_file(config: DictConfig) -> DictConfig:
-    """With the settings of the file that `from_phyloacc` names. Keys on the command line win."""
+def with_phyloacc_file(config: DictConfig, declared: Container[str]) -> DictConfig:
+    """With those settings of the file `from_phyloacc` that the command has. Keys on the command line win."""
     if (name := config.get("from_phyloacc")) is None:
         return config
     config = copy.deepcopy(config)
@@ -107,7 +107,12 @@ def with_phyloacc_file(config: DictConfig) -> DictConfig:
     groups = tuple(prefix for group, prefix in (("prior", "prior."), ("input", "filter.")) if group in typed)
     changed = []
     for key, value in values.items():
-        if key not in typed and not key.startswith(groups) and OmegaConf.select(config, key) != value:
+        if (
+            key in declared
+            and key not in typed
+            and not key.startswith(groups)
+            and OmegaConf.select(config, key) != value
+        ):
             OmegaConf.update(config, key, value.replace("${", r"\${") if isinstance(value, str) else value)
             changed.append(f"{key}={_short(value)}")
     log.info("From %s, with PhyloAcc's defaults for what it leaves out: %s", path, " ".join(changed))
@@ -146,6 +151,10 @@ def translate(path: Path, typed: dict[str, Any]) -> dict[str, Any]:
         defaults["filter.min_informative_sites"] = 1
     values = defaults | own
 
+    if typed.get("theta.value") or typed.get("input.gene_trees"):
+        values.pop("input.coalescent_tree", None)
+    if values["mode"] != "adaptive":
+        values.pop("adaptive.low_share", None)
     if read("filter_alns", _flag):
         values |= {"filter.gappy_columns": 0.5, "filter.gappy_species": 0.5}
     if read("dollo_flag", _flag) or values["prior.beta2.a"] == 0:

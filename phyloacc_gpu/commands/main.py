@@ -25,17 +25,22 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "run": Command("find rate shifts in every locus", "commands.options:RunCommandOptions", "jobs.run:run"),
+    "neutral": Command(
+        "fit the neutral model to an alignment", "neutral.options:NeutralOptions", "neutral.job:write_neutral_model"
+    ),
     "simulate": Command(
-        "draw loci with known truth, as inputs for run", "jobs.options:SimulateOptions", "jobs.simulate:simulate"
+        "draw loci with known truth, as inputs for run",
+        "commands.options:SimulateCommandOptions",
+        "jobs.simulate:simulate",
     ),
     "summarize": Command(
         "alignment statistics, site concordance factors, and an estimate of a run's cost",
-        "jobs.options:SummarizeOptions",
+        "commands.options:SummarizeCommandOptions",
         "jobs.summarize:summarize",
     ),
     "theta": Command(
         "estimate population sizes, and the tree in coalescent units",
-        "theta.options:ThetaOptions",
+        "commands.options:ThetaCommandOptions",
         "theta.job:write_thetas",
     ),
     "merge": Command("join the shards of a run", "jobs.options:MergeOptions", "jobs.merge:merge"),

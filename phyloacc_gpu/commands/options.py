@@ -13,7 +13,8 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.options import Option, Options, backend_option, declared_by, from_values, option
 from phyloacc_gpu.common.provenance import dotted
 from phyloacc_gpu.formats.text import read_names, split_names
-from phyloacc_gpu.jobs.options import RunOptions, gpu_sampler_option
+from phyloacc_gpu.jobs.options import RunOptions, SimulateOptions, SummarizeOptions, gpu_sampler_option
+from phyloacc_gpu.theta.options import ThetaOptions
 
 _COUNT = (1, 10**6)
 
@@ -36,9 +37,28 @@ class Launcher:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunCommandOptions(RunOptions):
+class FromPhyloAcc:
     from_phyloacc: Path | None = option(None, "a PhyloAcc parameter file or YAML file", decides=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunCommandOptions(FromPhyloAcc, RunOptions):
     launcher: Launcher = option(Launcher(), "with a launcher", decides=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummarizeCommandOptions(FromPhyloAcc, SummarizeOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThetaCommandOptions(FromPhyloAcc, ThetaOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateCommandOptions(FromPhyloAcc, SimulateOptions):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +70,7 @@ class DoctorOptions:
 def read_options(declaring: type[Options], config: DictConfig) -> Options:
     declared = declared_by(declaring)
     try:
-        resolved = OmegaConf.to_container(with_phyloacc_file(config), resolve=True)
+        resolved = OmegaConf.to_container(with_phyloacc_file(config, declared), resolve=True)
     except OmegaConfBaseException as error:
         raise InputError(" ".join(str(error).split())) from error
     values = {key: MISSING if value == "???" else value for key, value in dotted(cast(dict[str, Any], resolved))}

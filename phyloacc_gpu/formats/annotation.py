@@ -107,9 +107,9 @@ def _identity(gene: Gene) -> tuple[str, str, int]:
     return gene.id, gene.chromosome, gene.strand
 
 
-def read_transcripts(path: Path) -> list[Transcript]:
+def read_transcripts(path: Path, needs_strands: bool = True) -> list[Transcript]:
     """Those that code for a protein: the CDS lines of GFF3 or GTF, or the thick parts of a BED of twelve columns."""
-    transcripts = list(_gff_transcripts(path) if is_gff(path) else _bed_transcripts(path))
+    transcripts = list(_gff_transcripts(path, needs_strands) if is_gff(path) else _bed_transcripts(path))
     if not transcripts:
         raise InputError(
             f"{path}: found no coding exons. Give a GFF3 or GTF file with CDS lines, or a BED file of twelve columns."
@@ -120,12 +120,12 @@ def read_transcripts(path: Path) -> list[Transcript]:
 _Piece = tuple[int, int, int | None]
 
 
-def _gff_transcripts(path: Path) -> Iterator[Transcript]:
+def _gff_transcripts(path: Path, needs_strands: bool) -> Iterator[Transcript]:
     pieces: defaultdict[tuple[str, str, int], set[_Piece]] = defaultdict(set)
     for feature in read_gff(path):
         if feature.kind.upper() != "CDS":
             continue
-        if not feature.strand:
+        if needs_strands and not feature.strand:
             raise InputError(f"{path}, line {feature.line}: this CDS has no strand. Put + or - in column 7.")
         owners = _first(feature.attributes(), ("Parent", "transcript_id", "ID")) or feature.notes or str(feature.line)
         for owner in owners.split(","):

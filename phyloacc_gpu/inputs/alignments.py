@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,12 +11,13 @@ from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.common.options import Paths
 from phyloacc_gpu.common.provenance import fingerprint
-from phyloacc_gpu.formats.text import open_text, plain_name
+from phyloacc_gpu.formats.kinds import alignment_format
+from phyloacc_gpu.formats.text import plain_name
 from phyloacc_gpu.inputs.cache import cached
 from phyloacc_gpu.inputs.concatenated import pack_concatenated
 from phyloacc_gpu.inputs.folder import pack_folder
 from phyloacc_gpu.inputs.genome import pack_genome
-from phyloacc_gpu.inputs.options import MAF_SUFFIX, InputOptions, alignment_files
+from phyloacc_gpu.inputs.options import MAF_SUFFIX, AlignmentOptions, InputOptions, alignment_files, refuse_idle
 from phyloacc_gpu.inputs.packed import Index, PackedAlignments, load_index
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
@@ -25,47 +25,56 @@ log = logging.getLogger(__name__)
 
 
 def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) -> PackedAlignments:
-    paths, bed, tips = alignment_files(options.alignment), options.bed, species.tip_names
-
-    def pack(folder: Path) -> Index:
-        if _is_maf(options.alignment, paths):
-            if bed is None:
-                raise InputError(f"{options.alignment} is MAF. Give the elements' genome coordinates with input.bed.")
-            return pack_genome(list(paths), bed, options.reference, tips, folder)
-        if options.alignment.is_dir():
-            return pack_folder(paths, bed, tips, folder)
-        return pack_concatenated(options.alignment, bed, tips, folder)
-
-    key = fingerprint(itertools.chain(paths, filter(None, [bed])), tips, options.reference, options.alignment.is_dir())
-    folder = cached(cache / f"packed-{key}", lambda into: pack(into).save(into))
-    index = load_index(folder)
-    _require_species(index, options, species)
-    if bed is None and not options.alignment.is_dir():
+    alignments = pack_alignments(options, species.tip_names, cache)
+    index = alignments.index
+    _require_targets(index, options, species)
+    if options.bed is None and not options.alignment.is_dir() and len(index.catalogue) == 1:
         columns = f"{index.catalogue.lengths[0]:,}"
         log.warning("There is no input.bed, so all %s columns of %s are one locus.", columns, options.alignment)
+    return alignments
+
+
+def pack_alignments(options: AlignmentOptions, tips: Sequence[str], cache: Path) -> PackedAlignments:
+    paths, is_folder = alignment_files(options.alignment), options.alignment.is_dir()
+
+    def pack(folder: Path) -> Index:
+        if is_maf(options.alignment, paths):
+            return pack_genome(list(paths), options, tips, folder)
+        refuse_idle(options, ["input.copies"], "the alignment is not MAF")
+        if is_folder:
+            refuse_idle(options, ["input.reference"], "each file of the folder is a whole locus")
+            return pack_folder(paths, options, tips, folder)
+        return pack_concatenated(options, tips, folder)
+
+    settings = (tips, options.reference, options.counted_from, options.copies, is_folder)
+    key = fingerprint(itertools.chain(paths, filter(None, [options.bed])), *settings)
+    folder = cached(cache / f"packed-{key}", lambda into: pack(into).save(into))
+    index = load_index(folder)
+    require_tips(list(index.sequences), options.alignment, tips)
     return PackedAlignments(folder, index, len(tips))
 
 
-def _is_maf(alignment: Path, paths: Paths) -> bool:
+def is_maf(alignment: Path, paths: Paths) -> bool:
     """A folder's files are told by their suffixes, and a single file by its start."""
     if not alignment.is_dir():
-        with open_text(alignment) as file:
-            first = re.search(r"^[ \t]*(>|##maf|a\s)", file.read(2**16), re.MULTILINE)
-        return first is not None and first[1] != ">"
+        return alignment_format(alignment) == "MAF"
     kinds = {plain_name(path).suffix.lower() == MAF_SUFFIX for path in paths}
     if len(kinds) > 1:
         raise InputError(f"{alignment}: this folder holds both MAF and FASTA files. Give a folder with one kind.")
     return kinds.pop()
 
 
-def _require_species(index: Index, options: InputOptions, species: SpeciesTree) -> None:
-    found, tips = index.sequences, species.tip_names
-    if found.keys().isdisjoint(tips):
-        stranger = next(iter(found))[:80]
+def require_tips(names: Sequence[str], alignment: Path, tips: Sequence[str]) -> None:
+    if set(names).isdisjoint(tips):
+        stranger = names[0][:80]
         raise InputError(
-            f"{options.alignment}: no sequence is named like a tip of the model's tree. The tips nearest to "
-            f"'{stranger}' are {nearest(stranger, tips)}. Use the same names in both files."
+            f"{alignment}: no sequence is named like a tip of the tree. The tips nearest to '{stranger}' are "
+            f"{nearest(stranger, tips)}. Use the same names in both files."
         )
+
+
+def _require_targets(index: Index, options: InputOptions, species: SpeciesTree) -> None:
+    found, tips = index.sequences, species.tip_names
     is_target = species.clades([*options.targets, *options.target_branches], "species.targets")[species.tips]
     for key, names in (("targets", options.targets), ("target_branches", options.target_branches)):
         for name in names:
@@ -96,6 +105,8 @@ def report_coverage(index: Index, path: Path, tips: Sequence[str]) -> dict[str, 
             log.warning("%s: %d %s: %s", path, len(names), finding, some(names))
     for status, count in faults.items():
         log.warning("%s: %s of the %s loci are skipped as %s.", path, f"{count:,}", f"{loci:,}", status)
+    if faults["past_chromosome_end"]:
+        log.warning("Elements that run past a chromosome's end may be of another assembly. Then all loci are wrong.")
     return {
         "species_not_in_tree": strangers[:1000],
         "species_without_sequence": absent,

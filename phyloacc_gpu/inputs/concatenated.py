@@ -1,4 +1,4 @@
-"""One FASTA file, whose loci are ranges of its columns."""
+"""One alignment file, whose loci are ranges of its columns, or of one sequence's bases."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,60 +7,105 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.formats.bed import read_regions
+from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.formats.bed import Regions, read_regions
 from phyloacc_gpu.formats.fasta import read_pieces
+from phyloacc_gpu.formats.kinds import alignment_format
+from phyloacc_gpu.formats.partitions import has_charsets
 from phyloacc_gpu.formats.text import compact, plain_name
 from phyloacc_gpu.inputs.catalogue import without_coordinates
+from phyloacc_gpu.inputs.options import AlignmentOptions, refuse_idle
 from phyloacc_gpu.inputs.packed import CODES, Index
-from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.inputs.ranges import as_counted, settled_by_layout
+from phyloacc_gpu.model.locus import GAP, MISSING
+
+_COLUMNS_AT_ONCE = 2**22
 
 
-class _Coverage:
-    """Counts the loci in which a sequence has data, as its pieces pass. The loci's edges cut it into stretches."""
-
-    def __init__(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> None:
-        self._edges = np.unique(np.concatenate([[0], starts, ends]))
-        self._firsts, self._ends = (np.searchsorted(self._edges, edges) for edges in (starts, ends))
-        self._has_data, self._column = np.zeros(len(self._edges), bool), 0
-
-    def add(self, codes: bytes) -> None:
-        if codes:
-            start, self._column = self._column, self._column + len(codes)
-            stretches = slice(*np.searchsorted(self._edges, [start + 1, self._column]) - [1, 0])
-            is_data = np.frombuffer(codes, np.uint8) & MISSING != MISSING
-            self._has_data[stretches] |= np.logical_or.reduceat(is_data, np.maximum(self._edges[stretches] - start, 0))
-
-    def end_sequence(self) -> int:
-        before = np.cumsum(self._has_data) - self._has_data
-        self._has_data[:], self._column = False, 0
-        return int(np.count_nonzero(before[self._ends] > before[self._firsts]))
-
-
-def pack_concatenated(path: Path, bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
-    regions = read_regions(bed) if bed else None
+def pack_concatenated(options: AlignmentOptions, tips: Sequence[str], folder: Path) -> Index:
+    path = options.alignment
+    bed = options.bed or (path if alignment_format(path) == "NEXUS" and has_charsets(path) else None)
+    regions = as_counted(read_regions(bed), options) if bed else None
+    if regions is None or regions.format == "partitions":
+        refuse_idle(options, ["input.reference"], "there are no ranges in BED or GFF to count a species' bases")
     row_of = {name: row for row, name in enumerate(tips)}
-    coverage = _Coverage(regions.starts, regions.ends) if regions else _Coverage(np.array([0]), np.array([2**62]))
     sequences: dict[str, int] = {}
     with (folder / CODES).open("wb") as file:
-        for name, pieces in itertools.groupby(read_pieces(path, row_of), lambda piece: piece[0]):
-            for _, codes in pieces:
-                coverage.add(codes)
-                file.write(codes)
-            sequences[name] = coverage.end_sequence()
+        for name, codes in read_pieces(path, row_of):
+            sequences[name] = 0
+            file.write(codes)
         size = file.tell()
-    rows = [row_of[name] for name in sequences if name in row_of]
-    columns = size // max(len(rows), 1)
+    present = [name for name in sequences if name in row_of]
+    columns = size // max(len(present), 1)
 
     if regions is None:
-        catalogue = without_coordinates(compact([plain_name(path).stem]), np.array([columns]))
-        return Index(catalogue, np.zeros(1, np.int64), rows, columns, sequences, compact([""]), compact([""]))
-    if rows and regions.ends.max() > columns:
-        first = np.argmax(regions.ends > columns)
+        names, starts, ends = compact([plain_name(path).stem]), np.zeros(1, np.int64), np.array([columns])
+    else:
+        regions = _in_columns(regions, options, list(sequences), columns) if present else regions
+        names, starts, ends = regions.names, regions.starts, regions.ends
+    for row, name in enumerate(present):
+        sequences[name] = _loci_with_data(folder / CODES, row * columns, starts, ends)
+    chromosomes, rows = regions.chromosomes if regions else compact([""]), [row_of[name] for name in present]
+    return Index(
+        without_coordinates(names, ends - starts), starts, rows, columns, sequences, chromosomes, np.zeros_like(names)
+    )
+
+
+def _in_columns(regions: Regions, options: AlignmentOptions, names: list[str], columns: int) -> Regions:
+    path, bed = options.alignment, options.bed or options.alignment
+    if options.reference:
+        if options.reference not in names:
+            near = nearest(options.reference, names)
+            raise InputError(f"input.reference: {path} has no '{options.reference}'. The nearest are {near}.")
+        return _from_bases(regions, options, options.reference)
+    regions = settled_by_layout(regions, options, columns)
+    _require_inside(regions, options, columns, "columns")
+    if regions.are_from_phastcons() and options.counted_from is None:
+        gaps = (codes.count(GAP) for name, codes in read_pieces(path, names[:1]))
+        if any(gaps):
+            raise InputError(
+                f"{bed} is named as phastCons does it, which counts the bases of the first sequence, {names[0]}, and "
+                f"not the columns of {path}. If so, set input.reference={names[0]}. If these are columns, set "
+                f"input.counted_from={int(regions.format == 'GFF')}."
+            )
+    return regions
+
+
+def _require_inside(regions: Regions, options: AlignmentOptions, length: int, unit: str) -> None:
+    if regions.ends.max() > length:
+        first = np.argmax(regions.ends > length)
         raise InputError(
-            f"{bed}, line {regions.lines[first]}: the range {regions.starts[first]}-{regions.ends[first]} does not lie "
-            f"inside the {columns:,} columns of {path}. With FASTA, give alignment columns, counted from 0 and "
-            "without the end. Genome coordinates need a MAF."
+            f"{options.bed or options.alignment}, line {regions.lines[first]}: the range {regions.starts[first]}-"
+            f"{regions.ends[first]} does not lie inside the {length:,} {unit} of {options.alignment}. Count from the "
+            "alignment's start. Genome coordinates need a MAF."
         )
-    catalogue = without_coordinates(regions.names, regions.ends - regions.starts)
-    return Index(catalogue, regions.starts, rows, columns, sequences, regions.chromosomes, np.zeros_like(regions.names))
+
+
+def _from_bases(regions: Regions, options: AlignmentOptions, reference: str) -> Regions:
+    """A locus takes the insertions between its own bases."""
+    wanted = np.unique([regions.starts, regions.ends - 1])
+    column_of, columns, bases = np.zeros_like(wanted), 0, 0
+    for _, codes in read_pieces(options.alignment, [reference]):
+        own = columns + np.flatnonzero(np.frombuffer(codes, np.uint8) != GAP)
+        inside = slice(*np.searchsorted(wanted, [bases, bases + len(own)]))
+        column_of[inside] = own[wanted[inside] - bases]
+        columns, bases = columns + len(codes), bases + len(own)
+    regions_meant = settled_by_layout(regions, options, bases)
+    if regions_meant is not regions:
+        return _from_bases(regions_meant, options, reference)
+    _require_inside(regions, options, bases, f"bases of {reference}")
+    starts, lasts = (column_of[np.searchsorted(wanted, edges)] for edges in (regions.starts, regions.ends - 1))
+    return regions._replace(starts=starts, ends=np.where(regions.ends > regions.starts, lasts + 1, starts))
+
+
+def _loci_with_data(codes: Path, offset: int, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> int:
+    """In the sequence at that offset. The edges of the loci, and of the pieces that are read, cut it in stretches."""
+    pieces = [*range(0, ends.max(), _COLUMNS_AT_ONCE), ends.max()]
+    edges = np.unique(np.concatenate([pieces, starts, ends]))
+    has_data = np.zeros(len(edges), bool)
+    for start, end in itertools.pairwise(pieces):
+        is_data = np.fromfile(codes, np.uint8, end - start, offset=offset + start) & MISSING != MISSING
+        stretches = slice(*np.searchsorted(edges, [start, end]))
+        has_data[stretches] = np.logical_or.reduceat(is_data, edges[stretches] - start)
+    before = np.cumsum(has_data) - has_data
+    return int(np.count_nonzero(before[np.searchsorted(edges, ends)] > before[np.searchsorted(edges, starts)]))

@@ -1,4 +1,4 @@
-"""A folder with a FASTA file for each locus."""
+"""A folder with an alignment file for each locus."""
 
 import logging
 from collections import Counter
@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many, progress
 from phyloacc_gpu.common.options import Paths
-from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import Texts, compact, plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
+from phyloacc_gpu.inputs.options import AlignmentOptions
 from phyloacc_gpu.inputs.packed import CODES, Index, packed_offsets
+from phyloacc_gpu.inputs.ranges import genome_ranges
 from phyloacc_gpu.model.locus import MISSING
 
 log = logging.getLogger(__name__)
@@ -23,21 +24,27 @@ log = logging.getLogger(__name__)
 _FAULTS_SHOWN = 10
 
 
-def pack_folder(paths: Paths, bed: Path | None, tips: Sequence[str], folder: Path) -> Index:
-    """A file that cannot be read spoils only its own locus."""
-    names, lengths = compact(plain_name(path).stem for path in paths), np.zeros(len(paths), np.int64)
+def locus_names(paths: Paths, root: Path) -> Texts:
+    """The files' names without their suffixes, and with their subfolders if that is needed to tell them apart."""
+    names = compact(plain_name(path).stem for path in paths)
+    if len(set(names)) < len(names):
+        names = compact(plain_name(path).relative_to(root).with_suffix("").as_posix() for path in paths)
     name, uses = Counter(names).most_common(1)[0]
     if uses > 1:
-        raise InputError(
-            f"{next(iter(paths)).parent}: {uses} files are named {name}, but for their suffixes. Keep one."
-        )
-    catalogue = _with_coordinates(names, lengths, bed) if bed else without_coordinates(names, lengths)
+        raise InputError(f"{root}: {uses} files are named {name}, but for their suffixes. Keep one.")
+    return names
+
+
+def pack_folder(paths: Paths, options: AlignmentOptions, tips: Sequence[str], folder: Path) -> Index:
+    """A file that cannot be read spoils only its own locus."""
+    names, lengths = locus_names(paths, options.alignment), np.zeros(len(paths), np.int64)
+    catalogue = _with_coordinates(names, lengths, options) if options.bed else without_coordinates(names, lengths)
 
     is_tip = set(tips)
     sequences: Counter[str] = Counter()
     faults, unread = np.zeros_like(names), 0
     with (folder / CODES).open("wb") as file:
-        for locus, path in enumerate(progress("Reading FASTA", paths, " files")):
+        for locus, path in enumerate(progress("Reading loci", paths, " files")):
             try:
                 found = read_sequences(path, is_tip)
             except InputError as error:
@@ -55,8 +62,8 @@ def pack_folder(paths: Paths, bed: Path | None, tips: Sequence[str], folder: Pat
     return Index(catalogue, offsets, list(range(len(tips))), 0, sequences, catalogue.chromosomes, faults)
 
 
-def _with_coordinates(names: Texts, lengths: NDArray[np.int64], bed: Path) -> Catalogue:
-    regions = read_regions(bed, is_genomic=True)
+def _with_coordinates(names: Texts, lengths: NDArray[np.int64], options: AlignmentOptions) -> Catalogue:
+    bed, regions = options.bed, genome_ranges(options)
     line_of = {name: line for line, name in enumerate(regions.names)}
     lines = np.fromiter((line_of.get(name, -1) for name in names), np.int64)
     if lines.max() < 0:

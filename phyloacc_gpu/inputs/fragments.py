@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import entry_point, inlined
+from phyloacc_gpu.common.jit import Record, entry_point, inlined
 from phyloacc_gpu.formats.fasta import ENCODING
 from phyloacc_gpu.formats.maf import Piece
 from phyloacc_gpu.model.locus import GAP, MISSING
@@ -17,9 +17,13 @@ FRAGMENT = np.dtype([("locus", "i4"), ("start", "i4"), ("end", "i4"), ("columns"
 """The range of the reference that it covers is counted from the element's start. A copy is of the reference, in a
 block that another place in the reference leads. The codes lie column by column: each tip's, then the reference's."""
 
+HAS_COPY, COPY_DIFFERS = 64, 128
+"""Marks on a code: another row of the same species has a base in this column, and that base is another."""
+
 _CODES = np.frombuffer(ENCODING, np.uint8)
 _COMPLEMENTS = np.array([code & 0xF0 | int(f"{code & 15:04b}"[::-1], 2) for code in _CODES], np.uint8)
 _DASH, _CONTIGUOUS = b"-C"
+_CASE_BIT = 32
 LOCI_A_BIN = 2**14
 """The fragments of so many loci are sorted at a time."""
 
@@ -27,24 +31,32 @@ _STORED = np.dtype([*FRAGMENT.descr, ("offset", "i8")])
 
 
 def cut_fragments(
-    piece: Piece, anchors: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64], tips: int
+    piece: Piece,
+    anchors: NDArray[np.int64],
+    starts: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    tips: int,
+    nearest: bool,
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
-    """For each row of the reference, in order, and range of it: how many columns it has, and their codes."""
+    """For each row of the reference, in order, and range of it: how many columns it has, and their codes.
+
+    Of a species' rows, that `nearest` to the reference comes first, or else the farthest.
+    """
     spans, misfit = _find_columns(piece.data, piece.rows, anchors, starts, ends)
     if misfit >= 0:
         raise piece.error(piece.rows["line"][misfit], "this row's size is not the number of its bases")
     widths = spans[:, 1] - spans[:, 0]
     codes = np.full((widths.sum(), tips + 1), MISSING, np.uint8)
-    _copy_columns(piece.data, piece.rows, anchors, spans, np.stack([_CODES, _COMPLEMENTS]), codes)
+    _copy_columns(piece.data, piece.rows, anchors, spans, np.stack([_CODES, _COMPLEMENTS]), nearest, codes)
     return widths, codes
 
 
-def join_fragments(fragments: NDArray[np.void], parts: list[bytes], tips: int) -> NDArray[np.uint8]:
-    """One element's fragments, sorted by their start and end, as a row of codes per tip."""
+def join_fragments(fragments: NDArray[np.void], parts: list[bytes], tips: int) -> tuple[NDArray[np.uint8], int]:
+    """One element's fragments, sorted by start and end, as a row of codes per tip. Also how many bases they cover."""
     columns = np.frombuffer(b"".join(parts), np.uint8).reshape(-1, tips + 1)
     if len(parts) > 1 and (fragments["start"][1:] < fragments["end"][:-1]).any():
         columns = _without_overlaps(fragments, np.split(columns, np.cumsum(fragments["columns"])[:-1]))
-    return _by_tip(columns)
+    return _by_tip(columns), int(np.count_nonzero(columns[:, tips] != GAP))
 
 
 def _without_overlaps(fragments: NDArray[np.void], parts: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
@@ -109,11 +121,37 @@ def _find_columns(
 
 
 @inlined
-def _matches(data: NDArray[np.uint8], one: int, other: int, count: int) -> int:
-    same = 0
-    for column in range(count):
-        same += data[one + column] != _DASH and data[one + column] | 32 == data[other + column] | 32
-    return same
+def _merit(data: NDArray[np.uint8], reference: int, other: int, width: int, nearest: bool) -> int:
+    """The bases that a row shares with the reference, or else those in which it differs."""
+    count = 0
+    for column in range(width):
+        one, two = data[reference + column], data[other + column]
+        count += one != _DASH and two != _DASH and (one | _CASE_BIT == two | _CASE_BIT) == nearest
+    return count
+
+
+@inlined
+def _add_copy(
+    data: NDArray[np.uint8],
+    row: Record,
+    skip: int,
+    table: NDArray[np.uint8],
+    is_taken: NDArray[np.bool_],
+    codes: NDArray[np.uint8],
+) -> None:
+    """A row takes the columns from its first base to its last, but for those that a better row has taken."""
+    first, end = row.text[0], row.text[1]
+    while first < end and data[first] == _DASH:
+        first += 1
+    while first < end and data[end - 1] == _DASH:
+        end -= 1
+    origin = row.text[0] + skip
+    for column in range(max(first - origin, 0), min(end - origin, len(codes))):
+        code = table[data[origin + column]]
+        if not is_taken[column]:
+            codes[column], is_taken[column] = code, True
+        elif code & MISSING != MISSING and codes[column] & MISSING != MISSING:
+            codes[column] |= HAS_COPY if code & codes[column] & MISSING else HAS_COPY | COPY_DIFFERS
 
 
 @entry_point
@@ -123,41 +161,54 @@ def _copy_columns(
     anchors: NDArray[np.int64],
     spans: NDArray[np.int64],
     tables: NDArray[np.uint8],
+    nearest: bool,
     codes: NDArray[np.uint8],
 ) -> None:
-    """Of several rows of one species, that most like the reference is taken, since the others may be paralogs."""
+    """Several rows of one species are paralogs where they overlap, and pieces of one sequence where they do not."""
     tips, done = codes.shape[1] - 1, 0
-    chosen = np.empty(tips + 1, np.int64)
+    last_row, row_before = np.empty(tips + 1, np.int64), np.empty(len(rows), np.int64)
     for pair in range(len(anchors)):
         anchor = rows[anchors[pair]]
         width = spans[pair, 1] - spans[pair, 0]
         skip = anchor.text[1] - anchor.text[0] - spans[pair, 1] if anchor.is_reversed else spans[pair, 0]
-        chosen[:] = -1
+        last_row[:] = -1
         index = anchor.first
         while index < len(rows) and rows[index].first == anchor.first:
-            row = rows[index]
-            if 0 <= row.species < tips and row.species != anchor.species:
-                rival = chosen[row.species]
-                if rival < 0 or not rows[rival].has_bases:
-                    chosen[row.species] = index
-                elif row.has_bases:
-                    new = _matches(data, anchor.text[0] + skip, row.text[0] + skip, width)
-                    if new > _matches(data, anchor.text[0] + skip, rows[rival].text[0] + skip, width):
-                        chosen[row.species] = index
+            tip = rows[index].species
+            if 0 <= tip < tips:
+                has_others = last_row[tip] >= 0 and rows[last_row[tip]].has_bases
+                if rows[index].has_bases or not has_others:
+                    row_before[index], last_row[tip] = last_row[tip] if has_others else -1, index
             index += 1
-        chosen[anchor.species] = chosen[tips] = anchors[pair]
+        last_row[anchor.species] = last_row[tips] = anchors[pair]
 
         table = tables[int(anchor.is_reversed)]
         first, step = (done + width - 1, -1) if anchor.is_reversed else (done, 1)
         for tip in range(tips + 1):
-            if chosen[tip] >= 0:
-                row = rows[chosen[tip]]
-                if row.has_bases:
-                    for column in range(width):
-                        codes[first + step * column, tip] = table[data[row.text[0] + skip + column]]
-                elif data[row.text[0]] == _CONTIGUOUS:  # the bases on either side are neighbours: a deletion
+            index = last_row[tip]
+            if index < 0:
+                continue
+            row = rows[index]
+            if not row.has_bases:
+                if data[row.text[0]] == _CONTIGUOUS:  # the bases on either side are neighbours: a deletion
                     for column in range(width):
                         codes[done + column, tip] = GAP
+            elif index == anchors[pair] or row_before[index] < 0:
+                for column in range(width):
+                    codes[first + step * column, tip] = table[data[row.text[0] + skip + column]]
+            else:
+                ranked = []
+                while index >= 0:
+                    merit = _merit(data, anchor.text[0] + skip, rows[index].text[0] + skip, width, nearest)
+                    ranked.append((-merit, index))
+                    index = row_before[index]
+                joined, is_taken = np.full(width, GAP, np.uint8), np.zeros(width, np.bool_)
+                while ranked:
+                    best = min(ranked)
+                    ranked.remove(best)
+                    _add_copy(data, rows[best[1]], skip, table, is_taken, joined)
+                for column in range(width):
+                    codes[first + step * column, tip] = joined[column]
         done += width
 
 
@@ -184,8 +235,8 @@ class FragmentHeap:
                 file.write(stored[bins == number].tobytes())
             self._bins.add(number)
 
-    def joined(self) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-        """Each locus that has fragments, with its codes. This uses the heap up."""
+    def joined(self) -> Iterator[tuple[int, NDArray[np.uint8], int]]:
+        """Each locus that has fragments, with its codes and the bases that they cover. This uses the heap up."""
         with self._codes.open("rb", buffering=0) as file:
             for number in sorted(self._bins):
                 stored = np.fromfile(self._folder / str(number), _STORED)
@@ -193,7 +244,7 @@ class FragmentHeap:
                 for own in np.split(stored, np.flatnonzero(np.diff(stored["locus"])) + 1):
                     spans = zip(self._sizes(own).tolist(), own["offset"].tolist(), strict=True)
                     parts = [os.pread(file.fileno(), size, offset) for size, offset in spans]
-                    yield int(own["locus"][0]), join_fragments(own, parts, self._tips)
+                    yield int(own["locus"][0]), *join_fragments(own, parts, self._tips)
         shutil.rmtree(self._folder)
 
     def _sizes(self, fragments: NDArray[np.void]) -> NDArray[np.int64]:

@@ -1,29 +1,45 @@
 """What the rate-shift commands read, and how."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
 from pathlib import Path
+from typing import Any
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.options import Paths, option, seed_option
+from phyloacc_gpu.common.options import Paths, declared_by, option, seed_option, values_of
+from phyloacc_gpu.formats.kinds import alignment_format
 from phyloacc_gpu.formats.mod import read_model_table
 from phyloacc_gpu.formats.newick import TREE_SUFFIXES
 from phyloacc_gpu.formats.text import files_in
 from phyloacc_gpu.model.priors import Priors
 
 FASTA_SUFFIXES = (".fa", ".fasta", ".fna", ".fas", ".fsa", ".afa", ".mfa", ".aln")
+MATRIX_SUFFIXES = (".phy", ".phylip", ".nex", ".nexus", ".nxs")
 MAF_SUFFIX = ".maf"
+MIN_NEUTRAL_SITES = 1000
+GENOME = "genome"
 MIN_THETA_LOCI = 200
 SHARE, THETA_LIMITS = (0, 1), (1e-9, 1)
 _COUNT = (0, 10**9)
 
 
+def refuse_idle(options: Any, keys: Sequence[str], reason: str) -> None:
+    """These keys can have no effect, for the `reason`. One that is set shows that the user expects something else."""
+    declared, values = declared_by(type(options)), values_of(options)
+    for key in keys:
+        if values[key] != declared[key].default:
+            raise InputError(f"{key} has no effect here, since {reason}. Leave it out.")
+
+
 def alignment_files(path: Path) -> Paths:
     if not path.is_dir():
         return [path]
-    suffixes = (*FASTA_SUFFIXES, MAF_SUFFIX)
-    if not (paths := files_in(path, suffixes)):
-        raise InputError(f"{path}: no file in this folder ends in {', '.join(suffixes)}. Subfolders are not searched.")
+    usual = (*FASTA_SUFFIXES, MAF_SUFFIX)
+    if not (paths := files_in(path, usual) or files_in(path, MATRIX_SUFFIXES)):
+        for other in files_in(path, (".taf", ".hal", ".ss")):
+            alignment_format(other)
+        raise InputError(f"{path}: no file in this folder ends in {', '.join((*usual, *MATRIX_SUFFIXES))}.")
     return paths
 
 
@@ -59,11 +75,21 @@ class ModelOptions:
     priors: Priors = option(Priors(), "", key="prior")
     seed: int = seed_option()
 
+    def check(self, _: str) -> None:
+        if self.theta_value:
+            refuse_idle(self, ["input.coalescent_tree", "input.gene_trees", "theta.loci"], "theta.value is given")
+        if self.coalescent_tree:
+            refuse_idle(self, ["input.gene_trees", "theta.loci"], "input.coalescent_tree gives the thetas")
+        if self.mode == "st":
+            refuse_idle(self, ["theta.scale", "theta.loci"], "mode=st needs no thetas")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
-    """By default, none applies."""
+    """By default, only the first applies."""
 
+    min_covered: float = option(0.25, "skip an element if the MAF covers less than this share of it", SHARE)
+    coding: bool = option(False, "true skips a locus that overlaps a coding exon of input.annotation")
     min_sites: int = option(0, "skip a locus with fewer columns", _COUNT)
     min_species: int = option(0, "skip a locus with fewer species that have data", _COUNT)
     min_informative_sites: int = option(0, "skip a locus with fewer parsimony-informative sites", _COUNT)
@@ -83,14 +109,75 @@ class Routing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(ModelOptions):
-    alignment: Path = option(
-        MISSING, "FASTA or MAF, or a folder of either", key="input.alignment", folder=True, files=alignment_files
+class NeutralSettings:
+    """How a neutral model is fitted."""
+
+    substitution: str = option("REV", "any reversible model, or a strand-symmetric one", choices=("REV", "SSREV"))
+    sites: int = option(10**6, "the most sites to fit; more are sampled", (MIN_NEUTRAL_SITES, 10**8))
+    by_chromosome: bool = option(False, "true also fits a model for each chromosome that has enough sites")
+    gc: str | None = option(None, f"reset the base frequencies to this share of G and C, or to that of the '{GENOME}'")
+
+    def check(self, prefix: str) -> None:
+        if self.gc not in (None, GENOME) and not re.fullmatch(r"0?\.\d*[1-9]\d*", self.gc or ""):
+            raise InputError(f"{prefix}gc={self.gc}: expected {GENOME}, or a share between 0 and 1 such as 0.41.")
+
+
+def alignment_option(default: Any) -> Any:
+    help = "FASTA, PHYLIP, NEXUS or MAF, or a folder of them"
+    return option(default, help, key="input.alignment", folder=True, files=alignment_files)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignmentOptions:
+    alignment: Path = alignment_option(MISSING)
+    bed: Path | None = option(
+        None, "the loci, as BED, GFF or partitions: columns, or genome coordinates for MAF", key="input.bed"
     )
-    bed: Path | None = option(None, "the loci: columns of a FASTA, or genome coordinates for MAF", key="input.bed")
-    ids: Sequence[str] | None = option(None, "the loci to run; by default, all", key="input.ids")
-    reference: str | None = option(None, "the species of a MAF's bed; by default, the first", key="input.reference")
+    counted_from: int | None = option(
+        None, "1 if the ranges of input.bed count from 1, and 0 if they are true BED", (0, 1), key="input.counted_from"
+    )
+    reference: str | None = option(
+        None, "the species whose bases input.bed counts; for MAF, by default the first", key="input.reference"
+    )
+    copies: str = option(
+        "nearest",
+        "of a species' rows in a MAF block, take that most or least like the reference",
+        choices=("nearest", "farthest"),
+        key="input.copies",
+    )
+    annotation: Path | None = option(None, "the reference's genes, as GFF3 or GTF", key="input.annotation")
     softmask: bool = option(False, "true reads lower case as missing data", key="input.softmask")
+
+    def check(self, _: str) -> None:
+        if self.bed is None:
+            refuse_idle(self, ["input.counted_from"], "there is no input.bed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputOptions(AlignmentOptions, ModelOptions):
+    model: Path | None = option(  # type: ignore[assignment]
+        None, "the neutral model, or a table of them", key="input.model", files=model_files
+    )
+    tree: Path | None = option(None, "or a species tree, to fit it on with input.annotation", key="input.tree")
+    neutral: NeutralSettings = option(NeutralSettings(), "with input.tree")
+    check_scale: bool = option(True, "false accepts a tree whose lengths do not fit the loci", key="input.check_scale")
+    ids: Sequence[str] | None = option(None, "the loci to run; by default, all", key="input.ids")
     deleted_share: float = option(0.8, "over this share of '-', an element is lost", SHARE, key="input.deleted_share")
     filters: Filters = option(Filters(), "", key="filter")
     routing: Routing = option(Routing(), "", key="adaptive")
+
+    def check(self, prefix: str) -> None:
+        if self.model:
+            fitting = ["input.tree", *(f"neutral.{key}" for key in declared_by(NeutralSettings))]
+            refuse_idle(self, fitting, "input.model is given, so no neutral model is fitted")
+        elif not (self.tree and self.annotation and self.alignment):
+            raise InputError(
+                "input.model is not set. Give a .mod file, or input.tree and input.annotation to have one fitted to a "
+                "MAF's fourfold-degenerate sites. 'phyloacc-gpu neutral' fits one to other sites."
+            )
+        ModelOptions.check(self, prefix)
+        AlignmentOptions.check(self, prefix)
+        if self.annotation is None:
+            refuse_idle(self, ["filter.coding"], "there is no input.annotation")
+        if self.mode != "adaptive":
+            refuse_idle(self, ["adaptive.low_share"], "only mode=adaptive chooses a mode for each locus")

@@ -1,5 +1,6 @@
 """From a run's options to its source: the models, the thetas and the chosen loci."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,12 +9,17 @@ import numpy as np
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many
 from phyloacc_gpu.formats.newick import format_newick
+from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.catalogue import AnyTexts
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.source import AllLoci, Source
 from phyloacc_gpu.model.problem import Problem
+from phyloacc_gpu.neutral.job import with_model
+from phyloacc_gpu.neutral.scale import require_alignable, require_scale
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, find_thetas, has_thetas
+
+log = logging.getLogger(__name__)
 
 SPECIES_TREE = "species.tre"
 
@@ -24,13 +30,22 @@ def species_text(models: Models) -> str:
 
 def open_source(options: InputOptions, cache: Path, threads: int = 1) -> Source:
     """Many jobs may share one `cache` folder. It must stay while they read, and can be deleted afterwards."""
+    fitted, options = options.model is None, with_model(options, cache, threads)
     models = read_models(options)
     species = models.species
+    if options.check_scale:
+        require_alignable(models)
+    if options.mode == "st" and (options.theta_value or options.coalescent_tree or options.gene_trees):
+        log.warning("mode=st allows for no lineage sorting, so the population sizes that are given play no part.")
     # A fault in a small file should not have to wait for a large one to be read.
     sizes = find_thetas(options, models, cache) if options.mode != "st" and has_thetas(options, models) else None
     loci = AllLoci(options, models, cache)
     chosen = _choose(loci.catalogue.names, options)
+    if options.check_scale:
+        require_scale(options, models, loci)
     notes, files = dict(loci.coverage), {SPECIES_TREE: species_text(models)}
+    if fitted:
+        files |= {path.name: read_text(path) for path in (models.source, *models.paths)}
     problems: list[Problem] = []
     if options.mode != "st":
         sizes = sizes or find_thetas(options, models, cache, loci, threads)  # from all loci, whichever are chosen

@@ -16,7 +16,7 @@ from phyloacc_gpu.common.options import (
     threads_option,
 )
 from phyloacc_gpu.formats.bed import MAX_LOCI
-from phyloacc_gpu.inputs.options import SHARE, THETA_LIMITS, InputOptions, ModelOptions
+from phyloacc_gpu.inputs.options import SHARE, THETA_LIMITS, InputOptions, ModelOptions, refuse_idle
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.options import finished_run_option
@@ -42,7 +42,8 @@ class RunOptions(InputOptions):
     out: Path = out_option("results")
     overwrite: bool = overwrite_option()
 
-    def check(self, _: str) -> None:
+    def check(self, prefix: str) -> None:
+        super().check(prefix)
         if self.shard is not None and self.shard >= self.shards:
             raise InputError(
                 f"shard={self.shard} shards={self.shards}: shards are counted from 0, so the last is {self.shards - 1}."
@@ -77,7 +78,10 @@ class SimulateOptions(ModelOptions):
     out: Path = out_option("simulated")
     overwrite: bool = overwrite_option()
 
-    def check(self, _: str) -> None:
+    def check(self, prefix: str) -> None:
+        super().check(prefix)
+        if self.states != "scenario":
+            refuse_idle(self, ["accelerated_share"], f"states={self.states} draws the states from a prior")
         if not isinstance(self.sites, int) and (len(self.sites) != 2 or self.sites[0] > self.sites[1]):
             raise InputError(f"sites={self.sites}: expected a whole number, or [shortest,longest].")
 

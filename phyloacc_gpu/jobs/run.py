@@ -62,6 +62,8 @@ def _cache(options: RunOptions) -> Path:
 def obstacles_to(options: RunOptions) -> list[str]:
     """As far as they can be told before the alignment is read."""
     out, texts = options.out, dict[str, bytes | None]()
+    if options.model is None:  # it is yet to be fitted, and the texts follow from it
+        return RunFolder(out, options).obstacles(texts)
     if (out / SPECIES_TREE).exists():
         texts[SPECIES_TREE] = species_text(read_models(options)).encode()
     # What the command theta estimated here may well be what this run will estimate.

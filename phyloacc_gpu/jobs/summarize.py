@@ -22,6 +22,8 @@ from phyloacc_gpu.jobs.options import SummarizeOptions
 from phyloacc_gpu.jobs.trial import run_trial
 from phyloacc_gpu.model.concordance import groups_around
 from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.neutral.job import with_model
+from phyloacc_gpu.neutral.scale import ScaleError
 from phyloacc_gpu.sampler.fit import OK, reason_to_skip
 from phyloacc_gpu.theta.sizes import first_guess
 from phyloacc_gpu.theta.sources import has_thetas
@@ -51,9 +53,16 @@ def summarize(options: SummarizeOptions) -> str:
 
 
 def _summarize(options: SummarizeOptions, cache: Path, drafts: Path) -> Iterator[str]:
+    options = with_model(options, cache, options.threads)
     models = read_models(options)
     needs_thetas = options.mode != "st" and not has_thetas(options, models)
-    source = open_source(replace(options, theta_value=first_guess(models.species)) if needs_thetas else options, cache)
+    opened = replace(options, theta_value=first_guess(models.species)) if needs_thetas else options
+    try:
+        source = open_source(opened, cache)
+    except ScaleError as error:
+        log.warning("A run would stop here. %s", error)
+        yield f"A run would stop: the branch lengths of {models.source.name} cannot be neutral for these loci."
+        source = open_source(replace(opened, check_scale=False), cache)
     totals = _Totals(source, options.routing.scf_cutoff)
     write_table(drafts / _LOCI, map(totals.add, source.read(progress("Summarizing", range(len(source.catalogue))))))
     write_table(drafts / _SPECIES, totals.species_rows())
@@ -104,6 +113,8 @@ class _Totals:
         self._defined += scf >= 0
         self._low += scf < self._cutoff
         self._scf += np.fmax(scf, 0)
+        if "several_copies" in statistics:
+            statistics["several_copies"] = statistics["several_copies"].item().decode()
         is_placed = bool(catalogue.chromosomes[index])
         return {
             "locus": entry.locus.name,

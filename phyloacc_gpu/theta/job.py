@@ -15,6 +15,8 @@ from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.inputs.cache import cache_for
 from phyloacc_gpu.inputs.models import Models, read_models
 from phyloacc_gpu.inputs.source import AllLoci
+from phyloacc_gpu.neutral.job import with_model
+from phyloacc_gpu.neutral.scale import require_alignable, require_scale
 from phyloacc_gpu.theta.options import ThetaOptions
 from phyloacc_gpu.theta.sizes import interval_factor
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, Sizes, find_thetas, has_thetas
@@ -28,13 +30,13 @@ _TABLE, THETAS_RECORD = "thetas.tsv", "thetas.json"
 def write_thetas(options: ThetaOptions) -> Path:
     """Returns the table of thetas."""
     out, names = options.out, (_TABLE, COALESCENT_TREE, THETAS_RECORD)
-    models, identity = read_models(options), identity_of(options, "rate shifts", options.cache)
+    identity = identity_of(options, "rate shifts", options.cache)
     outputs = Outputs(out, "theta", options, lambda: recorded_in(out / THETAS_RECORD, names))
     if outputs.is_done(identity, dict.fromkeys(names), options.overwrite):
         log.info("%s holds these results already.", out)
         return out / _TABLE
-    with outputs.writing(identity, options.overwrite) as drafts:
-        sizes = _sizes(options, models)
+    with outputs.writing(identity, options.overwrite) as drafts, cache_for(out, options.cache) as cache:
+        sizes, models = _sizes(options, cache)
         write_text(drafts / COALESCENT_TREE, sizes.coalescent_tree(models.species))
         write_table(drafts / _TABLE, _rows(sizes, models))
         write_record(drafts / THETAS_RECORD, identity)
@@ -42,13 +44,18 @@ def write_thetas(options: ThetaOptions) -> Path:
     return out / _TABLE
 
 
-def _sizes(options: ThetaOptions, models: Models) -> Sizes:
+def _sizes(options: ThetaOptions, cache: Path) -> tuple[Sizes, Models]:
+    models = read_models(options := with_model(options, cache, options.threads))
+    if options.check_scale:
+        require_alignable(models)
     if has_thetas(options, models):
-        return find_thetas(options, models, options.cache)
+        return find_thetas(options, models, cache), models
     if options.alignment is None:
         raise InputError("There is nothing to estimate thetas from. Give input.alignment or input.gene_trees.")
-    with cache_for(options.out, options.cache) as cache:
-        return find_thetas(options, models, cache, AllLoci(options, models, cache), options.threads or usable_cores())
+    loci = AllLoci(options, models, cache)
+    if options.check_scale:
+        require_scale(options, models, loci)
+    return find_thetas(options, models, cache, loci, options.threads or usable_cores()), models
 
 
 def _rows(sizes: Sizes, models: Models) -> Iterator[dict[str, Cell]]:

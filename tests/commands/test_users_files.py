@@ -21,6 +21,13 @@ CALIBRATE = ["calibrate", "null_loci=1", "power.loci=1", "power.rates=2", "backe
 WRITERS = {
     "run": RUN,
     "sweep": SWEEP,
+    "neutral": [
+        "neutral",
+        "input.alignment=loci.fa",
+        "input.tree=coalescent.tre",
+        "neutral.by_chromosome=true",
+        LOCI[4],
+    ],
     "simulate": ["simulate", *MODEL, "loci=2", "sites=5"],
     "summarize": ["summarize", *LOCI, "trial_seconds=0"],
     "theta": ["theta", *MODEL],

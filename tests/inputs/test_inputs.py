@@ -8,32 +8,9 @@ import pytest
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.options import input_files
-from phyloacc_gpu.formats import fasta
-from phyloacc_gpu.inputs import alignments
+from phyloacc_gpu.inputs import alignments, concatenated
 from phyloacc_gpu.inputs.options import Filters, InputOptions, Routing
-from phyloacc_gpu.jobs.opening import open_source
 from tests.support.texts import fasta_of, mod_with
-
-FIVE = "((((A:0.1,B:0.1)AB:0.02,C:0.1)ABC:0.03,D:0.1)ABCD:0.05,E:0.1)root;"
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(name, content):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return save
-
-
-@pytest.fixture
-def source(tmp_path, save):
-    """Of five species."""
-    defaults = {"model": save("five.mod", mod_with(FIVE)), "mode": "st"}
-    return lambda alignment, **options: open_source(
-        InputOptions(**{**defaults, "alignment": alignment, **options}), tmp_path / "cache"
-    )
 
 
 def entries(source):
@@ -72,14 +49,14 @@ def test_every_form_of_the_same_data_gives_the_same_loci(source, save, tmp_path)
         assert (opened.notes["species_not_in_tree"], opened.notes["species_without_sequence"]) == (["X"], ["C"])
         for entry, twin, (start, end) in zip(entries(opened), first, ranges.values(), strict=True):
             np.testing.assert_array_equal(entry.locus.bases, expected[:, start:end])
-            np.testing.assert_equal(entry.statistics, twin.statistics)
+            np.testing.assert_equal({name: entry.statistics[name] for name in twin.statistics}, twin.statistics)
         (picked,) = entries(source(form, bed=bed, ids=["L9"]))
         assert (picked.index, picked.locus.name, picked.locus.bases.tolist()) == (0, "L9", expected[:, :35].tolist())
 
 
 @pytest.mark.parametrize("piece", [3, 1000])
 def test_the_loci_that_lack_a_species_are_counted_in_one_fasta_file(source, save, monkeypatch, piece):
-    monkeypatch.setattr(fasta, "PIECE", piece)
+    monkeypatch.setattr(concatenated, "_COLUMNS_AT_ONCE", piece)
     random = np.random.default_rng(0)
     rows = {name: "\n".join(map("".join, random.choice(list("a-N-N"), (30, 7)))) for name in "ABC"}
     starts = random.integers(190, size=60)
@@ -118,8 +95,12 @@ def test_a_bad_file_in_a_folder_spoils_only_its_own_locus(source, save, caplog):
         ({"a.fa": ">C\nAC\n"}, {"target_branches": ["AB"]}, "no sequence of A, B"),
         ({"a.fa": ">A\nAC\n", "a.fasta": ">A\nAC\n"}, {}, "2 files are named a"),
         ({"a.fa": ">A\nAC\n", "a.maf": ""}, {}, "both MAF and FASTA"),
-        ({"a.maf": "a\ns A.c 0 1 + 1 A\n"}, {}, "with input.bed"),
-        ({"a.phy": ""}, {}, "no file in this folder ends in .fa"),
+        ({"a.maf": "a\ns A.c 0 1 + 1 A\na\ns A.d 0 1 + 1 A\n"}, {}, "with input.bed"),
+        ({"a.maf": "a\ns A.c 0 1 + 999999 A\na\ns A.c 90000 1 + 999999 A\n"}, {}, "with input.bed"),
+        ({"a.taf": "#taf version:1\n"}, {}, "taffy view"),
+        ({"a.fa": ">A\nAC\n"}, {"reference": "A"}, "input.reference has no effect"),
+        ({"a.fa": ">A\nAC\n"}, {"copies": "farthest"}, "input.copies has no effect"),
+        ({"a.txt": ""}, {}, "no file in this folder ends in .fa"),
         ({"a.fa": ""}, {}, "No file in .* can be read"),
         ({"a.fa": ">A\nAC\n"}, {"ids": ["b"]}, "'b' is no locus"),
     ],

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 from unittest.mock import patch
 
 import numpy as np
@@ -17,8 +18,10 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats import maf
 from phyloacc_gpu.formats.fasta import ENCODING
 from phyloacc_gpu.inputs import fragments
-from phyloacc_gpu.inputs.genome import MAX_SPAN, pack_genome
+from phyloacc_gpu.inputs.genome import pack_genome
+from phyloacc_gpu.inputs.options import AlignmentOptions
 from phyloacc_gpu.inputs.packed import PackedAlignments
+from phyloacc_gpu.inputs.scan import MAX_SPAN
 from tests.support.texts import RESAVED
 
 TIPS = ["ref", "GCA_1.2", "cat"]
@@ -30,13 +33,15 @@ COMPLEMENT = str.maketrans("ACGTacgt", "TGCAtgca")
 def cut(tmp_path_factory):
     folder = tmp_path_factory.mktemp("maf")
 
-    def cut(content, bed, tips=TIPS, reference=None):
+    def cut(content, bed, tips=TIPS, **options):
         (folder / "in.maf").write_bytes(content if isinstance(content, bytes) else content.encode())
         (folder / "in.bed").write_text(bed)
+        options = AlignmentOptions(alignment=folder / "in.maf", bed=folder / "in.bed", **options)
         with patch.object(fragments, "LOCI_A_BIN", 2):
-            cut.index = index = pack_genome([folder / "in.maf"], folder / "in.bed", reference, tips, folder)
+            cut.index = index = pack_genome([options.alignment], options, tips, folder)
         with PackedAlignments(folder, index, len(tips)).reader() as read:
-            return [["".join(map(LETTERS.get, row)) for row in read(locus)] for locus in range(len(index.catalogue))]
+            loci = [read(locus) & fragments.HAS_COPY - 1 for locus in range(len(index.catalogue))]
+        return [["".join(map(LETTERS.get, row)) for row in codes] for codes in loci]
 
     return cut
 
@@ -145,6 +150,14 @@ def test_of_two_rows_of_a_species_the_one_like_the_reference_is_taken(cut):
     rows = ["s cat.a 0 4 + 9 TTTT", "s cat.b 0 4 + 9 acgA"]
     for order in (rows, rows[::-1]):
         assert cut("\n".join(["a", "s ref.c 0 4 + 9 ACGT", *order]), "c 0 4") == [["ACGT", "NNNN", "acgA"]]
+        assert cut("\n".join(["a", "s ref.c 0 4 + 9 ACGT", *order]), "c 0 4", copies="farthest")[0][2] == "TTTT"
+
+
+@pytest.mark.parametrize(("strand", "joined"), [("+", "A-GTcc-aa"), ("-", "tt-ggAC-T")])
+def test_pieces_of_a_species_are_joined_and_a_copy_fills_no_deletion(cut, strand, joined):
+    rows = ["s cat.a 0 3 + 9 A-GT-----", "s cat.b 0 5 + 9 -cccc----", "s cat.c 0 3 + 9 -----c-aa", "e cat.d 0 0 + 9 C"]
+    for order in itertools.permutations(rows):
+        assert cut("\n".join(["a", f"s ref.c 0 9 {strand} 9 ACGTAAAAA", *order]), "c 0 9")[0][2] == joined
 
 
 def test_a_base_in_two_blocks_is_read_once_from_the_block_that_it_leads(cut):
@@ -163,9 +176,9 @@ def test_only_a_contiguous_empty_row_is_a_deletion(cut):
 
 
 def test_elements_that_cannot_be_cut_out_have_a_reason(cut):
-    cut("a\ns ref.c 0 2 + 9 AC\ns dog.x 0 2 + 9 AC\n", f"c 0 2 a\nc 5 8 b\nd 0 2 c\nc 0 {MAX_SPAN + 1} d\n")
-    assert cut.index.faults.tolist() == ["", "not_aligned", "not_aligned", "too_long"]
-    assert cut.index.sequences == {"ref": 1, "dog": 0}
+    cut("a\ns ref.c 0 2 + 9 AC\ns dog.x 0 2 + 9 AC\n", f"c 0 9 a\nc 5 8 b\nd 0 2 c\nc 0 {MAX_SPAN + 1} d\nc 1 10 e")
+    assert cut.index.faults.tolist() == ["", "not_aligned", "not_aligned", "too_long", "past_chromosome_end"]
+    assert cut.index.sequences == {"ref": 2, "dog": 0}
 
 
 def test_the_reference_may_be_any_row(cut):

@@ -1,0 +1,107 @@
+"""What a locus's bases do not say: how much of its element they cover, which species have copies, and if it codes."""
+
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phyloacc_gpu.common.messages import some
+from phyloacc_gpu.common.provenance import fingerprint
+from phyloacc_gpu.inputs.cache import cached
+from phyloacc_gpu.inputs.coding import coding_shares
+from phyloacc_gpu.inputs.fragments import COPY_DIFFERS, HAS_COPY
+from phyloacc_gpu.inputs.options import InputOptions, refuse_idle
+from phyloacc_gpu.inputs.packed import PackedAlignments
+from phyloacc_gpu.model.species_tree import SpeciesTree
+
+log = logging.getLogger(__name__)
+
+_NOTES, _SHARES = "maf-notes.npy", "shares.npy"
+_NAMES_BYTES = 160
+
+
+class MafNotes(NamedTuple):
+    """The covered share of each locus, and how many loci have copies: of each tip, and of any."""
+
+    covered: NDArray[np.float64]
+    loci_with_copies: NDArray[np.int64]
+    loci_with_any_copies: int
+
+    def save(self, folder: Path) -> None:
+        with (folder / _NOTES).open("wb") as file:
+            for values in self:
+                np.save(file, np.asarray(values))
+
+
+def _load_notes(folder: Path) -> MafNotes | None:
+    if not (folder / _NOTES).exists():
+        return None
+    with (folder / _NOTES).open("rb") as file:
+        return MafNotes(np.load(file), np.load(file), int(np.load(file)))
+
+
+class Context:
+    def __init__(self, options: InputOptions, species: SpeciesTree, alignments: PackedAlignments, cache: Path) -> None:
+        self._options, self._tips, self._faults = options, species.tip_names, alignments.index.faults
+        self._is_target = species.clades([*options.targets, *options.target_branches], "species.targets")[species.tips]
+        self._maf, self._coding = _load_notes(alignments.folder), None
+        self.key: list[object] = []
+        """All else that decides which loci it skips."""
+        if self._maf is None:
+            refuse_idle(options, ["filter.min_covered"], "the alignment is not MAF")
+        else:
+            self._report(self._maf)
+        if annotation := options.annotation:
+            loci = alignments.index.catalogue
+            folder = cache / f"coding-{fingerprint([annotation], alignments.folder.name)}"
+            cached(folder, lambda into: np.save(into / _SHARES, coding_shares(annotation, loci)))
+            self._coding = np.load(folder / _SHARES)
+            self.key += [folder.name] * options.filters.coding
+            fate = "are skipped" if options.filters.coding else "filter.coding=true would skip them"
+            count = np.count_nonzero(self._coding > 0)
+            log.info("%s of the %s loci overlap coding exons, and %s.", f"{count:,}", f"{len(loci):,}", fate)
+
+    def __call__(self, locus: int, codes: NDArray[np.uint8]) -> tuple[str | None, dict[str, Any]]:
+        """Any reason to skip the locus, and its statistics. The marks of copies are taken off the `codes`."""
+        fault, filters = self._faults[locus] or None, self._options.filters
+        statistics: dict[str, Any] = {}
+        if self._maf is not None:
+            has_copies = codes.max(axis=1, initial=0) >= HAS_COPY
+            targets = codes[has_copies & self._is_target]
+            statistics["covered_share"] = covered = float(self._maf.covered[locus])
+            statistics["several_copies"] = self._listed(has_copies)
+            statistics["target_copy_differences"] = int(np.count_nonzero(targets & COPY_DIFFERS))
+            codes &= HAS_COPY - 1
+            fault = fault or ("hardly_aligned" if covered < filters.min_covered else None)
+        if self._coding is not None:
+            statistics["coding_share"] = coding = float(self._coding[locus])
+            fault = fault or ("coding" if filters.coding and coding > 0 else None)
+        return fault, statistics
+
+    def _listed(self, has_copies: NDArray[np.bool_]) -> NDArray[np.bytes_]:
+        """The targets first, in a text of fixed length."""
+        tips = sorted(np.flatnonzero(has_copies), key=lambda tip: not self._is_target[tip])
+        text = ",".join(self._tips[tip] for tip in tips).encode() or b"none"
+        if len(text) > _NAMES_BYTES:
+            text = text[: _NAMES_BYTES - len(b"...")].rpartition(b",")[0] + b",..."
+        return np.array(text, f"S{_NAMES_BYTES}")
+
+    def _report(self, maf: MafNotes) -> None:
+        path, loci, least = self._options.alignment, f"{len(maf.covered):,}", self._options.filters.min_covered
+        if partly := np.count_nonzero((maf.covered > 0) & (maf.covered < 1)):
+            hardly = np.count_nonzero((maf.covered > 0) & (maf.covered < least))
+            message = "%s covers %s of the %s elements only in part (covered_share). Of those, %s are skipped."
+            log.warning(message, path, f"{partly:,}", loci, f"{hardly:,}")
+        if maf.loci_with_any_copies:
+            order = np.argsort(-maf.loci_with_copies, kind="stable")[: np.count_nonzero(maf.loci_with_copies)]
+            log.warning(
+                "%s: %s of the %s loci have several copies of a species: %s. The copy %s the reference is taken. Where "
+                "target_copy_differences is above 0, a call may hang on that choice, which input.copies changes.",
+                path,
+                f"{maf.loci_with_any_copies:,}",
+                loci,
+                some([f"{self._tips[tip]} ({maf.loci_with_copies[tip]:,})" for tip in order]),
+                "nearest to" if self._options.copies == "nearest" else "farthest from",
+            )
