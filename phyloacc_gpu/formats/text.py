@@ -1,6 +1,7 @@
 """Reading text files, plain or compressed."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from phyloacc_gpu.common.errors import InputError
 COMPRESSED = (".gz", ".bgz", ".bz2", ".xz", ".zst")
 MAX_TEXT = 100_000_000
 """The most characters in a file that is read whole: a model, a tree or a list of names."""
+MAX_MATRIX_TEXT, _PIECE = 10**9, 10**6
 MAX_DIGITS = 15
 _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 """The empty block that ends a bgzip file (the SAM specification, section 4.1.2)."""
@@ -78,6 +80,15 @@ def read_text(path: Path) -> str:
     if len(text) > MAX_TEXT:
         raise InputError(f"{path}: has over {MAX_TEXT:,} characters, too many for its use. Check the path.")
     return with_plain_spaces(text)
+
+
+def read_matrix_text(path: Path) -> str:
+    """PHYLIP and NEXUS may be interleaved, so they are read whole."""
+    with open_text(path) as file:
+        pieces = list(itertools.islice(iter(lambda: file.read(_PIECE), ""), MAX_MATRIX_TEXT // _PIECE + 1))
+    if sum(map(len, pieces)) > MAX_MATRIX_TEXT:
+        raise InputError(f"{path}: has over {MAX_MATRIX_TEXT:,} characters. Convert it to FASTA, which has no limit.")
+    return with_plain_spaces("".join(pieces))
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -34,7 +34,9 @@ def open_alignments(options: InputOptions, species: SpeciesTree, cache: Path) ->
     return alignments
 
 
-def pack_alignments(options: AlignmentOptions, tips: Sequence[str], cache: Path) -> PackedAlignments:
+def pack_alignments(
+    options: AlignmentOptions, tips: Sequence[str], cache: Path, is_whole: bool = False
+) -> PackedAlignments:
     paths, is_folder = alignment_files(options.alignment), options.alignment.is_dir()
 
     def pack(folder: Path) -> Index:
@@ -44,9 +46,9 @@ def pack_alignments(options: AlignmentOptions, tips: Sequence[str], cache: Path)
         if is_folder:
             refuse_idle(options, ["input.reference"], "each file of the folder is a whole locus")
             return pack_folder(paths, options, tips, folder)
-        return pack_concatenated(options, tips, folder)
+        return pack_concatenated(options, tips, folder, is_whole)
 
-    settings = (tips, options.reference, options.counted_from, options.copies, is_folder)
+    settings = (tips, options.reference, options.counted_from, options.copies, is_folder, is_whole)
     key = fingerprint(itertools.chain(paths, filter(None, [options.bed])), *settings)
     folder = cached(cache / f"packed-{key}", lambda into: pack(into).save(into))
     index = load_index(folder)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.formats.bed import Regions, read_regions
-from phyloacc_gpu.formats.fasta import read_pieces
 from phyloacc_gpu.formats.kinds import alignment_format
 from phyloacc_gpu.formats.partitions import has_charsets
+from phyloacc_gpu.formats.sequences import read_pieces
 from phyloacc_gpu.formats.text import compact, plain_name
 from phyloacc_gpu.inputs.catalogue import without_coordinates
 from phyloacc_gpu.inputs.options import AlignmentOptions, refuse_idle
@@ -22,9 +22,11 @@ from phyloacc_gpu.model.locus import GAP, MISSING
 _COLUMNS_AT_ONCE = 2**22
 
 
-def pack_concatenated(options: AlignmentOptions, tips: Sequence[str], folder: Path) -> Index:
-    path = options.alignment
-    bed = options.bed or (path if alignment_format(path) == "NEXUS" and has_charsets(path) else None)
+def pack_concatenated(options: AlignmentOptions, tips: Sequence[str], folder: Path, is_whole: bool) -> Index:
+    """Without `input.bed`, the loci are a NEXUS file's own charsets, unless the alignment is wanted whole."""
+    path, bed = options.alignment, options.bed
+    if not bed and not is_whole and alignment_format(path) == "NEXUS" and has_charsets(path):
+        bed = path
     regions = as_counted(read_regions(bed), options) if bed else None
     if regions is None or regions.format == "partitions":
         refuse_idle(options, ["input.reference"], "there are no ranges in BED or GFF to count a species' bases")

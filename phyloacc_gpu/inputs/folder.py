@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import nearest_of_many, progress
 from phyloacc_gpu.common.options import Paths
-from phyloacc_gpu.formats.fasta import AlignmentError, has_data, read_sequences
+from phyloacc_gpu.formats.sequences import AlignmentError, has_data, read_sequences
 from phyloacc_gpu.formats.text import Texts, compact, plain_name
 from phyloacc_gpu.inputs.catalogue import Catalogue, without_coordinates
 from phyloacc_gpu.inputs.options import AlignmentOptions

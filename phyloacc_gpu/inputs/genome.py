@@ -48,23 +48,25 @@ def pack_genome(paths: Sequence[Path], options: AlignmentOptions, tips: Sequence
         raise scan.no_overlap(options.bed or options.alignment, regions.chromosomes[0], max(limits) >= 0)
 
     spans = regions.ends - regions.starts
+    last_ends = np.fromiter((limits.get(elements.numbers[name], np.inf) for name in regions.chromosomes), float)
+    is_past_end = regions.ends > last_ends
     lengths, covered = np.zeros((2, len(spans)), np.int64)
     loci_with_tip, loci_with_copies = np.zeros((2, len(tips)), np.int64)
     with_any_copies = 0
     with (folder / CODES).open("wb") as file:
         for locus, codes, bases in heap.joined():
             lengths[locus], covered[locus] = codes.shape[1], bases
-            loci_with_tip += (codes & MISSING != MISSING).any(axis=1)
+            if not is_past_end[locus]:
+                loci_with_tip += (codes & MISSING != MISSING).any(axis=1)
             if codes.max(initial=0) >= HAS_COPY:
                 loci_with_copies += codes.max(axis=1) >= HAS_COPY
                 with_any_copies += 1
             file.write(codes.data)
     MafNotes(covered / np.maximum(spans, 1), loci_with_copies, with_any_copies).save(folder)
 
-    last_ends = np.fromiter((limits.get(elements.numbers[name], np.inf) for name in regions.chromosomes), float)
     faults = np.zeros_like(regions.names)
     faults[lengths == 0] = "not_aligned"
-    faults[regions.ends > last_ends] = "past_chromosome_end"
+    faults[is_past_end] = "past_chromosome_end"
     faults[spans > MAX_SPAN] = "too_long"
     catalogue = Catalogue(regions.names, lengths, regions.chromosomes, regions.starts, regions.ends)
     counts = dict(zip(tips, loci_with_tip.tolist(), strict=True))

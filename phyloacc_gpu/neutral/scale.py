@@ -24,7 +24,7 @@ from phyloacc_gpu.neutral.parsimony import count_changes
 log = logging.getLogger(__name__)
 
 _LOCI, _LOCI_TRIED, _SITES_A_LOCUS = 200, 2000, 200
-_PRIOR_TAIL = 0.005
+_PRIOR_TAIL = 0.01
 _FASTEST_NEUTRAL = 1.3
 """Neutral sites of one kind can be this much faster than those of another."""
 

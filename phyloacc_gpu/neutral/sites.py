@@ -75,7 +75,7 @@ def _columns_of_loci(options: NeutralOptions, tips: Sequence[str], cache: Path) 
     """Of an alignment that is not MAF. Its sites' positions are their places in the packed file."""
     if options.bed is None:
         refuse_idle(options, ["neutral.by_chromosome"], "there is no input.bed to name the chromosomes")
-    alignments = pack_alignments(options, tips, cache)
+    alignments = pack_alignments(options, tips, cache, is_whole=True)
     index, chromosomes = alignments.index, alignments.index.regions
     starts, lengths, owners = index.offsets, index.catalogue.lengths, np.arange(len(index.offsets))
     if index.stride:  # one locus may be a whole genome

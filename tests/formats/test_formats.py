@@ -14,9 +14,10 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.bed import read_regions
-from phyloacc_gpu.formats.fasta import read_sequences, write_alignment
+from phyloacc_gpu.formats.fasta import write_alignment
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas, read_model_table
 from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick, read_tree, tree_texts
+from phyloacc_gpu.formats.sequences import read_sequences
 from phyloacc_gpu.formats.table import write_table
 from phyloacc_gpu.formats.text import files_in, read_names
 from phyloacc_gpu.model.locus import GAP, LOWER_CASE
@@ -178,7 +179,7 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
         (">human\nACG\n>human\nACG\n", "two sequences named human"),
         (">human\nMEEPQSDPSVEPPLSQ\n", "human is not DNA, from column 2"),
         ("", "found no sequences"),
-        ("2 3\nhuman ACG\nmouse ACG\n", "found no sequences"),
+        ("human ACG\nmouse ACG\n", "found no sequences"),
         (gzip.compress(b">human\n" + b"ACGT" * 1000, mtime=0)[:-12], "cannot be read"),
         (gzip.compress(b"", mtime=0)[:10] + b"\xff" * 30, "cannot be read"),
         (">human\nACG\n".encode("utf-16"), "UTF-8"),

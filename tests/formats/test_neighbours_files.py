@@ -8,10 +8,10 @@ from Bio import bgzf
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.bed import read_regions
-from phyloacc_gpu.formats.fasta import read_sequences
 from phyloacc_gpu.formats.kinds import alignment_format
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import read_tree, tree_texts
+from phyloacc_gpu.formats.sequences import read_sequences
 from phyloacc_gpu.formats.text import files_in, read_names, read_text
 from tests.support.texts import MOD, RESAVED
 

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from Bio import AlignIO
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.inputs.options import Filters
 from tests.inputs.test_inputs import entries
+from tests.support.texts import fasta_of
 
 LETTER = dict(zip((1, 2, 4, 8, 15), "ACGT-", strict=True))
 NINE = ">A\nAC--GTACG\n>B\nAACCGGTTA\n"
@@ -51,6 +53,21 @@ def test_ranges_that_seem_to_include_their_ends_need_a_word_from_the_user(source
     with pytest.raises(InputError, match=r"include their ends.* input\.counted_from=1"):
         source(save("a.fa", NINE), bed=save("a.txt", text))
     assert rows(source(save("a.fa", NINE), bed=save("a.txt", text), counted_from=0))["a"] in ("AC", "AA")
+
+
+@pytest.mark.parametrize("format", ["phylip", "phylip-relaxed", "phylip-sequential", "nexus"])
+def test_phylip_and_nexus_read_as_fasta_does(source, save, tmp_path, format):
+    fasta = save(
+        "a.fa", fasta_of({tip: "".join(np.random.default_rng(ord(tip)).choice(list("ACGT-"), 1500)) for tip in "ABC"})
+    )
+    AlignIO.convert(fasta, "fasta", other := save(f"loci/a.{format[:3]}", ""), format, molecule_type="DNA")
+    assert rows(source(other)) == rows(source(tmp_path / "loci")) == rows(source(fasta))
+
+
+def test_a_nexus_files_own_charsets_are_its_loci_and_excluded_sites_are_unknown(source, save):
+    matrix = "#NEXUS\nbegin data; dimensions ntax=2 nchar=6; format matchchar=.;\nmatrix\nA ACGTAC\nB ..C..G\n;\nend;\n"
+    sets = "begin sets;\ncharset a = 1-4;\n[charset old = 1-2;\n] charset b = 5-6;\nexset * x = 2;\nend;\n"
+    assert rows(source(save("a.nex", matrix + sets))) == {"a": "A-CT", "b": "AG"}
 
 
 def test_the_chromosome_that_phastcons_named_after_its_file_is_found(source, save):

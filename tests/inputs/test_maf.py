@@ -178,7 +178,7 @@ def test_only_a_contiguous_empty_row_is_a_deletion(cut):
 def test_elements_that_cannot_be_cut_out_have_a_reason(cut):
     cut("a\ns ref.c 0 2 + 9 AC\ns dog.x 0 2 + 9 AC\n", f"c 0 9 a\nc 5 8 b\nd 0 2 c\nc 0 {MAX_SPAN + 1} d\nc 1 10 e")
     assert cut.index.faults.tolist() == ["", "not_aligned", "not_aligned", "too_long", "past_chromosome_end"]
-    assert cut.index.sequences == {"ref": 2, "dog": 0}
+    assert cut.index.sequences == {"ref": 1, "dog": 0}
 
 
 def test_the_reference_may_be_any_row(cut):

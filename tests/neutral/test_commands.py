@@ -93,6 +93,10 @@ def test_an_unrooted_tree_stays_so_and_loses_the_species_that_have_no_sites(in_e
         ("neutral neutral.gc=41", "expected genome, or a share"),
         ("run", "input.model is not set. .* input.tree and input.annotation"),
         ("run input.model=neutral.mod", "input.tree has no effect"),
+        ("run input.annotation=few.bed theta.value=0.1 input.gene_trees=few.bed", "input.gene_trees has no effect"),
+        ("theta input.annotation=few.bed mode=st theta.scale=2", "theta.scale has no effect"),
+        ("summarize input.annotation=few.bed adaptive.low_share=0.5", "adaptive.low_share has no effect"),
+        ("summarize input.annotation=few.bed input.counted_from=1", "input.counted_from has no effect"),
     ],
 )
 def test_refusals(in_example, command, message):
@@ -117,7 +121,7 @@ def scaled(factor):
         (scaled(10), "seems too long"),
         (scaled(0.1), "seems too short"),
         (scaled(500), "half of the tree's branches"),
-        (re.sub(r":[\d.]+(?=[,)])", ":1", MOD), "branches are 1 or longer"),
+        (re.sub(r":[\d.]+(?=[,)])", ":1", MOD), "branches are 1.01 or longer"),
     ],
     ids=["ten times", "a tenth", "years", "ones"],
 )
