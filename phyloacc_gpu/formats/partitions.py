@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.formats.nexus import nexus_commands
 from phyloacc_gpu.formats.text import read_lines, read_matrix_text
 
 _CHARSET = re.compile(r"\bcharset\b", re.IGNORECASE)
@@ -44,6 +43,8 @@ def read_partitions(path: Path) -> Iterator[tuple[str, int, int, int]]:
 
 
 def _charsets(path: Path) -> Iterator[tuple[str, str, int]]:
+    from phyloacc_gpu.formats.nexus import nexus_commands  # brings in Numba, which --help must not
+
     text, place, line = read_matrix_text(path), 0, 1
     for command in nexus_commands(text, path):
         if command.word == "charset" and (found := _CHARSET.search(text, place)):

@@ -19,7 +19,7 @@ from phyloacc_gpu.inputs.packed import CODES, Index
 from phyloacc_gpu.inputs.ranges import as_counted, settled_by_layout
 from phyloacc_gpu.model.locus import GAP, MISSING
 
-_COLUMNS_AT_ONCE = 2**22
+_COLUMNS_AT_ONCE = 2**18
 
 
 def pack_concatenated(options: AlignmentOptions, tips: Sequence[str], folder: Path, is_whole: bool) -> Index:

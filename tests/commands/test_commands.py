@@ -154,7 +154,10 @@ def test_an_alignment_that_is_not_dna_is_refused(here):
 
 def test_the_real_program_fails_with_one_message_and_no_traceback(here):
     done = subprocess.run([sys.executable, "-m", "phyloacc_gpu", "run"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (1, "Error: input.model is not set. Add input.model=... to the command.\n")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "Error: input.alignment is not set. Add input.alignment=... to the command.\n",
+    )
 
 
 def test_help_imports_no_compiler(here):
