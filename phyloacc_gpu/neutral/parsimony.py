@@ -6,9 +6,17 @@ from numpy.typing import NDArray
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
+_SITES_AT_ONCE = 4096
+
 
 def count_changes(species: SpeciesTree, bases: NDArray[np.uint8]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each branch: its changes, and the sites that have data on both its sides. `bases` has a row for each tip."""
+    parts = np.split(bases, range(_SITES_AT_ONCE, bases.shape[1], _SITES_AT_ONCE), axis=1)
+    changes, sites = np.sum([_count(species, part) for part in parts], axis=0)
+    return changes, sites
+
+
+def _count(species: SpeciesTree, bases: NDArray[np.uint8]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     sets = np.empty((len(species.names), bases.shape[1]), np.uint8)
     with_data = np.empty(sets.shape, np.uint16)
     sets[species.tips], with_data[species.tips] = bases, bases != MISSING
