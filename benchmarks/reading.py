@@ -1,4 +1,4 @@
-"""The CPU time that reading takes, in each form of input, beside that of fitting in `st` mode.
+"""The CPU time that reading takes, in each form of input, beside that of fitting in `gt` mode.
 
 python -m benchmarks.reading FOLDER --loci 2000
 """
@@ -61,7 +61,7 @@ def write_maf(source: Source, path: Path, bed: Path, copies: int) -> None:
 
 
 def compressed(path: Path) -> Path:
-    with path.open("rb") as plain, gzip.open(f"{path}.gz", "wb", compresslevel=1) as packed:
+    with path.open("rb") as plain, gzip.open(f"{path}.gz", "wb", compresslevel=4) as packed:
         shutil.copyfileobj(plain, packed)
     return Path(f"{path}.gz")
 
@@ -90,8 +90,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder for the files")
     parser.add_argument("--loci", type=int, default=2000)
+    parser.add_argument("--fitted", type=int, default=200, help="how many of them to fit")
     parser.add_argument("--tips", type=int, default=43)
-    parser.add_argument("--genome", type=int, default=19, help="MAF columns outside the elements, for each inside")
+    parser.add_argument("--genome", type=int, default=32, help="MAF columns outside the elements, for each inside")
     arguments = parser.parse_args()
     folder, species = arguments.folder, synthetic_problem(arguments.tips, "st").species
     folder.mkdir(parents=True)
@@ -101,7 +102,8 @@ def main() -> None:
     files = simulate(SimulateOptions(**vars(options), loci=arguments.loci, sites=(50, 400), out=folder))
     fasta = InputOptions(**vars(options), alignment=files.alignment, bed=files.bed)
     source = open_source(fasta, folder / "first")
-    fitting = fitting_time(source, min(arguments.loci, 200))
+    with_thetas = dataclasses.replace(fasta, mode="gt", theta_value=0.02)
+    fitting = fitting_time(open_source(with_thetas, folder / "first"), min(arguments.loci, arguments.fitted))
     print(f"Fitting: {1e3 * fitting:.1f} ms a locus")
 
     write_folder(source, folder / "loci")

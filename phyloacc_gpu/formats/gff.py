@@ -39,7 +39,8 @@ _PHASES = {"0": 0, "1": 1, "2": 2, ".": None}
 def is_gff(path: Path) -> bool:
     """By the first line of data, since the suffix is often wrong."""
     lines = (line for _, line in read_lines(path) if not is_browser_line(line))
-    return _fields(next(lines, "")) is not None
+    fields = _fields(next(lines, ""))
+    return fields is not None and not (is_position(fields[1]) and is_position(fields[2]))
 
 
 def is_browser_line(line: str) -> bool:

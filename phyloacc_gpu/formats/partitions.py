@@ -23,7 +23,8 @@ _LINES_TO_TELL = 20
 def is_partitions(path: Path) -> bool:
     lines = (line[:1000] for _, line in itertools.islice(read_lines(path), _LINES_TO_TELL))
     first = next((line for line in lines if not _SETTING.fullmatch(line)), "")
-    return bool(re.match(r"\[|(?i:begin|charset)\s(?!\s*\d+\s+\d)|[^=]*=\s*\d+\s*-\s*\d", first))
+    is_bed = re.match(r"(track|browser)\s|[^=]*?[\s,;]\d+[\s,;]+\d+[\s,;]", first + " ")
+    return not is_bed and bool(re.match(r"\[|(?i:begin|charset)\s|[^=]*=\s*\d+\s*-\s*\d", first))
 
 
 def has_charsets(path: Path) -> bool:

@@ -98,10 +98,11 @@ class Context:
             order = np.argsort(-maf.loci_with_copies, kind="stable")[: np.count_nonzero(maf.loci_with_copies)]
             log.warning(
                 "%s: %s of the %s loci have several copies of a species: %s. The copy %s the reference is taken. Where "
-                "target_copy_differences is above 0, a call may hang on that choice, which input.copies changes.",
+                "target_copy_differences is above 0, a call may hang on that choice: compare input.copies=%s.",
                 path,
                 f"{maf.loci_with_any_copies:,}",
                 loci,
                 some([f"{self._tips[tip]} ({maf.loci_with_copies[tip]:,})" for tip in order]),
                 "nearest to" if self._options.copies == "nearest" else "farthest from",
+                "farthest" if self._options.copies == "nearest" else "nearest",
             )

@@ -33,7 +33,9 @@ def refuse_idle(options: Any, keys: Sequence[str], reason: str) -> None:
 
 
 def alignment_files(path: Path) -> Paths:
+    """A format that is not read is refused here, before its checksum takes an hour."""
     if not path.is_dir():
+        alignment_format(path)
         return [path]
     usual = (*FASTA_SUFFIXES, MAF_SUFFIX)
     if not (paths := files_in(path, usual) or files_in(path, MATRIX_SUFFIXES)):
@@ -80,8 +82,11 @@ class ModelOptions:
             refuse_idle(self, ["input.coalescent_tree", "input.gene_trees", "theta.loci"], "theta.value is given")
         if self.coalescent_tree:
             refuse_idle(self, ["input.gene_trees", "theta.loci"], "input.coalescent_tree gives the thetas")
-        if self.mode == "st":
-            refuse_idle(self, ["theta.scale", "theta.loci"], "mode=st needs no thetas")
+        elif not (self.theta_value or self.needs_thetas()):  # those that are given serve `calibrate` in any mode
+            refuse_idle(self, ["input.gene_trees", "theta.loci", "theta.scale"], "mode=st estimates no thetas")
+
+    def needs_thetas(self) -> bool:
+        return self.mode != "st"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """From a run's options to its source: the models, the thetas and the chosen loci."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from phyloacc_gpu.neutral.job import with_model
 from phyloacc_gpu.neutral.scale import require_alignable, require_scale
 from phyloacc_gpu.theta.sources import COALESCENT_TREE, find_thetas, has_thetas
 
-log = logging.getLogger(__name__)
-
 SPECIES_TREE = "species.tre"
 
 
@@ -35,8 +32,6 @@ def open_source(options: InputOptions, cache: Path, threads: int = 1) -> Source:
     species = models.species
     if options.check_scale:
         require_alignable(models)
-    if options.mode == "st" and (options.theta_value or options.coalescent_tree or options.gene_trees):
-        log.warning("mode=st allows for no lineage sorting, so the population sizes that are given play no part.")
     # A fault in a small file should not have to wait for a large one to be read.
     sizes = find_thetas(options, models, cache) if options.mode != "st" and has_thetas(options, models) else None
     loci = AllLoci(options, models, cache)

@@ -104,3 +104,7 @@ class CalibrateOptions(CalibrationDesign):
     threads: int | None = threads_option()
     out: Path = finished_run_option()
     overwrite: bool = overwrite_option()
+
+    def check(self, _: str) -> None:
+        if self.theta_value:
+            refuse_idle(self, ["input.coalescent_tree"], "theta.value is given")

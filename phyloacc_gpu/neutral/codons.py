@@ -49,7 +49,7 @@ def codon_positions(transcripts: list[Transcript]) -> Positions:
     codons = codons[:, np.lexsort(codons)]
     codons = codons[:, np.diff(codons, prepend=-1).any(axis=0)]
     _, which, uses = np.unique(codons, return_inverse=True, return_counts=True)
-    return codons[:, (uses[which] == 1).all(axis=0)]
+    return np.ascontiguousarray(codons[:, (uses[which] == 1).all(axis=0)])
 
 
 class FourfoldSites:

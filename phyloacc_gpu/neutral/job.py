@@ -16,12 +16,15 @@ from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.common.options import deciding_values
 from phyloacc_gpu.common.outputs import Outputs, recorded_in, write_record
 from phyloacc_gpu.common.provenance import fingerprint, identity_of
+from phyloacc_gpu.formats.bed import read_regions
 from phyloacc_gpu.formats.mod import MAX_MODELS, format_mod
 from phyloacc_gpu.formats.newick import read_tree
 from phyloacc_gpu.inputs.cache import cache_for, cached
 from phyloacc_gpu.inputs.models import ANY_CHROMOSOME
 from phyloacc_gpu.inputs.options import GENOME, MIN_NEUTRAL_SITES, InputOptions, alignment_files
+from phyloacc_gpu.model.hypotheses import free_branches
 from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.neutral.fit import NeutralFit, fit_model, with_gc_share
 from phyloacc_gpu.neutral.options import NeutralOptions
 from phyloacc_gpu.neutral.sites import NeutralSites, neutral_sites
@@ -61,9 +64,24 @@ def with_model(options: Inputs, cache: Path, threads: int | None) -> Inputs:
     key = fingerprint([*alignment_files(options.alignment), options.tree, options.annotation], settings)
 
     def fill(folder: Path) -> None:
+        _check_before_fitting(options, own.tree)
         _fit_into(folder, own, cache)
 
     return dataclasses.replace(options, model=cached(cache / f"neutral-{key}", fill) / _result_name(own))
+
+
+def _check_before_fitting(options: InputOptions, path: Path) -> None:
+    """A fault in a small file should not have to wait for the genome to be read."""
+    if options.bed is None and not options.alignment.is_dir():
+        raise InputError(
+            "input.bed is not set, so there are no elements to test. To make some, fit the model with "
+            "'phyloacc-gpu neutral', and give it to PHAST's phastCons."
+        )
+    if options.bed:
+        read_regions(options.bed, is_genomic=True)
+    tree = read_tree(path)
+    species = species_tree(dataclasses.replace(tree, lengths=[1.0] * len(tree.lengths)), options.outgroup, str(path))
+    free_branches(species, options.targets, options.outgroup, options.target_branches)
 
 
 def _result_name(options: NeutralOptions) -> str:

@@ -14,3 +14,6 @@ class ThetaOptions(InputOptions):
     cache: Path | None = cache_option()
     out: Path = out_option("theta")
     overwrite: bool = overwrite_option()
+
+    def needs_thetas(self) -> bool:
+        return True

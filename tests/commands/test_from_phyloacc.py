@@ -131,3 +131,14 @@ def test_species_in_no_group(read, caplog):
 def test_a_faulty_file_is_refused_by_place(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_the_other_commands_take_the_file_too(in_example):
+    (in_example / "rows.txt").write_text("0\n2\n")
+    (in_example / "params.txt").write_text(PARAMETERS + "TREE_IN_COALESCENT_UNIT coalescent.tre\n")
+    call("summarize", "from_phyloacc=params.txt", "trial_seconds=0")
+    assert [row["locus"] for row in read_table("theirs/summary.tsv")] == ["L0", "L2"]
+    call("theta", "from_phyloacc=params.txt", "theta.value=0.03", "out=theta")
+    assert {row["theta"] for row in read_table("theta/thetas.tsv")} == {"0.03"}
+    call("simulate", "from_phyloacc=params.txt", "loci=2", "accelerated_share=1", "out=simulated")
+    assert "walker1" in read_table("simulated/truth.tsv")[0]["accelerated"]

@@ -198,6 +198,8 @@ def test_a_bad_fasta_is_refused(save, content, message):
         ("b\t5\t9\na\t0\t7\n", ["b", "a"]),
         ('chrom,start,end,name\nc,5.0,9.0,"b, c"\nc,0.0,7.0,a b c\n', ["b, c", "a b c"]),
         ('"c";5;9;b,1\n"c";0;7;a\n', ["b,1", "a"]),
+        ("chr\t5\t9\tb=1-2\nchr\t0\t7\ta\n", ["b=1-2", "a"]),
+        ("track name=1-2\nc 5 9 1 0 . . .\nc 0 7 2 0 . . .\n", ["1", "2"]),
         ("b,1,2 5 9\na 0 7\n", ["b,1,2", "a"]),
         ('"chr"\t"start"\t"end"\t"id"\n"c"\t5e+00\t9\t"b"\n"c"\t0\t7\t"a"\n', ["b", "a"]),
         ("track name=x\n# note\nchrom\tstart\tend\tname\nchr 5 9 b\nchr 0 7 a\n", ["b", "a"]),
