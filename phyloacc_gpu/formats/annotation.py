@@ -127,7 +127,7 @@ def _gff_transcripts(path: Path, needs_strands: bool) -> Iterator[Transcript]:
             continue
         if needs_strands and not feature.strand:
             raise InputError(f"{path}, line {feature.line}: this CDS has no strand. Put + or - in column 7.")
-        owners = _first(feature.attributes(), ("Parent", "transcript_id", "ID")) or feature.notes or str(feature.line)
+        owners = feature.first_of("Parent", "transcript_id", "ID") or feature.notes or str(feature.line)
         for owner in owners.split(","):
             pieces[owner, feature.chromosome, feature.strand].add((feature.start, feature.end, feature.phase))
     return itertools.starmap(_transcript, ((*key, found) for key, found in pieces.items()))

@@ -94,8 +94,7 @@ def _rows_of_gff(path: Path) -> Iterator[Row]:
                 f"{path}, line {feature.line}: this GFF holds features of several kinds ({', '.join(sorted(kinds))}). "
                 "Keep the lines of the kind that you want as loci. A gene annotation belongs in input.annotation."
             )
-        notes = feature.attributes()
-        name = next(filter(None, map(notes.get, ("ID", "id", "Name", "gene_id"))), "")
+        name = feature.first_of("ID", "id", "Name", "gene_id")
         yield Row(feature.chromosome, feature.start, feature.end, name, [], feature.line)
 
 

@@ -26,10 +26,22 @@ class Feature(NamedTuple):
 
     def attributes(self) -> dict[str, str]:
         """Column 9, in either dialect."""
-        return {
-            key: unquote(gff3.strip(' "')) or quoted or bare
-            for key, gff3, quoted, bare in _ATTRIBUTE.findall(self.notes)
-        }
+        return {found[1]: _value(found) for found in _ATTRIBUTE.finditer(self.notes)}
+
+    def first_of(self, *keys: str) -> str:
+        """The value of the first of these attributes that it has. A line may have twenty, so the rest are not read."""
+        for key in keys:
+            at = -1
+            while (at := self.notes.find(key, at + 1)) >= 0:
+                found = _ATTRIBUTE.match(self.notes, at)
+                if found and found[1] == key and self.notes[:at].rstrip(' "')[-1:] in ("", ";"):
+                    return _value(found)
+        return ""
+
+
+def _value(found: re.Match[str]) -> str:
+    _, gff3, quoted, bare = found.groups("")
+    return unquote(gff3.strip(' "')) or quoted or bare
 
 
 STRANDS = {"+": 1, "-": -1, ".": 0, "?": 0}

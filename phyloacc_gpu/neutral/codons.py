@@ -15,6 +15,7 @@ Bases = NDArray[np.uint8]
 
 _FOURFOLD = ("CT", "GT", "TC", "CC", "AC", "GC", "CG", "GG")  # Leu, Val, Ser, Pro, Thr, Ala, Arg and Gly
 _STOPS = ("TAA", "TAG", "TGA")
+_TRANSCRIPTS_AT_ONCE = 200
 
 
 def _table(words: tuple[str, ...]) -> NDArray[np.bool_]:
@@ -38,6 +39,19 @@ def codon_positions(transcripts: list[Transcript]) -> Positions:
 
     A codon that shares a base with a different one, in another frame, strand or splice form, is left out.
     """
+    ordered = sorted(transcripts, key=lambda transcript: transcript.segments[0].start)  # so that isoforms meet
+    batches = (ordered[first : first + _TRANSCRIPTS_AT_ONCE] for first in range(0, len(ordered), _TRANSCRIPTS_AT_ONCE))
+    codons = _distinct(np.concatenate([_distinct(_all_codons(batch)) for batch in batches], axis=1))
+    _, which, uses = np.unique(codons, return_inverse=True, return_counts=True)
+    return np.ascontiguousarray(codons[:, (uses[which] == 1).all(axis=0)])
+
+
+def _distinct(codons: Positions) -> Positions:
+    codons = codons[:, np.lexsort(codons)]
+    return codons[:, np.diff(codons, prepend=-1).any(axis=0)]
+
+
+def _all_codons(transcripts: list[Transcript]) -> Positions:
     rows = [(number, one.strand, *segment) for number, one in enumerate(transcripts) for segment in one.segments]
     segments = np.array(rows)
     sizes = segments[:, 3] - segments[:, 2]
@@ -45,11 +59,7 @@ def codon_positions(transcripts: list[Transcript]) -> Positions:
     offsets = places_in(sizes)
     positions, slots = np.where(strand > 0, start + offsets, end - 1 - offsets), (offsets - phase) % 3
     firsts = np.flatnonzero((slots[:-2] == 0) & (slots[1:-1] == 1) & (slots[2:] == 2) & (owner[:-2] == owner[2:]))
-    codons = positions[firsts + np.arange(3)[:, None]]
-    codons = codons[:, np.lexsort(codons)]
-    codons = codons[:, np.diff(codons, prepend=-1).any(axis=0)]
-    _, which, uses = np.unique(codons, return_inverse=True, return_counts=True)
-    return np.ascontiguousarray(codons[:, (uses[which] == 1).all(axis=0)])
+    return positions[firsts + np.arange(3)[:, None]]
 
 
 class FourfoldSites:

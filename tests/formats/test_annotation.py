@@ -46,6 +46,11 @@ def test_transcripts_of_one_gene_are_joined_only_where_they_overlap(tmp_path):
     assert [feature.attributes()["Name"] for feature in read_features(path)] == list("AAAB")
 
 
+def test_a_key_inside_another_or_inside_a_value_is_not_taken_for_it(tmp_path):
+    notes = 'old_transcript_id "a"; note "see transcript_id b"; transcript_id_2 "c"; transcript_id'
+    assert [found.id for found in read_transcripts(saved(tmp_path, GTF.replace("transcript_id", notes)))] == ["t1"]
+
+
 def test_a_segment_may_belong_to_several_transcripts(tmp_path):
     path = saved(tmp_path, GFF3.replace("0\tID=c1;Parent=t1", "0\tID=c1;Parent=t1,t2"))
     assert [(found.id, len(found.segments)) for found in read_transcripts(path)] == [("t1", 2), ("t2", 1)]

@@ -9,7 +9,7 @@ from Bio.Seq import Seq
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats import maf
 from phyloacc_gpu.inputs.options import NeutralSettings
-from phyloacc_gpu.neutral import sites
+from phyloacc_gpu.neutral import codons, sites
 from phyloacc_gpu.neutral.options import NeutralOptions
 from tests.support.texts import fasta_of
 
@@ -99,6 +99,7 @@ def found_in(tmp_path):
 @pytest.mark.parametrize("seed", range(12))
 def test_fourfold_sites_on_both_strands_across_exons_and_blocks(found_in, seed, monkeypatch):
     monkeypatch.setattr(maf, "PIECE_BYTES", [500, 2**20][seed % 2])
+    monkeypatch.setattr(codons, "_TRANSCRIPTS_AT_ONCE", 1 + seed)
     random = np.random.default_rng(seed)
     genome, transcripts = random_genome(random), list(random_transcripts(random))
     annotation = "".join(random.permutation(list(gff_of(transcripts, ["gff3", "gff3", "gtf"][seed % 3]))))
