@@ -64,6 +64,12 @@ def main() -> None:
 
     for command in ("report", "plot locus=locus0", "export"):
         show_time(command, "-m", "phyloacc_gpu", *command.split(), f"out='{out}'", "overwrite=true")
+    with h5py.File(out / "results.h5") as file:
+        tips, random = file["tip"].asstr()[:], np.random.default_rng(1)
+    rows = (f"{tip},{int(random.random() < 0.1)},{random.random()}\n" for tip in tips)
+    (table := out / "traits.csv").write_text("species,flag,number\n" + "".join(rows))
+    for traits in ("traits=flag", "traits=[flag,number]"):
+        show_time(traits, "-m", "phyloacc_gpu", "traits", traits, f"table='{table}'", f"out='{out}'", "overwrite=true")
     show_time("open_results().loci()", "-c", f"import phyloacc_gpu; phyloacc_gpu.open_results({str(out)!r}).loci()")
     show_time("pandas.read_csv", "-c", f"import pandas; pandas.read_csv({str(out / 'loci.tsv')!r}, sep='\\t')")
     print(f"report.html: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")

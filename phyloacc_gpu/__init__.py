@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from phyloacc_gpu.api import Results as Results
+    from phyloacc_gpu.api import TraitResults as TraitResults
     from phyloacc_gpu.api import fit_neutral as fit_neutral
     from phyloacc_gpu.api import open_results as open_results
     from phyloacc_gpu.api import run as run
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from phyloacc_gpu.sampler.settings import Settings as Settings
 
 _NAMES = {
-    "api": ("Results", "fit_neutral", "open_results", "run", "simulate"),
+    "api": ("Results", "TraitResults", "fit_neutral", "open_results", "run", "simulate"),
     "common.errors": ("InputError",),
     "inputs.options": ("Filters", "NeutralSettings", "Routing"),
     "jobs.options": ("CalibrationDesign",),

@@ -26,12 +26,16 @@ from phyloacc_gpu.results.locus import LocusView
 from phyloacc_gpu.results.options import ExportOptions, PlotOptions, ReportOptions
 from phyloacc_gpu.results.plot import plot, view_of
 from phyloacc_gpu.results.reader import StoredRun
+from phyloacc_gpu.results.trait_findings import TraitFindings
+from phyloacc_gpu.results.trait_outputs import write_traits
+from phyloacc_gpu.traits.options import TraitOptions
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 AnyPath = str | PathLike[str]
+_COUNTS_WITH_GAPS = ("substitutions", "at_to_gc", "gc_to_at", "start", "end", "lineage_count", "gene_distance")
 
 
 def run(alignment: AnyPath, model: AnyPath | None = None, **options: Any) -> "Results":
@@ -140,13 +144,53 @@ class Results:
         checked = from_keywords(ExportOptions, out=self.out, formats=formats, folder=folder, **options)
         return export.export(self._findings, checked)
 
+    def traits(self, table: AnyPath | None = None, **options: Any) -> dict[str, "TraitResults"]:
+        """`phyloacc-gpu traits`, with the results by each trait's name. See `TraitOptions`."""
+        checked = from_keywords(TraitOptions, out=self.out, table=table, **options)
+        found = {one.history.trait.name: TraitResults(one) for one in write_traits(self._run, checked, wants_all=True)}
+        with RunFolder(self.out).locked():
+            outputs.show_traits(self._run)
+        return found
+
     def _index(self, locus: str) -> int:
         return int(self._run.fitted_indices([locus])[0])
+
+
+class TraitResults:
+    """One trait's tables, unrounded, and each indexed by its names. `summary` holds what TRAIT.json does."""
+
+    def __init__(self, findings: TraitFindings) -> None:
+        self._findings, self.summary = findings, findings.summary()
+
+    def __repr__(self) -> str:
+        return f"<TraitResults of {self.summary['trait']}>"
+
+    def loci(self) -> "pd.DataFrame":
+        return self._table("loci", "locus")
+
+    def branches(self) -> "pd.DataFrame":
+        return self._table("branches", "branch")
+
+    def genes(self) -> "pd.DataFrame":
+        return self._table("genes", "gene")
+
+    def gene_sets(self) -> "pd.DataFrame":
+        return self._table("gene_sets", "gene_set")
+
+    def plot(self) -> "Figure":
+        """Where the trait changed, and the genome against the controls."""
+        from phyloacc_gpu.results.trait_figure import draw_trait
+
+        return draw_trait(self._findings)
+
+    def _table(self, name: str, index: str) -> "pd.DataFrame":
+        if name not in self._findings.tables:
+            raise InputError(f"For {name}, give traits() {'an annotation' if name == 'genes' else 'gene_sets'}.")
+        return _frame(self._findings.tables[name]).set_index(index)
 
 
 def _frame(columns: Columns) -> "pd.DataFrame":
     import pandas as pd
 
     frame = pd.DataFrame(dict(columns))
-    counts = [name for name in ("substitutions", "at_to_gc", "gc_to_at", "start", "end") if name in frame]
-    return frame.astype(dict.fromkeys(counts, "Int64"))
+    return frame.astype({name: "Int64" for name in _COUNTS_WITH_GAPS if name in frame})

@@ -52,6 +52,11 @@ COMMANDS = {
         "jobs.options:CalibrateOptions",
         "jobs.calibrate:calibrate",
     ),
+    "traits": Command(
+        "find the loci, genes and gene sets of a finished run that follow traits",
+        "traits.options:TraitOptions",
+        "commands.results:traits",
+    ),
     "plot": Command("draw one locus as a figure", "results.options:PlotOptions", "commands.results:plot"),
     "export": Command(
         "write PhyloAcc's tables, Newick trees or BED calls", "results.options:ExportOptions", "commands.results:export"

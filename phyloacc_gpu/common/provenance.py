@@ -16,7 +16,7 @@ from phyloacc_gpu.common.options import Paths, deciding_values, input_files
 
 log = logging.getLogger(__name__)
 
-METHOD_VERSIONS = {"rate shifts": 1, "networks": 1}
+METHOD_VERSIONS = {"rate shifts": 1, "networks": 1, "traits": 1}
 """Raise a job's version with any change to its numbers. Older results and caches then no longer pass for new ones."""
 
 METHOD = "method"
@@ -30,7 +30,7 @@ REMEMBERED_BYTES, REMEMBERED_FILES = 2**26, 1000
 """Checksums of less than this are quick to work out again."""
 
 
-def identity_of(options: Any, job: Literal["rate shifts", "networks"], cache: Path | None = None) -> Identity:
+def identity_of(options: Any, job: Literal["rate shifts", "traits", "networks"], cache: Path | None = None) -> Identity:
     values = {METHOD: METHOD_VERSIONS[job], **deciding_values(options)}
     for key, files in input_files(options).items():
         is_one_file = len(files) == 1 and values[key].is_file()

@@ -1,7 +1,6 @@
 """Calls as BED, trees as Newick, and traces for ArviZ."""
 
 import contextlib
-import itertools
 import logging
 import urllib.parse
 import zlib
@@ -17,6 +16,7 @@ from phyloacc_gpu.drivers.traces import Trace, trace_locus
 from phyloacc_gpu.formats.netcdf import write_trace
 from phyloacc_gpu.formats.table import joined_rows, line
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
+from phyloacc_gpu.results.bed import write_bed_files
 from phyloacc_gpu.results.bulk_text import newick_texts
 from phyloacc_gpu.results.calls import model_names
 from phyloacc_gpu.results.findings import Findings
@@ -104,38 +104,18 @@ def _trace_file(locus: str) -> str:
     return f"{file_stem(locus)}.nc"
 
 
-def _without_spaces(names: list[str]) -> list[str]:
-    """Many readers of BED split at any space. A name that has none is kept, and different names stay different."""
-    taken, written = set(names), []
-    for name in names:
-        new = joined = "_".join(name.split())
-        for number in itertools.count(2):
-            if new == name or new not in taken:
-                break
-            new = f"{joined}_{number}"
-        taken.add(new)
-        written.append(new)
-    return written
-
-
 def write_beds(findings: Findings, folder: Path) -> None:
     """A file for each way of calling, and one of all fitted loci, as the background for tests of enrichment."""
     run, counts = findings.run, findings.counts
-    chromosomes, starts, ends = (run.column(name) for name in ("chromosome", "start", "end"))
-    names = np.array(_without_spaces(run.names.tolist()), object)
-    if (is_unplaced := starts < 0).any():
-        log.info(
-            "%s loci have no genome coordinates, so in BED each is a sequence of its own.", f"{is_unplaced.sum():,}"
-        )
-        chromosomes[is_unplaced], starts[is_unplaced], ends[is_unplaced] = names[is_unplaced], 0, run.sites[is_unplaced]
-    order = np.lexsort((ends, starts, np.unique(chromosomes.astype(str), return_inverse=True)[1]))
-    scores = (10 * np.nan_to_num(run.log_bf)).clip(0, 1000).round().astype(int)
+    if unplaced := np.count_nonzero(run.column("start") < 0):
+        log.info("%s loci have no genome coordinates, so in BED each is a sequence of its own.", f"{unplaced:,}")
     sets = {name: flags for name, flags in findings.rows(ALL).calls.items() if counts[name] is not None}
-    for name, flags in (sets | {"tested": run.fits.has_numbers}).items():
-        rows, score = order[flags[order]], scores[:, 0 if name in ("M1", "q_value") else 2]
-        columns = (column[rows].tolist() for column in (chromosomes, starts, ends, names, score))
-        with (folder / f"{name}.bed").open("w", encoding="utf-8") as file:
-            file.writelines("{}\t{}\t{}\t{}\t{}\n".format(*row) for row in zip(*columns, strict=True))
+    scores = 10 * np.nan_to_num(run.log_bf)
+    files = {
+        folder / f"{name}.bed": (flags, scores[:, 0 if name in ("M1", "q_value") else 2])
+        for name, flags in (sets | {"tested": run.fits.has_numbers}).items()
+    }
+    write_bed_files(run, files)
 
 
 def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], model: int | None) -> None:

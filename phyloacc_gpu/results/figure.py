@@ -20,7 +20,7 @@ from phyloacc_gpu.model.priors import ACCELERATED
 from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
 from phyloacc_gpu.results.substitutions import UNCHANGED, UNKNOWN, marks
 
-_INK, _FAINT, _DISCORDANT = "#1f2430", "#c4c9d0", "#7b3fb3"
+INK, _FAINT, _DISCORDANT = "#1f2430", "#c4c9d0", "#7b3fb3"
 _TREE, _ALIGNMENT, _GAP, _MARGIN, _ABOVE, _BELOW = 135, 230, 14, 10, 52, 66
 _MOST_VECTOR_MARKS = 20_000
 
@@ -30,7 +30,7 @@ def draw_locus(view: LocusView) -> Figure:
     tips = len(species.tips)
     row = float(np.interp(tips, [12, 100], [13, 6.5]))
     font = min(0.8 * row, 8)
-    names = _GAP / 2 + max(_text_width(name, font) for name in species.tip_names)
+    names = _GAP / 2 + max(text_width(name, font) for name in species.tip_names)
     panels = [_TREE, names, _ALIGNMENT, *([_GAP, _TREE, names] if view.gene_tree else [])]
     lefts = _MARGIN + np.cumsum([0, *panels])
     width, height = max(lefts[-1] + _MARGIN, 430), _ABOVE + tips * row + _BELOW
@@ -38,7 +38,7 @@ def draw_locus(view: LocusView) -> Figure:
 
     def panel(index: int, title: str) -> Axes:
         axes = figure.add_axes((lefts[index] / width, _BELOW / height, panels[index] / width, tips * row / height))
-        axes.set_title(title, fontsize=8, loc="left", color=_INK, pad=5)
+        axes.set_title(title, fontsize=8, loc="left", color=INK, pad=5)
         axes.set(ylim=(tips - 0.5, -0.5), yticks=[])
         axes.spines[["left", "right", "top"]].set_visible(False)
         axes.spines["bottom"].set(linewidth=0.5, position=("outward", 3))
@@ -47,29 +47,29 @@ def draw_locus(view: LocusView) -> Figure:
 
     states = view.states.argmax(axis=1)
     tip_styles = {
-        species.names[tip]: (STATE_COLOURS[ACCELERATED] if states[tip] == ACCELERATED else _INK, is_target)
+        species.names[tip]: (STATE_COLOURS[ACCELERATED] if states[tip] == ACCELERATED else INK, is_target)
         for tip, is_target in zip(species.tips, view.problem.free[M1, species.tips], strict=True)
     }
     colours = [STATE_COLOURS[state] for state in states]
-    _draw_tree(panel(0, "Species tree, scaled by rate"), view.rate_tree(), colours, tip_styles, font)
+    draw_tree(panel(0, "Species tree, scaled by rate"), view.rate_tree(), colours, tip_styles, font)
     _draw_alignment(panel(2, "Differences from the ancestral sequence"), view, row)
     if tree := view.gene_tree:
-        colours = [_DISCORDANT if is_discordant else _INK for is_discordant in discordant_nodes(species, tree)]
+        colours = [_DISCORDANT if is_discordant else INK for is_discordant in discordant_nodes(species, tree)]
         title = f"Gene tree (probability {view.gene_tree_probability:.2g})"
-        _draw_tree(panel(4, title), tree, colours, tip_styles, font)
+        draw_tree(panel(4, title), tree, colours, tip_styles, font)
 
     left = _MARGIN / width
-    figure.text(left, 1 - 16 / height, view.name, fontsize=11, weight="bold", color=_INK, parse_math=False)
-    figure.text(left, 1 - 29 / height, view.evidence(), fontsize=8, color=_INK)
+    figure.text(left, 1 - 16 / height, view.name, fontsize=11, weight="bold", color=INK, parse_math=False)
+    figure.text(left, 1 - 29 / height, view.evidence(), fontsize=8, color=INK)
     _add_legend(figure, view, left)
     return figure
 
 
-def _text_width(text: str, size: float) -> float:
+def text_width(text: str, size: float) -> float:
     return text_to_path.get_text_width_height_descent(text, FontProperties(size=size, weight="bold"), False)[0]
 
 
-def _draw_tree(
+def draw_tree(
     axes: Axes, tree: Tree, colours: Sequence[str], tip_styles: dict[str, tuple[str, bool]], font: float
 ) -> None:
     x, y = tree_layout(tree, list(tip_styles))

@@ -1,4 +1,4 @@
-"""What a run's numbers say under given cutoffs. Only the q-values are held for all loci; the rest comes by block."""
+"""What a run's numbers say under given cutoffs. Only q-values and scores are held for all loci."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from phyloacc_gpu.results.calibration import read_calibration
 from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.reader import Loci, StoredRun
 from phyloacc_gpu.results.rows import Rows
+from phyloacc_gpu.results.targets import TargetTest
 
 _LEAST_LIST = 50
 """Nobody takes fewer loci for a genome."""
@@ -32,8 +33,12 @@ class Findings:
         is_st = run.file["mode"][:] == b"st"
         return discovery.discoveries(lambda: map(run.fits_of, run.blocks()), is_st, run.has_targets, null)
 
+    @cached_property
+    def _target_test(self) -> TargetTest:
+        return TargetTest(self.run)
+
     def rows(self, loci: Loci) -> Rows:
-        return Rows(self.run, self.cutoffs, self.discoveries, loci)
+        return Rows(self.run, self.cutoffs, self.discoveries, loci, lambda: self._target_test.columns(loci))
 
     def blocks(self) -> Iterator[Rows]:
         return map(self.rows, self.run.blocks())

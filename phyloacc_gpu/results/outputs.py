@@ -16,6 +16,7 @@ from phyloacc_gpu.results.calls import Cutoffs
 from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.reader import StoredRun, stored_attribute
 from phyloacc_gpu.results.report import report_html
+from phyloacc_gpu.results.trait_page import with_present_traits
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +40,7 @@ def write_outputs(out: Path, cutoffs: Cutoffs | None = None, overwrite: bool = F
     """Does nothing if they are up to date. Without `cutoffs`, they keep their own."""
     with StoredRun(out) as run:
         cutoffs = cutoffs or saved_cutoffs(run)
-        findings, outputs = Findings(run, cutoffs), report_outputs(run.out)
-        identity, summary = identity_of_findings(findings), read_record(run.out / SUMMARY, "calls", "loci", "notices")
-        if overwrite or not (summary and outputs.holds(identity, overwrite=True) and outputs.is_whole()):
-            with outputs.writing(identity, overwrite) as drafts:
-                summary = _write(findings, drafts)
-            log.info("Wrote %s in %s", ", ".join(summary["files"]), run.out)
+        summary = _bring_up_to_date(Findings(run, cutoffs), overwrite)
     counts = summary["calls"]
     calls = [f"{counts[name]:,} {name}" for name in ("M1", "M2") if counts[name] is not None]
     calls += [
@@ -55,6 +51,31 @@ def write_outputs(out: Path, cutoffs: Cutoffs | None = None, overwrite: bool = F
     log.info("Calls among %s loci: %s", f"{summary['loci']:,}", ", ".join(calls))
     for notice in summary["notices"]:
         log.warning("%s", notice)
+
+
+def _bring_up_to_date(findings: Findings, overwrite: bool) -> dict[str, Any]:
+    """Returns the summary."""
+    out, outputs = findings.run.out, report_outputs(findings.run.out)
+    identity, summary = identity_of_findings(findings), read_record(out / SUMMARY, "calls", "loci", "notices")
+    if summary and not overwrite and outputs.holds(identity, overwrite=True) and outputs.is_whole():
+        return summary
+    with outputs.writing(identity, overwrite) as drafts:
+        summary = _write(findings, drafts)
+    log.info("Wrote %s in %s", ", ".join(summary["files"]), out)
+    return summary
+
+
+def show_traits(run: StoredRun) -> None:
+    """Renews their section of the report. The rest, which takes far longer, is written only if it is out of date."""
+    findings = Findings(run, saved_cutoffs(run))
+    _bring_up_to_date(findings, overwrite=False)
+    page = (run.out / REPORT).read_text("utf-8", errors="replace")
+    if (renewed := with_present_traits(page, run)) != page:
+        outputs = report_outputs(run.out)
+        if not outputs.obstacles({REPORT: None}):  # or else it is the user's now, which they were just told
+            with outputs.writing(identity_of_findings(findings), overwrite=True, adding=True) as drafts:
+                write_text(drafts / REPORT, renewed)
+            log.info("Wrote %s", run.out / REPORT)
 
 
 def identity_of_findings(findings: Findings) -> Identity:

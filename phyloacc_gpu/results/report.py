@@ -20,6 +20,7 @@ from phyloacc_gpu.results.charts import charts
 from phyloacc_gpu.results.findings import Findings, Totals
 from phyloacc_gpu.results.locus import MARK_COLOURS, STATE_COLOURS, LocusView, discordant_nodes, tree_layout
 from phyloacc_gpu.results.substitutions import marks
+from phyloacc_gpu.results.trait_page import traits_section
 
 MOST_LOCI, MOST_TIP_ROWS, MOST_VIEW_BYTES, MOST_VIEW_CELLS = 1000, 100_000, 12_000_000, 500_000
 """Bounds on the table and its views, which keep the page small and quick for any run."""
@@ -171,6 +172,7 @@ def _texts(findings: Findings, totals: Totals) -> dict[str, Any]:
         "notices": findings.notices(),
         "cards": _cards(findings, totals),
         "statuses": [(name, f"{count:,}", _STATUSES.get(name, "skipped")) for name, count in statuses],
+        "traits": traits_section(run),
         "calibration": _calibration_text(findings),
         "inputs": _pairs(inputs | {key: value for key, value in notes.items() if value and "." not in key}),
         "notes": _pairs({key: value for key, value in notes.items() if "." in key}),

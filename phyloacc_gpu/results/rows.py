@@ -1,6 +1,6 @@
 """The findings on some of a run's loci: their calls, their rows of loci.tsv and their views."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,10 @@ _RATES = ((M0, "r1"), (M1, "r1"), (M1, "r2"), (M2, "r1"), (M2, "r2"))
 class Rows:
     """Each part is worked out when it is first asked for."""
 
-    def __init__(self, run: StoredRun, cutoffs: Cutoffs, found: Discoveries, loci: Loci) -> None:
+    def __init__(
+        self, run: StoredRun, cutoffs: Cutoffs, found: Discoveries, loci: Loci, as_trait: Callable[[], Columns]
+    ) -> None:
+        self._as_trait = as_trait
         self._run, self._cutoffs, self._loci, self._weights = run, cutoffs, loci, found.weights
         self._q_target, self._q_any, self._notes = found.q_target[loci], found.q_any[loci], found.notes[loci]
         self.indices = run.indices(loci)
@@ -90,7 +93,7 @@ class Rows:
         chances = self._probabilities[1]
         columns["p_target"] = np.where(run.has_targets, chances[IN_TARGETS], np.nan)
         columns["p_any"] = chances[IN_TARGETS] + chances[ELSEWHERE]
-        columns |= self.lineages.columns
+        columns |= {**self._as_trait(), **self.lineages.columns}
         means = read("parameters")[..., 0].copy()
         columns |= {f"{name}_m{model}": means[:, model, PARAMETERS.index(name)] for model, name in _RATES}
         if run.has_coordinates:

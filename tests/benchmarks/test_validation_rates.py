@@ -22,7 +22,7 @@ from phyloacc_gpu.theta.sizes import thetas_from_suffixes
 PLAN = Plan(is_quick=True, threads=1)
 
 
-@pytest.mark.parametrize("name", [name for name, module in STUDIES.items() if ".rate_shifts." in module])
+@pytest.mark.parametrize("name", [name for name, module in STUDIES.items() if ".networks." not in module])
 def test_a_study_meets_its_thresholds(name):
     outcome = importlib.import_module(STUDIES[name]).study(PLAN)
     assert outcome.thresholds

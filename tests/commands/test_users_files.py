@@ -34,6 +34,7 @@ WRITERS = {
     "merge": ["merge"],
     "report": ["report"],
     "calibrate": CALIBRATE,
+    "traits": ["traits", "table=traits.csv"],
     "plot": ["plot", "locus=L6", "format=svg"],
     "export": ["export"],
     "network-score": ["network-score", "input.markers=simulated/markers.nex", "input.network=network.enewick"],
@@ -70,7 +71,8 @@ def refusal(*command):
 def prepare(command, out):
     if command == "network-score":
         call(*WRITERS["network-simulate"])
-    elif command in ("merge", "report", "calibrate", "plot", "export"):
+    elif command in ("merge", "report", "calibrate", "traits", "plot", "export"):
+        Path("traits.csv").write_text("species,dives\ndivers,yes\ningroup,no\n")
         call(*RUN, f"out={out}")
         for name in ("loci.tsv", "branches.tsv", "report.html", "summary.json", ".phyloacc-gpu/report.json"):
             if command in ("merge", "report"):

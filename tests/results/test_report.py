@@ -14,7 +14,7 @@ import phyloacc_gpu
 from benchmarks.large_results import tile
 from phyloacc_gpu.results import report
 from tests.conftest import skip_outside_ci
-from tests.support.finished_runs import ACCELERATED, copy_of_example, run_example
+from tests.support.finished_runs import ACCELERATED, copy_of_birds, copy_of_example, run_example
 from tests.support.runs import EXAMPLE, read_table
 
 FLAGS = (
@@ -107,6 +107,19 @@ def test_users_names_stay_text(browser, tmp_path):
     assert texts(browser, "img, b, h1 i") == []
     assert [row["locus"] for row in read_table(out / "loci.tsv")] == [names[0], "'=1+1", names[2]]
     assert results.loci().index.tolist() == names
+
+
+def test_a_trait_has_its_figure_and_its_name_stays_text(browser, tmp_path):
+    name, out = "</section><b>$\\x$ {{ 7*7 }}", copy_of_birds(tmp_path)
+    (tmp_path / "traits.tsv").write_text((EXAMPLE / "birds" / "traits.tsv").read_text().replace("diving", name))
+    with phyloacc_gpu.open_results(out) as results:
+        for chosen in (name, "lifespan"):
+            results.traits(tmp_path / "traits.tsv", traits=[chosen])
+    show(browser, out)
+    assert texts(browser, "#traits h3") == [name, "lifespan"]
+    assert texts(browser, "#traits .cards strong")[0] == "8"
+    assert browser.execute_script("return [...document.images].map(image => image.naturalWidth > 500)") == [True, True]
+    assert texts(browser, "b") == []
 
 
 @pytest.mark.parametrize(("bed", "targets", "rows"), [("a\t5\t5\n", ["divers"], 0), ("a\t5\t5\nb\t0\t90\n", [], 1)])
