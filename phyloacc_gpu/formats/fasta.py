@@ -1,16 +1,14 @@
 """Alignments in FASTA format, plain or gzipped."""
 
 import contextlib
-import itertools
 import os
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.model.locus import GAP, INVALID, LOWER_CASE, MISSING
 
@@ -29,72 +27,6 @@ _CODES = {
 }
 ENCODING = bytes(_CODES.get(chr(byte), INVALID) for byte in range(256))
 """The code of each byte."""
-
-
-class AlignmentError(InputError):
-    """`status` names the fault, for when it spoils only one locus of many."""
-
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def read_sequences(path: Path, tips: Container[str]) -> dict[str, bytes]:
-    """The codes of each sequence, by name. Those of the `tips` are checked, and the others come empty."""
-    pieces: dict[str, list[bytes]] = {}
-    for name, codes in read_pieces(path, tips):
-        pieces.setdefault(name, []).append(codes)
-    return {name: b"".join(codes) for name, codes in pieces.items()}
-
-
-def read_pieces(path: Path, tips: Container[str]) -> Iterator[tuple[str, bytes]]:
-    """Like `read_sequences`, a piece at a time: a genome's sequences are hundreds of megabytes long."""
-    found: set[str] = set()
-    first, columns, is_empty = "", 0, True
-    for (_, header), pieces in itertools.groupby(pieces_of_text(path), lambda piece: piece[0]):
-        is_empty = False
-        name = header if header in tips else _name(header, tips)
-        if name not in tips:
-            yield name, b""
-            continue
-        if name in found:
-            message = f"{path}: there are two sequences named {name}. Keep one for each species."
-            raise AlignmentError("duplicate_species", message)
-        length = invalid = first_invalid = 0
-        for _, text in pieces:
-            codes = "".join(text.split()).encode().translate(ENCODING)
-            if INVALID in codes:
-                first_invalid = first_invalid or length + codes.index(INVALID) + 1
-                invalid += codes.count(INVALID)
-            length += len(codes)
-            yield name, codes
-        if not found:
-            first, columns = name, length
-        if length != columns:
-            raise AlignmentError(
-                "unequal_lengths",
-                f"{path}: {name} has {length:,} columns, and {first} has {columns:,}. "
-                "Give aligned sequences, all of one length.",
-            )
-        if invalid > columns / 4:  # a stray symbol spoils one locus; many mean a file of another kind
-            raise AlignmentError(
-                "invalid_character",
-                f"{path}: over a quarter of {name} is not DNA, from column {first_invalid:,} on. "
-                "Use IUPAC codes for bases, and '-', 'N', '?' or '*' for missing data.",
-            )
-        found.add(name)
-    if is_empty:
-        message = f"{path}: found no sequences. Give a FASTA file, in which each starts with a '>name' line."
-        raise AlignmentError("no_data", message)
-
-
-def has_data(codes: bytes) -> bool:
-    return codes.count(MISSING) + codes.count(GAP) < len(codes)
-
-
-def _name(header: str, tips: Container[str]) -> str:
-    words = header.split() or [""]
-    return next((name for name in (" ".join(words), "_".join(words)) if name in tips), words[0])
 
 
 def pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:

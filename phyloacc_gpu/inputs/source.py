@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.inputs.alignments import open_alignments, report_coverage
 from phyloacc_gpu.inputs.catalogue import Catalogue
+from phyloacc_gpu.inputs.context import Context
 from phyloacc_gpu.inputs.models import Models
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.inputs.screening import Screen, Screened, Statistics
@@ -85,13 +86,16 @@ class AllLoci:
         self._options = options
         self._alignments = open_alignments(options, models.species, cache)
         self._screen = Screen(options, models.species)
+        self._context = Context(options, models.species, self._alignments, cache)
         index = self._alignments.index
         self.catalogue, self.model_of = index.catalogue, models.of_loci(index.regions)
         self.coverage = report_coverage(index, options.alignment, models.species.tip_names)
 
     def read(self, loci: NDArray[np.int64]) -> Screened:
-        faults = self._alignments.index.faults
-        return self._screen(*self._alignments.read(loci), [faults[locus] for locus in loci.tolist()])
+        codes, starts = self._alignments.read(loci)
+        faults, context = self._context(loci, codes, starts)
+        found = self._screen(codes, starts, faults)
+        return found._replace(statistics={**found.statistics, **context})
 
     def usable(self, loci: Iterable[int]) -> Iterator[tuple[int, Locus]]:
         """Those that are not skipped, each after the number of its neutral model."""
@@ -103,7 +107,7 @@ class AllLoci:
     def key_of_usable(self) -> list[object]:
         """All that decides the usable loci and their bases."""
         options = self._options
-        key: list[object] = [self._alignments.folder.name, options.softmask, options.filters]
+        key: list[object] = [self._alignments.folder.name, options.softmask, options.filters, *self._context.key]
         if options.filters.conserved_deleted is not None:
             key += [options.deleted_share, options.targets, options.target_branches]
         return key

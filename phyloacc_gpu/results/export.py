@@ -16,6 +16,7 @@ from phyloacc_gpu.drivers.traces import Trace, trace_locus
 from phyloacc_gpu.formats.netcdf import write_trace
 from phyloacc_gpu.formats.table import joined_rows, line
 from phyloacc_gpu.model.hypotheses import MODEL_NAMES
+from phyloacc_gpu.results.bed import write_bed_files
 from phyloacc_gpu.results.bulk_text import newick_texts
 from phyloacc_gpu.results.calls import model_names
 from phyloacc_gpu.results.findings import Findings
@@ -106,21 +107,15 @@ def _trace_file(locus: str) -> str:
 def write_beds(findings: Findings, folder: Path) -> None:
     """A file for each way of calling, and one of all fitted loci, as the background for tests of enrichment."""
     run, counts = findings.run, findings.counts
-    chromosomes, starts, ends = (run.column(name) for name in ("chromosome", "start", "end"))
-    names = np.array(["_".join(name.split()) for name in run.names], object)  # many readers split at any space
-    if (is_unplaced := starts < 0).any():
-        log.info(
-            "%s loci have no genome coordinates, so in BED each is a sequence of its own.", f"{is_unplaced.sum():,}"
-        )
-        chromosomes[is_unplaced], starts[is_unplaced], ends[is_unplaced] = names[is_unplaced], 0, run.sites[is_unplaced]
-    order = np.lexsort((ends, starts, np.unique(chromosomes.astype(str), return_inverse=True)[1]))
-    scores = (10 * np.nan_to_num(run.log_bf)).clip(0, 1000).round().astype(int)
+    if unplaced := np.count_nonzero(run.column("start") < 0):
+        log.info("%s loci have no genome coordinates, so in BED each is a sequence of its own.", f"{unplaced:,}")
     sets = {name: flags for name, flags in findings.rows(ALL).calls.items() if counts[name] is not None}
-    for name, flags in (sets | {"tested": run.fits.has_numbers}).items():
-        rows, score = order[flags[order]], scores[:, 0 if name in ("M1", "q_value") else 2]
-        columns = (column[rows].tolist() for column in (chromosomes, starts, ends, names, score))
-        with (folder / f"{name}.bed").open("w", encoding="utf-8") as file:
-            file.writelines("{}\t{}\t{}\t{}\t{}\n".format(*row) for row in zip(*columns, strict=True))
+    scores = 10 * np.nan_to_num(run.log_bf)
+    files = {
+        folder / f"{name}.bed": (flags, scores[:, 0 if name in ("M1", "q_value") else 2])
+        for name, flags in (sets | {"tested": run.fits.has_numbers}).items()
+    }
+    write_bed_files(run, files)
 
 
 def write_trees(findings: Findings, folder: Path, indices: NDArray[np.int64], model: int | None) -> None:

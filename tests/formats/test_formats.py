@@ -14,9 +14,10 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.bed import read_regions
-from phyloacc_gpu.formats.fasta import read_sequences, write_alignment
+from phyloacc_gpu.formats.fasta import write_alignment
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas, read_model_table
 from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick, read_tree, tree_texts
+from phyloacc_gpu.formats.sequences import read_sequences
 from phyloacc_gpu.formats.table import write_table
 from phyloacc_gpu.formats.text import files_in, read_names
 from phyloacc_gpu.model.locus import GAP, LOWER_CASE
@@ -54,6 +55,8 @@ def test_a_mod_gives_its_rate_matrix_and_tree(save, way):
         ("-0.870000", "-0.970000", "rows that sum to 0"),
         ("-0.870000", "nan", "RATE_MAT must be 16 numbers"),
         ("0.110000    0.610000", "0.610000    0.110000", "not reversible"),
+        ("root;", "root;\nALT_SUBST_MOD: divers:bgc", "ALT_SUBST_MOD: divers:bgc"),
+        ("ORDER: 0", "SELECTION_PAR: 2", "SELECTION_PAR: 2"),
         ("diver2", "diver1", "the tip 'diver1' 2 times"),
         (")root;", ";", "not valid Newick"),
     ],
@@ -176,7 +179,7 @@ def test_every_set_of_bases_survives_fasta(tmp_path):
         (">human\nACG\n>human\nACG\n", "two sequences named human"),
         (">human\nMEEPQSDPSVEPPLSQ\n", "human is not DNA, from column 2"),
         ("", "found no sequences"),
-        ("2 3\nhuman ACG\nmouse ACG\n", "found no sequences"),
+        ("human ACG\nmouse ACG\n", "found no sequences"),
         (gzip.compress(b">human\n" + b"ACGT" * 1000, mtime=0)[:-12], "cannot be read"),
         (gzip.compress(b"", mtime=0)[:10] + b"\xff" * 30, "cannot be read"),
         (">human\nACG\n".encode("utf-16"), "UTF-8"),
@@ -195,6 +198,8 @@ def test_a_bad_fasta_is_refused(save, content, message):
         ("b\t5\t9\na\t0\t7\n", ["b", "a"]),
         ('chrom,start,end,name\nc,5.0,9.0,"b, c"\nc,0.0,7.0,a b c\n', ["b, c", "a b c"]),
         ('"c";5;9;b,1\n"c";0;7;a\n', ["b,1", "a"]),
+        ("chr\t5\t9\tb=1-2\nchr\t0\t7\ta\n", ["b=1-2", "a"]),
+        ("track name=1-2\nc 5 9 1 0 . . .\nc 0 7 2 0 . . .\n", ["1", "2"]),
         ("b,1,2 5 9\na 0 7\n", ["b,1,2", "a"]),
         ('"chr"\t"start"\t"end"\t"id"\n"c"\t5e+00\t9\t"b"\n"c"\t0\t7\t"a"\n', ["b", "a"]),
         ("track name=x\n# note\nchrom\tstart\tend\tname\nchr 5 9 b\nchr 0 7 a\n", ["b", "a"]),
@@ -264,7 +269,12 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, r
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("chr6\tgencode\tCDS\t10\t20\t.\t+\t.\tx\n", "looks like GFF"),
+        ("c x gene 10 20 . + . ID=a\nc x CDS 10 20 . + . Parent=a\n", "line 2: .* several kinds"),
+        ("DNA, a = 1-60\\3\n", "line 1: a has the columns .* one unbroken range"),
+        ("charset a = 1-60 80-90;\n", "one unbroken range"),
+        ("a = 0-60\n", "counted from 1"),
+        ("a = 1-60\nb 61 70\n", "line 2: expected a partition"),
+        (b"\xeb\xf2\x89\x87\4\0", "bigBedToBed"),
         ("a\t0\t" + "9" * 5000, "line 1: expected"),
         ("a\t6\t5\n", "line 1: the range 6-5"),
         ("a\t-1\t5\n", "line 1: expected"),

@@ -91,7 +91,7 @@ def _lay_out_rate(surrogate: Record, rate: int, prior: Record) -> None:
 def _lay_out_switches(surrogate: Record, rules: Record) -> None:
     free = rules.free_branches[surrogate.model]
     count = surrogate.switch_points = (2 if free == 0 else 4 if free < FEW_FREE else 8) * (1 + rules.reversal)
-    logs = surrogate.switch_logs
+    logs, largest = surrogate.switch_logs, 0.0
     for point in range(count):
         log_weight = 0.0
         for switch in range(3):
@@ -108,6 +108,8 @@ def _lay_out_switches(surrogate: Record, rules: Record) -> None:
             slower, faster = (taken, passed) if switch == BETA2 else (passed, taken)
             logs[2 * switch * MAX_SWITCH_POINTS + point] = slower
             logs[(2 * switch + 1) * MAX_SWITCH_POINTS + point] = faster
-        if point == 0:
-            first = log_weight
-        logs[STEPS * MAX_SWITCH_POINTS + point] = log_weight - first
+        if point == 0 or log_weight > largest:  # relative to the largest, those that matter keep their precision
+            for earlier in range(point):
+                logs[STEPS * MAX_SWITCH_POINTS + earlier] -= log_weight - largest
+            largest = log_weight
+        logs[STEPS * MAX_SWITCH_POINTS + point] = log_weight - largest
