@@ -32,7 +32,10 @@ def opened(folder, rows, form, **options):
         (alignment := folder / "loci.fa").write_text(fasta(0, None))
         options["bed"] = folder / "loci.bed"
         options["bed"].write_text("".join(f"L{number}\t{start}\t{end}\n" for number, (start, end) in enumerate(SPANS)))
-    return open_source(InputOptions(model=EXAMPLE / "neutral.mod", alignment=alignment, mode="st", **options), folder)
+    return open_source(
+        InputOptions(model=EXAMPLE / "neutral.mod", alignment=alignment, mode="st", check_scale=False, **options),
+        folder,
+    )
 
 
 @pytest.mark.parametrize("form", ["concatenated", "folder"])
