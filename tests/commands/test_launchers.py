@@ -18,6 +18,7 @@ SMALL = [*COMMAND, "input.ids=[L0,L1,L6]"]
 STALL = """
 import os, time
 from phyloacc_gpu.common.journal import JournalWriter
+from phyloacc_gpu.inputs import source
 
 def append_and_wait(self, key, payload, append=JournalWriter.append):
     append(self, key, payload)
@@ -25,6 +26,7 @@ def append_and_wait(self, key, payload, append=JournalWriter.append):
         time.sleep(300)
 
 JournalWriter.append = append_and_wait
+source.BATCH_LOCI = 1
 """
 
 
