@@ -1,7 +1,7 @@
 """The CPU time that a whole run in `st` mode spends around the sampler, from the FASTA file to the report.
 
-What holds the interpreter's lock limits the gain from more threads. It is taken to be all the time outside the
-compiled functions and zlib, which is an upper bound, since NumPy, HDF5 and the system release the lock too.
+What holds the interpreter's lock limits the gain from more threads. It is estimated as all the time outside the
+compiled functions, zlib, and the reads and writes of HDF5, each of which releases the lock.
 """
 
 import argparse
@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import h5py
+
 import phyloacc_gpu
 from benchmarks.dataset import groups, write_dataset
 from phyloacc_gpu.drivers import threaded
@@ -21,7 +23,7 @@ from phyloacc_gpu.inputs import packed
 from phyloacc_gpu.model import concordance, statistics
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 
-HEADER = "Tips | Loci | Sampler, ms a locus | All else | Of that, with the lock at most"
+HEADER = "Tips | Loci | Sampler, ms a locus | All else | Of that, with the lock"
 WITHOUT_THE_LOCK = (
     (threaded, "fit_loci"),
     (packed, "_transpose"),
@@ -29,6 +31,8 @@ WITHOUT_THE_LOCK = (
     (concordance, "_site_concordance"),
     (zlib, "compress"),
     (zlib, "decompress"),
+    (h5py.Dataset, "__getitem__"),
+    (h5py.Dataset, "__setitem__"),
 )
 
 
