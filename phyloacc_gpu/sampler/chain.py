@@ -24,7 +24,7 @@ CORE = np.dtype(
         # Set between rounds.
         ("extra_moves", "i8"),  # of suspects, in each cycle
         ("is_scouting", "?"),
-        ("stays_shallow", "?"),  # so that a model which allows an acceleration finds it before any rival
+        ("stays_shallow", "?"),  # while exploring, so that a model finds the accelerations that it allows
         # The sample.
         ("random_counter", "u8"),
         ("cell", "i8"),

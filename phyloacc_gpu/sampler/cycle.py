@@ -83,7 +83,8 @@ def take_survey(constants: Constants, state: State, index: int, survey: Survey, 
         _learn(constants, state, chain, survey, work)
     loglik = find_probabilities(cells, False) if is_free else cells[core.cell].loglik
 
-    if has_jumped and not (core.jump_stage == stage and random.accepts(core, core.jump_log_ratio + loglik)):
+    log_ratio = 0.0 if core.stays_shallow else core.jump_log_ratio + loglik
+    if has_jumped and not (core.jump_stage == stage and random.accepts(core, log_ratio)):
         gene_moves.undo(chain, True)
     else:
         if is_free:

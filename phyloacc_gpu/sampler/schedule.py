@@ -31,6 +31,9 @@ ST_ERA, GT_ERA = 8, 12
 MIN_MASS = 6.0
 """The cycles' worth of each model's posterior that its summaries need."""
 
+MIN_JUMPING = 4
+"""The least effort for a locus with deep lineages. Jumps are seldom accepted, and the errors must have seen some."""
+
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
 
@@ -156,11 +159,13 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
     if progress.era >= ERAS // 2:
         estimate(progress, cells, state.flows[: progress.era], scratch)
         shortfall = _shortfall(rules, progress, cells, chains)
+        spent = progress.cycles - progress.attempt_start
+        if state.chains.branches[0, state.chains.branches.shape[1] - 1].jumps:
+            shortfall = max(shortfall, MIN_JUMPING * min(progress.unit, cap / 10) / spent)
         progress.is_precise = shortfall <= 1
         if progress.cycles >= cap or (progress.is_precise and progress.cycles >= rules.min_effort * progress.unit):
             progress.stage = DONE
             return
-        spent = progress.cycles - progress.attempt_start
         is_slow = shortfall > GROWTH and spent >= PATIENCE * progress.unit * GROWTH**progress.attempt
         if (
             is_slow
