@@ -42,7 +42,7 @@ CORE = np.dtype(
         ("move", "i8"),
         ("node", "i8"),
         ("log_ratio", "f8"),  # all of the acceptance ratio but the likelihood
-        ("vault_hazard", "f8"),  # that of the lineage being moved
+        ("suspect", "i8"),  # the branch whose lineage it is
         ("guessed_loglik", "f8"),  # of the mixture of cells before a jump, by the guess at their evidence
         ("jump_log_ratio", "f8"),  # all of its acceptance ratio but the new survey
         ("old_place", PLACE),
@@ -69,7 +69,10 @@ BRANCH = np.dtype(
         ("rate", "f4"),
         ("suspicion", "f4"),  # a running sum, by which the suspects are drawn
         ("jumps", "f4"),  # the same, for those that were found deep
-        ("vault_hazard", "f4"),  # how deep, or 0
+        # These three are for its lineage below the root's branch, and within it.
+        ("usual_hazards", "f4", 2),  # 0 if unknown
+        ("visits", "f4", 2),
+        ("log_hazards", "f4", 2),
         ("parent", "u2"),
         ("clade_start", "u2"),
         ("tip", "u2"),

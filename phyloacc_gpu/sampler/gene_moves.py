@@ -11,10 +11,11 @@ from phyloacc_gpu.sampler.lengths import update_length
 
 LEAP_HAZARD = 6.0
 """The median hazard of coalescing that a leap passes. Under the prior it is 0.7."""
-VAULT_HAZARD = 2.0
-"""The median hazard that a vault passes inside the root's branch."""
-AIMED_SHARE, AIMED_SHAPE = 0.8, 4.0
-"""Most vaults of a lineage that was found deep aim at that depth, within a factor of about 1.5."""
+
+BLIND = ((1.0, 1.3), (2.0, 1.0))
+"""The median and the shape of a vault's hazard: below the root's branch, and within it."""
+AIMED_SHARE, AIMED_SHAPES = 0.8, (2.5, 4.0)
+"""Most vaults aim at the hazards that the lineage has had."""
 
 
 @compiled
@@ -56,25 +57,33 @@ def move_lineage(chain: Chain) -> bool:
 
 @inlined
 def _vault_hazard(chain: Chain, old_hazard: float) -> float:
-    """From below the root's branch into it, or from there to where the prior puts the lineage. NaN if it stays."""
+    """From below the root's branch into it, or back. NaN if the lineage would stay on its side.
+
+    On each side the hazard is log-logistic about that of earlier visits, or else drawn blindly.
+    """
     core, root = chain.core, len(chain.branches) - 1
     if chain.genes[core.node].branch == root:
         return math.nan
     to_root, is_deep = climb(chain, core.node, math.inf, chain.branches[root].bottom)[2], core.old_place.branch == root
-    # A log-logistic distribution, which is narrow once the depth is known.
-    is_known = core.vault_hazard > 0 and random.uniform(core) < AIMED_SHARE
-    median, shape = (core.vault_hazard, AIMED_SHAPE) if is_known else (VAULT_HAZARD, 1.0)
-    beyond = max(old_hazard - to_root, 1e-12) if is_deep else median * (1 / random.uniform(core) - 1) ** (1 / shape)
-    odds = (beyond / median) ** shape
-    log_prior_over_proposal = -to_root - beyond - math.log(shape / beyond * odds / (1 + odds) ** 2)
-    core.log_ratio = -log_prior_over_proposal if is_deep else log_prior_over_proposal
-    hazard = random.exponential(core) if is_deep else to_root + beyond
-    return hazard if is_deep == (hazard < to_root) else math.nan
+    own, is_aimed = chain.branches[core.suspect], random.uniform(core) < AIMED_SHARE
+    old = max(old_hazard - to_root * is_deep, 1e-12)
+    own.visits[int(is_deep)] += 1
+    own.log_hazards[int(is_deep)] += math.log(old + 0.1)
+    new = core.log_ratio = 0.0
+    for side in range(2):
+        is_known, is_new = is_aimed and own.usual_hazards[side] > 0, side != is_deep
+        median, shape = (own.usual_hazards[side] + 0.0, AIMED_SHAPES[side]) if is_known else BLIND[side]
+        hazard = median * (1 / random.uniform(core) - 1) ** (1 / shape) if is_new else old
+        odds = (hazard / median) ** shape
+        log_prior_over_proposal = -hazard - to_root * side - math.log(shape / hazard * odds / (1 + odds) ** 2)
+        core.log_ratio += log_prior_over_proposal if is_new else -log_prior_over_proposal
+        new = hazard + to_root * side if is_new else new
+    return new if is_deep == (new < to_root) else math.nan
 
 
 @inlined
 def aim_at(chain: Chain, branch: int) -> None:
-    chain.core.node, chain.core.vault_hazard = lineage_of(chain, branch), chain.branches[branch].vault_hazard
+    chain.core.suspect, chain.core.node = branch, lineage_of(chain, branch)
 
 
 @compiled

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, inlined
-from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.model.hypotheses import M2
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.constants import Constants
@@ -49,14 +48,19 @@ def name_suspects(constants: Constants, state: State, memory: float) -> None:
         if lineage.cycles > 0:
             usual = USUAL * r1 * (own.top - own.bottom + chains.core[0].typical_wait)
             suspicion += max(lineage.length / lineage.cycles - usual, 0.0) * chains.core[0].sites
-        is_known = lineage.times_deep > 0.5
-        jumps += is_known * lineage.times_deep
-        for index in range(len(chains.core)):
-            copy = chains.branches[index, branch]
+        jumps += (lineage.times_deep > 0.5) * lineage.times_deep
+        for side in range(2):
+            visits = log_hazards = 0.0
+            for copy in chains.branches[:, branch]:
+                visits, log_hazards = visits + copy.visits[side], log_hazards + copy.log_hazards[side]
+                copy.visits[side] *= memory
+                copy.log_hazards[side] *= memory
+            for copy in chains.branches[:, branch]:
+                copy.usual_hazards[side] = math.exp(log_hazards / visits) if visits > 0.5 else 0.0
+        for copy in chains.branches[:, branch]:
             copy.suspicion, copy.jumps = suspicion, jumps
-            copy.vault_hazard = math.exp(lineage.log_hazard / lineage.times_deep) if is_known else 0.0
         lineage.cycles, lineage.length = memory * lineage.cycles, memory * lineage.length
-        lineage.times_deep, lineage.log_hazard = memory * lineage.times_deep, memory * lineage.log_hazard
+        lineage.times_deep *= memory
     for core in chains.core:
         core.extra_moves = min(int(suspicion / EXCESS_A_MOVE), MOST_MOVES)
 
@@ -76,11 +80,5 @@ def watch_lineages(species: NDArray[np.void], chain: Chain, lineages: NDArray[np
                 if chain.genes[joint].branch == root and excess > max(largest, EXCESS_A_MOVE):
                     found, largest = branch, excess
     if found >= 0:
-        joint = chain.edges[lineage_of(chain, found)].parent
-        time, event = 0.0, chain.branches[root].first_event
-        while event != NONE:  # each coalescence ends one of the lineages that it has passed by
-            time += min(chain.genes[event].height, chain.genes[joint].height)
-            event = chain.genes[event].next_event
         lineages[found].times_deep += 1
-        lineages[found].log_hazard += math.log(time * chain.branches[root].coalescence_rate + 0.1)
     return found

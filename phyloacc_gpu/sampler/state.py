@@ -70,7 +70,7 @@ CELL = np.dtype(
 )
 DRAW = np.dtype([("log_rates", "f4", 2), ("composition", "i4"), ("counts", "u2", (3, 2))], align=True)
 """`counts` says how often each switch was taken, and passed."""
-LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep", "log_hazard")])
+LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep")])
 """Sums over the cycles, for the lineage that leaves a species branch."""
 TOPOLOGY = np.dtype([("hash", "u8"), ("priority", "f8"), ("mass", "f8", MODELS)], align=True)
 

@@ -78,7 +78,7 @@ def coalescent_statistics():
 )
 def test_gene_tree_moves_keep_the_coalescent(move, moves, known_depth, coalescent_statistics):
     pool, run = start_chains(make_problem(TREE, THETAS), make_locus(*"----"), CHAINS, RATES)
-    pool.branches["vault_hazard"] = known_depth
+    pool.branches["usual_hazards"] = known_depth
     run(20, move, 0)
     found = []
     for _ in range(DRAWS):
