@@ -64,6 +64,8 @@ def mean_gradients(
             key = batch.keys[locus]
             start(constants, first, patterns, none_deleted, key, state, bench.survey, bench.surveyor, bench.repeats)
             progress.stage = MEASURING  # the stage in which a chain chooses its model
+            for request in state.chains.request:
+                request.composition = batch.first_compositions[locus]
         keeping.clear(progress, state.sample)
         for cycle in range(len(cycles)):
             settling, sweeps = cycles[cycle, 0], cycles[cycle, 1]

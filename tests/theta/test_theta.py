@@ -183,6 +183,15 @@ def test_loci_that_say_nothing_have_no_gradient():
     assert (np.abs(gradients[:, 6:].mean(axis=0)) < 3.5 * gradients[:, 6:].std(axis=0) / np.sqrt(len(loci))).all()
 
 
+def test_chains_start_at_the_composition_of_a_long_locus():
+    problem = synthetic_problem(5, "gt")
+    started = ThetaFit([problem], [(0, make_locus(*["AAAATTTTCG" * 200] * 5))], 1, 0)
+    with ThreadPoolExecutor(1) as pool:
+        started._gradients(started._batches, np.log([0.03] * 4 + [0.04, 1, 1]), fit.FIRST_CYCLES, pool)
+    ((_, batch),) = started._batches
+    np.testing.assert_allclose(problem.compositions[batch.chains.request["composition"], 0], 0.4, atol=0.025)
+
+
 def test_the_estimate_does_not_depend_on_the_threads():
     problem = synthetic_problem(5, "gt")
     loci = [(0, locus) for locus in synthetic_loci(problem, 3 * fit.BATCH_LOCI, 100)]
