@@ -53,7 +53,7 @@ def measure(folder: Path, tips: int, loci: int, sites: int) -> tuple[float, floa
         "bed": folder / "loci.bed",
         "model": folder / "neutral.mod",
     }
-    options = files | {"targets": groups(problem)[0], "mode": "st", "backend": "cpu", "threads": 1}
+    options: dict[str, Any] = files | {"targets": groups(problem)[0], "mode": "st", "backend": "cpu", "threads": 1}
     phyloacc_gpu.run(**options, ids=["L0", "L10"], out=folder / "start-up").close()
     with contextlib.ExitStack() as stack:
         for module, name in WITHOUT_THE_LOCK:

@@ -118,7 +118,7 @@ def rival_times(arguments: argparse.Namespace, out: Path, folder: Path) -> Itera
     with StoredRun(out) as run:
         problem, fitted = run.problems[0], np.flatnonzero(run.fits.has_numbers)
         if arguments.phylop and run.mode == "st":
-            yield "phyloP", len(fitted), peer.phylop_seconds(folder, problem, [*map(run.locus, fitted)])
+            yield "phyloP", len(fitted), peer.phylop_seconds(folder, problem, [*map(run.locus, fitted.tolist())])
         if arguments.phyloacc:
             distances = np.abs(run.sites[fitted] - np.median(run.sites[fitted]))
             few = [*map(run.locus, fitted[distances.argsort(kind="stable")[: arguments.phyloacc_loci]])]

@@ -25,7 +25,7 @@ from phyloacc_gpu.sampler.state import DONE, State
 STRETCH = {"st": 2**24, "gt": 2**22}
 """The budget of one call of `fit_loci`, by mode: about a tenth of a second."""
 
-PATIENCE = 1.0
+PATIENCE = 0.5
 """The seconds that closing waits for the threads. One round of a huge locus can take longer."""
 
 
