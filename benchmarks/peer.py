@@ -46,11 +46,12 @@ def _timed(command: Sequence[str | Path], folder: Path) -> tuple[float, str]:
 def phylop_seconds(folder: Path, problem: Problem, loci: Sequence[Locus]) -> float:
     """Its likelihood-ratio test for acceleration on the branches that are free under M1."""
     write_dataset(folder, problem, [Locus("loci", locus.bases) for locus in loci])
+    # It counts positions along the first species, without its gaps.
+    lines = (folder / "loci.fa").read_text().splitlines(keepends=True)
+    (folder / "loci.fa").write_text("".join(line if line[0] == ">" else line.replace("-", "N") for line in lines))
     branches = ",".join(np.array(problem.species.names)[problem.free[M1]])
     test = ["--method", "LRT", "--mode", "ACC", "--branch", branches]
-    seconds, output = _timed(
-        ["phyloP", *test, "--refidx", "0", "--features", "loci.bed", "neutral.mod", "loci.fa"], folder
-    )
+    seconds, output = _timed(["phyloP", *test, "--features", "loci.bed", "neutral.mod", "loci.fa"], folder)
     if (tested := len(output.splitlines()) - 1) != len(loci):
         raise RuntimeError(f"phyloP tested {tested} of {len(loci)} loci")
     return seconds / len(loci)
