@@ -4,6 +4,7 @@ import functools
 import platform
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 import llvmlite.binding
 import numba
@@ -12,7 +13,8 @@ from phyloacc_gpu import __version__
 from phyloacc_gpu.commands.options import DoctorOptions
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.hardware import usable_cores
-from phyloacc_gpu.drivers.backends import Engine, choose_engine
+from phyloacc_gpu.drivers import timing
+from phyloacc_gpu.drivers.backends import GPU_SAMPLERS, Engine, choose_engine, has_device_sampler
 from phyloacc_gpu.drivers.checks import Check, check_likelihoods, check_sampler, check_surveys
 from phyloacc_gpu.likelihood.cpu import CpuLikelihood
 from phyloacc_gpu.likelihood.cuda import CudaLikelihood
@@ -34,6 +36,21 @@ def doctor(options: DoctorOptions) -> None:
         print(check._replace(subject=f"{name:5}{check.subject}"), flush=True)
     if failures:
         sys.exit(f"Error: {failures} checks failed. Do not use the backend that failed, and report this output.")
+    if engine.devices:
+        _advise(engine)
+
+
+def _advise(engine: Engine) -> None:
+    engines = {"backend=cpu": replace(engine, devices=())}
+    for sampler in GPU_SAMPLERS[: 1 + has_device_sampler()]:
+        engines[f"backend=cuda gpu_sampler={sampler}"] = replace(engine, gpu_sampler=sampler)
+    print(f"Loci a second, on made-up elements of {timing.TIPS} species:")
+    for mode, count in (("gt", len(engines)), ("st", 2)):  # without gene trees, the two samplers run the same kernels
+        speeds = {}
+        for options, each in list(engines.items())[:count]:
+            speeds[options] = timing.loci_a_second(each, mode)
+            print(f"{speeds[options]:9,.0f}  mode={mode} {options}", flush=True)
+        print(f"For a large job in {mode} mode, use {max(speeds, key=speeds.__getitem__)}")
 
 
 def _checks(engine: Engine) -> Iterator[tuple[str, Check]]:

@@ -1,6 +1,13 @@
 """A CUDA device and its memory. Every call to CuPy is in this file."""
 
+import atexit
+import contextlib
+import logging
+import os
+import shutil
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,7 +15,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from phyloacc_gpu.common.python_kernels import cubin_of
 
+log = logging.getLogger(__name__)
+
 Stream = Any
+
+OLDEST_FOR_CUDA_13 = (7, 5)
+"""A compute capability."""
+LEAST_FREE_BYTES = 2**29
 
 
 class NoDeviceError(Exception):
@@ -19,6 +32,7 @@ class Device(Protocol):
     """The little that we need of CuPy. Tests put a CPU behind it."""
 
     name: str
+    index: int
 
     def free_bytes(self) -> int: ...
 
@@ -45,14 +59,39 @@ class Device(Protocol):
 
 
 def visible_devices() -> tuple[Device, ...]:
+    """Those that can be used. One that is busy or too old is passed over."""
+    _give_cupy_a_cache()
     try:
         import cupy
 
-        return tuple(CupyDevice(index) for index in range(max(cupy.cuda.runtime.getDeviceCount(), 1)))
+        count = max(cupy.cuda.runtime.getDeviceCount(), 1)
     except ModuleNotFoundError as error:
         raise NoDeviceError("CuPy is not installed; it comes with the extras [cuda12] and [cuda13]") from error
-    except Exception as error:  # a missing driver, device or NVRTC: each has an exception class of its own
+    except Exception as error:
         raise NoDeviceError(f"CuPy cannot use a GPU: {error}") from error
+    devices, reasons = [], []
+    for index in range(count):
+        try:
+            devices.append(CupyDevice(index))
+        except (
+            Exception
+        ) as error:  # a busy device, or a missing driver or NVRTC: each has an exception class of its own
+            reasons.append(f"CuPy cannot use GPU {index}: {error}")
+    if not devices:
+        raise NoDeviceError("; ".join(reasons))
+    for reason in reasons:
+        log.warning("%s. The other GPUs do its work.", reason)
+    return tuple(devices)
+
+
+def _give_cupy_a_cache() -> None:
+    """CuPy makes its cache folder on import, and fails if it cannot."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache"))
+    with contextlib.suppress(OSError, RuntimeError):  # the latter, if there is no home
+        if os.access(next(each for each in (folder.expanduser() / "_").absolute().parents if each.exists()), os.W_OK):
+            return
+    os.environ["CUPY_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="phyloacc-gpu-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
 
 
 class CupyDevice:
@@ -60,12 +99,15 @@ class CupyDevice:
 
     def __init__(self, index: int) -> None:
         import cupy
-        import cupyx
 
-        self._cupy, self._cupyx, self._select = cupy, cupyx, cupy.cuda.Device(index).use
+        self.index, self._cupy, self._select = index, cupy, cupy.cuda.Device(index).use
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self._capability = properties["major"], properties["minor"]
+        if self._capability < OLDEST_FOR_CUDA_13 and cupy.cuda.nvrtc.getVersion() >= (13, 0):
+            raise NoDeviceError(f"CUDA 13 cannot compile for a {self.name}; install the extra [cuda12] in its place")
+        if (free := self.free_bytes()) < LEAST_FREE_BYTES:
+            raise NoDeviceError(f"other programs have left only {free / 1e6:.0f} MB of its memory")
         self.compile('extern "C" __global__ void probe() {}', "probe")
 
     def free_bytes(self) -> int:
@@ -78,7 +120,9 @@ class CupyDevice:
 
     def pinned(self, array: NDArray[Any]) -> NDArray[Any]:
         self._select()
-        copy: NDArray[Any] = self._cupyx.empty_pinned(array.shape, array.dtype)
+        cuda = self._cupy.cuda  # its pool would round the size up to a power of two
+        memory = cuda.PinnedMemoryPointer(cuda.PinnedMemory(array.nbytes), 0)
+        copy: NDArray[Any] = np.ndarray(array.shape, array.dtype, memory)
         copy[...] = array
         return copy
 

@@ -2,7 +2,8 @@
 
 import importlib.util
 import logging
-from collections.abc import Generator, Iterable
+import math
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 
 from phyloacc_gpu.common.device import Device
@@ -10,10 +11,16 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hardware import choose_devices
 from phyloacc_gpu.drivers.task import Result, Task
 from phyloacc_gpu.drivers.threaded import fit_on_threads
+from phyloacc_gpu.model.problem import Problem
 
 log = logging.getLogger(__name__)
 
 GPU_SAMPLERS = ("host", "device")
+
+SECONDS_A_TIP = {"gt": 6e-4, "st": 1.2e-4}
+"""A rough forecast of the CPU time for a conserved element."""
+WORTH_A_GPU_SECONDS = 60.0
+"""Starting a GPU and compiling for it takes a good part of this."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,17 @@ class Engine:
         return ", ".join(device.name for device in self.devices) or "cpu"
 
 
-def choose_engine(backend: str, threads: int, gpu_sampler: str = "host") -> Engine:
-    engine = Engine(choose_devices(backend), threads, gpu_sampler)
+def forecast(loci: float, problems: Sequence[Problem]) -> float:
+    """A job's CPU seconds, from its size alone."""
+    return loci * max(len(problem.species.tips) * SECONDS_A_TIP[problem.mode] for problem in problems)
+
+
+def choose_engine(backend: str, threads: int, gpu_sampler: str = "host", cpu_seconds: float = math.inf) -> Engine:
+    """`cpu_seconds` is the job's `forecast`."""
+    if backend == "auto" and cpu_seconds < WORTH_A_GPU_SECONDS * threads:
+        log.info("Backend: cpu (the job is too small to gain from a GPU)")
+        return Engine((), threads, gpu_sampler)
+    engine = Engine(choose_devices(backend, needs_first=False), threads, gpu_sampler)
     if not engine.devices:
         return engine
     if gpu_sampler == "device" and not has_device_sampler():

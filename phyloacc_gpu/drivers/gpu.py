@@ -28,8 +28,8 @@ POOLS_A_DEVICE = 2
 MAX_SLOTS = 4096
 HOST_BYTES = 5 * 2**28
 """For all pools together."""
-WAITING_BYTES = 2**26
-"""Of alignments that are read ahead."""
+WAITING_TASKS, WAITING_BYTES = 256, 2**26
+"""The most that is read ahead."""
 DEVICE_SHARE = 0.8
 """Of the memory that is free at the start."""
 SPARE_LOCI = 8
@@ -96,7 +96,8 @@ class _Run:
 
     def has_room(self) -> bool:
         loci, size = sum(map(len, self._waiting)), sum(each.task.loci.columns.nbytes for each in self._waiting)
-        return loci < MAX_SLOTS and size < WAITING_BYTES and len(self._cores.alone) <= self._threads
+        is_short = loci < MAX_SLOTS and size < WAITING_BYTES and len(self._waiting) < WAITING_TASKS
+        return is_short and len(self._cores.alone) <= self._threads
 
     def finish(self) -> None:
         """No more tasks will come."""

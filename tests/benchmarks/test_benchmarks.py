@@ -1,11 +1,12 @@
 """The benchmarks' own logic."""
 
+import re
 import sys
 
 import pytest
 
-from benchmarks import gpu
-from benchmarks.timed_run import cost_of_run
+from benchmarks import gpu, gpu_budget
+from benchmarks.timed_run import Cost, cost_of_run
 from phyloacc_gpu.model.synthetic import synthetic_problem
 
 
@@ -34,3 +35,22 @@ def test_a_stage_that_fails_hangs_or_is_missing_does_not_pass():
     assert gpu.run_stage((*python, "raise SystemExit(1)"), 600) == "FAILED"
     assert gpu.run_stage((*python, "import time; time.sleep(600)"), 0.1) == "OUT OF TIME"
     assert gpu.run_stage(("no-such-program",), 600).startswith("NOT RUN")
+
+
+@pytest.mark.parametrize(
+    ("seconds", "passes"), [((9, 5, 3), True), ((9, 5, None), False), ((None, 5, 3), False), ((9, 10, 3), False)]
+)
+def test_the_speed_stage_fails_if_a_run_is_cut_short_or_the_gpu_slows_it(monkeypatch, seconds, passes):
+    costs = iter(wall and Cost(wall, wall, 1) for wall in seconds)
+    monkeypatch.setattr(gpu, "SPEED_CASES", [("gt", 4, 1)])
+    monkeypatch.setattr(gpu, "cost_of_run", lambda *_: next(costs))
+    assert all(check.passed for check in gpu.speed()) == passes
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
+def test_the_gpus_budget_counts_a_warp_for_each_scored_draw(make_device):
+    text = "\n".join(gpu_budget.budget(make_device(), 5, "st", "host", 1))
+    warps = {row[0]: int(row[1].replace(",", "")) for row in re.findall(r"\| (\w+) .* ([\d,]+) \|\n", text)}
+    assert warps["score_draws"] == pytest.approx(32 * warps["draw_states"], abs=16)
+    assert warps["score_draws"] > warps["score_trees"] == 0
+    assert text.count("Limit of") == 3

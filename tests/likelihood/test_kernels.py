@@ -1,11 +1,11 @@
 """The CUDA sources as far as they go without a GPU: compiled by NVRTC, and declared to the launcher."""
 
-import re
 import sys
 
 import numpy as np
 import pytest
 
+from benchmarks.gpu_budget import FILES, compiled_kernels
 from phyloacc_gpu.common.device import DeviceArray
 from phyloacc_gpu.common.launcher import Kernel, kernel_names, kernel_source
 from phyloacc_gpu.common.resources import resource_folder
@@ -15,8 +15,6 @@ from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
 
-FILES = "pruning", "survey"
-
 
 def layout_for(tips):
     return Layout(Sampler(synthetic_problem(tips, "gt"), Settings(), 1), 1)
@@ -25,25 +23,15 @@ def layout_for(tips):
 def test_every_kernel_file_is_used():
     sources = "".join(kernel_source(file, {}) for file in FILES)
     for path in resource_folder("kernels").glob("*.cu*"):
-        assert path.stem.startswith("network_") or path.read_text().splitlines()[0] in sources
+        assert path.stem.startswith(("network_", "trait_")) or path.read_text().splitlines()[0] in sources
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
 @pytest.mark.parametrize(("tips", "architecture"), [(2, "sm_75"), (43, "sm_90"), (2000, "sm_80")])
 @pytest.mark.parametrize("file", FILES)
 def test_nvrtc_compiles_without_spills(file, tips, architecture):
-    from cuda.bindings import nvrtc
-
-    layout = layout_for(tips)
-    source = kernel_source(file, layout.constants(), layout.records())
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
-    options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
-    assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
-    assert re.findall(r"(\d+) bytes spill", log.decode()) == ["0", "0"] * len(kernel_names(source)), log.decode()
+    spills = {name: each.spilled_bytes for name, each in compiled_kernels(file, layout_for(tips), architecture).items()}
+    assert spills == dict.fromkeys(kernel_names(kernel_source(file, {})), 0)
 
 
 def test_records_have_the_same_offsets_in_cuda_and_numpy(make_device):

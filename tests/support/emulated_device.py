@@ -33,7 +33,7 @@ class DeferredStream:
 
 
 class EmulatedDevice:
-    name = "emulated GPU"
+    name, index = "emulated GPU", 0
 
     def __init__(self, folder, backwards=False, edit=lambda source: source, largest_allocation=2**40):
         self.folder, self.backwards, self.edit = folder, backwards, edit

@@ -1,0 +1,181 @@
+"""What a locus asks of a GPU, of the bus and of the cores, and the speeds that each of them allows. It needs no GPU.
+
+The counts come from the compiler, and from fitting loci on the tests' emulated device. The cores' time is measured.
+The limits are rough. They leave out every wait for memory, the instructions of the kernels that do not score, and the
+reading and writing of files. They count both arms of scoring's inner loop, of which a node takes one.
+"""
+
+import argparse
+import collections
+import functools
+import math
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+from phyloacc_gpu.common.launcher import WARP, Program, kernel_source
+from phyloacc_gpu.drivers import rounds
+from phyloacc_gpu.drivers.surveys import Layout, Surveys, bytes_a_slot
+from phyloacc_gpu.drivers.task import Task, task_of
+from phyloacc_gpu.drivers.threaded import fit_on_threads
+from phyloacc_gpu.drivers.timing import genome_like_loci
+from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.settings import Settings
+from tests.support.emulated_device import EmulatedDevice
+
+FILES = "pruning", "survey"
+CORES = 16
+WARP_INSTRUCTIONS_A_SECOND = 132 * 4 * 1.7e9
+"""An H100's multiprocessors, times their schedulers, times its clock."""
+BUS_BYTES_A_SECOND = 25e9
+"""About what PCIe 4 carries in one direction."""
+
+
+class Compiled(NamedTuple):
+    """`loops` has the PTX instructions of each innermost loop."""
+
+    registers: int
+    spilled_bytes: int
+    loops: list[list[str]]
+
+
+def compiled_kernels(file: str, layout: Layout, architecture: str = "sm_90") -> dict[str, Compiled]:
+    from cuda.bindings import nvrtc
+
+    source = kernel_source(file, layout.constants(), layout.records())
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+    options = [f"-arch={architecture}".encode(), b"-std=c++17", b"-ftz=true", b"--ptxas-options=-v"]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    nvrtc.nvrtcGetProgramLog(program, log := bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1]))
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise RuntimeError(log.decode())
+    nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
+    bodies = {text.split("(")[0]: text for text in ptx.decode().split(".entry ")[1:]}
+    reports = re.findall(r"entry function '(\w+)'.*?(\d+) bytes spill stores.*?(\d+) registers", log.decode(), re.S)
+    return {name: Compiled(int(used), int(spilled), _innermost_loops(bodies[name])) for name, spilled, used in reports}
+
+
+def _innermost_loops(ptx: str) -> list[list[str]]:
+    instructions: list[str] = []
+    labels, loops, last_end = dict[str, int](), [], 0
+    for line in map(str.strip, ptx.splitlines()):
+        if line.endswith(":"):
+            labels[line[:-1]] = len(instructions)
+        elif line.endswith(";") and not line.startswith("."):
+            instructions.append(line)
+            if (jump := re.search(r"bra\S*\s+(\S+);", line)) and jump[1] in labels:
+                loops += [instructions[labels[jump[1]] :]] if labels[jump[1]] >= last_end else []
+                last_end = len(instructions)
+    return loops
+
+
+class Meter:
+    """Stands in for the cores, and adds up what the loci cost. The GPU takes them one at a time."""
+
+    def __init__(self) -> None:
+        self.sums: collections.defaultdict[str, float] = collections.defaultdict(float)
+
+    def share(self, parts: "Iterable[functools.partial[None]]") -> None:
+        """In a real pool, one call from Python serves many loci, so what a call with none costs is left out."""
+        for part in parts:
+            call = min(_seconds(functools.partial(part.func, part.args[0][:0])) for _ in range(3))
+            self.sums["seconds"] += _seconds(part) - call
+
+    def fit_alone(self, task: Task, begun: bytes) -> None:
+        raise AssertionError("no locus leaves the GPU here")
+
+    def fit(self, device: Any, task: Task, gpu_sampler: str) -> None:
+        surveys = Surveys(device, Layout(task.sampler, 1))
+        pool, launch, copy = surveys.pool, Program.launch, device.copy
+        loci = rounds.Rounds(surveys, gpu_sampler, self, 1)  # type: ignore[arg-type]
+
+        def chunks() -> int:
+            return math.ceil(pool.spans["block_starts"][0, -1] / WARP)
+
+        def counted_launch(program: Program, name: str, threads: int, **numbers: int) -> None:
+            self.sums[name] += threads / WARP
+            self.sums["scored chunks"] += threads / WARP * chunks() * (name == "score_draws")
+            self.sums["launches"] += threads > 0
+            launch(program, name, threads, **numbers)
+
+        def counted_copy(target: int, source: int, size: int, stream: Any) -> None:
+            self.sums["bytes"] += size
+            copy(target, source, size, stream)
+
+        with (
+            mock.patch.object(Program, "launch", counted_launch),
+            mock.patch.object(device, "copy", counted_copy),
+            mock.patch.object(rounds, "HANDOVER_EFFORT", task.sampler.settings.max_effort + 1),
+        ):
+            for position in range(len(task.keys)):
+                loci.admit(task, position)
+                while len(loci.live):
+                    replays = device.replays
+                    list(loci.run_round())
+                    self.sums["rounds"] += 1
+                    if device.replays > replays:
+                        from phyloacc_gpu.drivers.sweeps import STEPS_A_GRAPH  # needs numba-cuda
+
+                        steps = (device.replays - replays) * STEPS_A_GRAPH
+                        self.sums["launches"] += 3 * steps
+                        for name in ("take_steps", "score_trees"):
+                            self.sums[name] += steps * surveys.layout.chains
+                        self.sums["order_trees"] += steps
+                        self.sums["scored chunks"] += steps * surveys.layout.chains * chunks()
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> Iterable[str]:
+    sampler = Sampler(synthetic_problem(tips, mode), Settings(), 1)
+    task = task_of(sampler, genome_like_loci(synthetic_problem(tips, "gt"), loci))
+    kernels = {name: each for file in FILES for name, each in compiled_kernels(file, Layout(sampler, 1)).items()}
+    Meter().fit(device, task.part([0]), gpu_sampler)  # compiling is not timed
+    list(fit_on_threads([task.part([0])], 1))
+    (meter := Meter()).fit(device, task, gpu_sampler)
+    each = collections.defaultdict(float, {name: total / loci for name, total in meter.sums.items()})
+    on_cpu = _seconds(lambda: list(fit_on_threads([task], 1))) / loci
+
+    yield f"\n## {mode}, {tips} tips, {gpu_sampler} sampler\n"
+    yield "| Kernel | Registers | Spilled bytes | Longest inner loop, in PTX | Warps a locus |\n|---|---|---|---|---|"
+    for name, kernel in kernels.items():
+        longest = max(map(len, kernel.loops), default=0)
+        yield f"| {name} | {kernel.registers} | {kernel.spilled_bytes} | {longest} | {each[name]:,.0f} |"
+    yield f"\nA locus takes {each['rounds']:.0f} rounds and {each['launches']:,.0f} launches, which its pool shares."
+    yield "It needs {:.1f} MB on the host and {:.1f} MB on the device.".format(
+        *(n / 1e6 for n in bytes_a_slot(sampler))
+    )
+    (step,) = (len(loop) for loop in kernels["score_draws"].loops if any("ld.shared" in line for line in loop))
+    instructions = each["scored chunks"] * (2 * tips - 1) * step
+    limits = {
+        f"{CORES} cores, at {1e3 * each['seconds']:.2f} ms a locus": CORES / each["seconds"],
+        f"the bus, at {each['bytes'] / 1e6:.1f} MB a locus": BUS_BYTES_A_SECOND / each["bytes"],
+        f"scoring, at {instructions / 1e6:.0f} million instructions a locus": WARP_INSTRUCTIONS_A_SECOND / instructions,
+    }
+    yield f"The CPU alone takes {1e3 * on_cpu:.2f} ms a locus: {CORES / on_cpu:,.0f} a second on {CORES} cores."
+    for name, speed in sorted(limits.items(), key=lambda item: item[1]):
+        yield f"- Limit of {name}: {speed:,.0f} loci a second, or {speed * on_cpu / CORES:.1f} times the CPU"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tips", type=int, default=43)
+    parser.add_argument("--loci", type=int, default=20)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for mode, gpu_sampler in (("st", "host"), ("gt", "host"), ("gt", "device")):
+            for line in budget(EmulatedDevice(Path(folder)), arguments.tips, mode, gpu_sampler, arguments.loci):
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
