@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
+from phyloacc_gpu.networks.search.clock import ClockLandscape, landscape_of
 from phyloacc_gpu.networks.search.dated import Dated, Draft, dated_from
 from phyloacc_gpu.networks.search.fit import FINE, FittedNetwork
-from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Surroundings
 from phyloacc_gpu.networks.search.result import TIE, SearchResult, Solution, ranked
 from phyloacc_gpu.networks.search.search import search_networks
@@ -34,6 +34,10 @@ class Recovery:
         return self.is_true(self.result.best[0])
 
     @property
+    def is_chosen(self) -> bool:
+        return self.is_true(self.result.chosen)
+
+    @property
     def is_listed(self) -> bool:
         return any(map(self.is_true, self.result.best))
 
@@ -54,7 +58,9 @@ def recover(truth: Network, markers: Markers, model: MarkerModel, settings: Sear
     began = time.process_time()
     result = search_networks(markers, model, settings)
     seconds = time.process_time() - began
-    (fitted,) = Landscape(markers, model, settings, None).exact.fit([_dated(truth)], tolerance=FINE)
+    land = landscape_of(markers, model, settings)
+    start = _dated(truth) if isinstance(land, ClockLandscape) else land.for_relaxed(_dated(truth))
+    (fitted,) = land.exact.fit([start], tolerance=FINE)
     return Recovery(result, fitted, seconds)
 
 

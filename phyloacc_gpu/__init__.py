@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from phyloacc_gpu.model.priors import Beta as Beta
     from phyloacc_gpu.model.priors import CutGamma as CutGamma
     from phyloacc_gpu.model.priors import Priors as Priors
+    from phyloacc_gpu.networks.api import score_network as score_network
+    from phyloacc_gpu.networks.api import search_network as search_network
+    from phyloacc_gpu.networks.api import simulate_network as simulate_network
     from phyloacc_gpu.presets import prior_preset as prior_preset
     from phyloacc_gpu.results.calls import Cutoffs as Cutoffs
     from phyloacc_gpu.sampler.settings import Settings as Settings
@@ -34,6 +37,7 @@ _NAMES = {
     "inputs.options": ("Filters", "NeutralSettings", "Routing"),
     "jobs.options": ("CalibrationDesign",),
     "model.priors": ("Beta", "CutGamma", "Priors"),
+    "networks.api": ("score_network", "search_network", "simulate_network"),
     "presets": ("prior_preset",),
     "results.calls": ("Cutoffs",),
     "sampler.settings": ("Settings",),

@@ -9,12 +9,10 @@ import numpy as np
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.messages import some
-from phyloacc_gpu.networks.allele_shares import share_of_zeros, shows_unequal_rates
-from phyloacc_gpu.networks.filtering import is_filtered
 from phyloacc_gpu.networks.formats.files import MarkerFile, read_marker_file
 from phyloacc_gpu.networks.formats.phylonet import PhyloNetOptions
 from phyloacc_gpu.networks.formats.species_map import Members, check_members, read_species_map
-from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, Genotypes, is_polymorphic
+from phyloacc_gpu.networks.genotypes import LONE_COPY, MISSING, is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.options import MarkerSettings as MarkerSettings
 
@@ -22,7 +20,13 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
-_GENOTYPES_JUDGED = 10**7
+_FEW_HETEROZYGOTES = 0.01
+"""For each polymorphic site. So few are errors, or what inbreeding has left."""
+_FEWEST_POLYMORPHIC = 20
+_FEW_CONSTANT = {"digits": 0.1, "vcf": 0.5, "dna": 0.5}
+"""SNPs keep some constant sites, once individuals are dropped or calls are masked. Of all bases, most are constant."""
+_UNEVEN_SHARE = 0.25
+"""An allele that is rarer than this was probably named for being the minor, derived or alternative one."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +107,9 @@ def _apply_ploidy(file: MarkerFile, members: Members, ploidy: int | None, domina
         return ploidy or 1
 
     listed = {name for own in members.values() for name in own}
-    mixed = next((row for row, name in enumerate(names) if name in listed and (states[row] == 1).any()), None)
+    counts = [np.count_nonzero(row == 1) * (name in listed) for name, row in zip(names, states, strict=True)]
+    is_inbred = sum(counts) <= _FEW_HETEROZYGOTES * np.count_nonzero(np.logical_and(*file.genotypes.alleles_seen(2)))
+    mixed = None if is_inbred else int(np.flatnonzero(counts)[0])
     if mixed is not None and ploidy != 2:
         place = f"{path}: {names[mixed]} has two alleles at marker {np.argmax(states[mixed] == 1) + 1:,}"
         if file.coding == "dna" and ploidy is None:
@@ -112,7 +118,12 @@ def _apply_ploidy(file: MarkerFile, members: Members, ploidy: int | None, domina
             )
         if file.coding != "dna" and ploidy == 1:
             raise InputError(f"{place}, as diploids do. Set ploidy=2, or write heterozygotes as missing.")
-    if ploidy is None and mixed is None and file.coding != "dna" and (states[0] == 2).any():
+    if is_inbred and ploidy != 2 and any(counts):
+        log.info(
+            "Heterozygous calls are rare (%d), so they count as missing, and each individual as one gene copy.",
+            sum(counts),
+        )
+    elif is_inbred and ploidy is None and file.coding != "dna" and (states[0] == 2).any():
         log.info("No individual is heterozygous, as in inbred lines, so each counts as one gene copy (ploidy=1).")
     ploidy = ploidy or (1 if mixed is None else 2)
     if ploidy == 1:
@@ -141,15 +152,15 @@ def _pi0(given: float | None, markers: Markers, model: MarkerModel, file: Marker
         return 0.5
     if given is not None:
         return given
-    share = share_of_zeros(markers)
+    share = 1 - int(markers.ones.sum(dtype=np.int64)) / int(markers.sampled.sum(dtype=np.int64))
     if not 0 < share < 1:
         raise InputError(f"{path}: every marker has the same allele, so there is no estimate of pi0. Check the file.")
     if model.dominant is not None:
         return share
     # Polymorphic sites have even shares, whatever the rates.
-    if file.coding == "vcf" or (model.polymorphic_only and _is_filtered(file, model)):
+    if file.coding == "vcf" or model.polymorphic_only:
         return 0.5
-    if shows_unequal_rates(markers, share):
+    if min(share, 1 - share) >= _UNEVEN_SHARE:
         return share
     log.info(
         f"Allele 0 has a share of {share:.3g}, as it may if it stands for the reference, major or ancestral allele. So "
@@ -160,6 +171,8 @@ def _pi0(given: float | None, markers: Markers, model: MarkerModel, file: Marker
 
 def _is_filtered(file: MarkerFile, model: MarkerModel) -> bool:
     """Judged on all of the file's individuals, since a site that passed the filter can be constant in some of them."""
-    names, states = file.genotypes.individuals, file.genotypes.states
-    thinned = Genotypes(names, states[:, :: -(-states.size // _GENOTYPES_JUDGED)].copy())
-    return is_filtered(thinned.as_markers({name: [name] for name in names}, model), file.coding)
+    has_zero, has_one = file.genotypes.alleles_seen(model.ploidy // model.copies_per_unit)
+    # A VCF of variants alone keeps the sites at which every call is ALT.
+    constant = np.count_nonzero(has_zero & ~has_one if file.coding == "vcf" else has_zero != has_one)
+    polymorphic = np.count_nonzero(has_zero & has_one)
+    return bool(polymorphic >= _FEWEST_POLYMORPHIC and constant < _FEW_CONSTANT[file.coding] * (constant + polymorphic))

@@ -21,6 +21,8 @@ from phyloacc_gpu.networks.pseudo.haploid import haploid_tables
 
 MOST_PATTERNS = 256
 MOST_SECONDS = 20.0
+MOST_SPECIES = 200
+"""Comparing their triples takes about a gigabyte."""
 TRIPLE_PATTERNS = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
 """In the order of `HaploidTables.triples`."""
 
@@ -76,6 +78,8 @@ def triple_patterns(network: Network, markers: Markers, model: MarkerModel) -> t
 
     The comparison has a row for each of the returned rows of TRIPLE_PATTERNS, and a column for each of `all_triples`.
     """
+    if len(markers.species) > MOST_SPECIES:
+        raise InputError(f"It is made for up to {MOST_SPECIES} species.")
     unconditioned = dataclasses.replace(model, polymorphic_only=False, max_copies=1)
     observed = haploid_tables(count_triples(markers, unconditioned), unconditioned).triples
     if not observed.any():

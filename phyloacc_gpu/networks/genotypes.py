@@ -20,10 +20,24 @@ Coding = Literal["digits", "vcf", "dna"]
 
 @dataclass(frozen=True, eq=False)
 class Genotypes:
-    """`states` has a row per individual: its copies of allele 1, or a dominant marker's symbol, or MISSING."""
+    """`states` has a row per individual: its copies of allele 1, or a dominant marker's symbol, or MISSING.
+
+    `places` is as in `Markers`.
+    """
 
     individuals: tuple[str, ...]
     states: NDArray[np.uint8]
+    places: NDArray[np.int64] | None = None
+
+    def alleles_seen(self, copies: int) -> NDArray[np.bool_]:
+        """A row for each allele: the sites at which someone has it. A state counts among so many `copies`."""
+        bits_of_state = np.zeros(256, np.uint8)
+        bits_of_state[: copies + 1] = 0b11
+        bits_of_state[[0, copies, LONE_COPY, LONE_COPY + 1]] = 0b01, 0b10, 0b01, 0b10
+        bits = np.zeros(self.states.shape[1], np.uint8)
+        for row in self.states:
+            bits |= bits_of_state[row]
+        return np.array([bits & 0b01, bits & 0b10], bool)
 
     def as_markers(self, members: dict[str, list[str]], model: MarkerModel) -> Markers:
         """`members` names each species' individuals."""
@@ -41,7 +55,7 @@ class Genotypes:
                 ones[species] += has_data * (states % LONE_COPY)
                 if heterozygotes is not None:
                     heterozygotes[species] += states == 1
-        return Markers(tuple(members), sampled, ones, heterozygotes)
+        return Markers(tuple(members), sampled, ones, heterozygotes, self.places)
 
 
 def is_polymorphic(markers: Markers) -> NDArray[np.bool_]:

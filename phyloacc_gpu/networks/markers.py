@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PI0_RANGE = (1e-6, 1 - 1e-6)
+POSITION_BITS = 37
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,13 +17,15 @@ class Markers:
 
     `sampled` counts the gene copies that have data, so it is 0 where a species is missing, and `ones` counts those with
     allele 1. For dominant markers, both count individuals, and `ones` those written as 1. `heterozygotes` is for
-    codominant diploids alone: each doubles the probability of its site's column.
+    codominant diploids alone: each doubles the probability of its site's column. `places` is for files with
+    coordinates: the contig's number, shifted left by POSITION_BITS, plus the position.
     """
 
     species: tuple[str, ...]
     sampled: NDArray[np.uint8]
     ones: NDArray[np.uint8]
     heterozygotes: NDArray[np.uint8] | None = None
+    places: NDArray[np.int64] | None = None
 
     @property
     def sites(self) -> int:
@@ -31,7 +34,8 @@ class Markers:
     def at_sites(self, sites: NDArray[Any] | slice) -> "Markers":
         """`sites` is a slice, a mask, or indices that may repeat."""
         heterozygotes = None if self.heterozygotes is None else self.heterozygotes[:, sites]
-        return Markers(self.species, self.sampled[:, sites], self.ones[:, sites], heterozygotes)
+        places = None if self.places is None else self.places[sites]
+        return Markers(self.species, self.sampled[:, sites], self.ones[:, sites], heterozygotes, places)
 
     def parts(self, sites: int) -> Iterator["Markers"]:
         """Runs of so many sites."""

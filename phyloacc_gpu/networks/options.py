@@ -8,11 +8,13 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.figures import FIGURE_FORMATS
 from phyloacc_gpu.common.options import (
     backend_option,
+    declared_by,
     option,
     out_option,
     overwrite_option,
     seed_option,
     threads_option,
+    values_of,
 )
 from phyloacc_gpu.networks.genotypes import MAX_COPIES
 from phyloacc_gpu.networks.markers import PI0_RANGE
@@ -34,13 +36,13 @@ def _theta_option() -> Any:
 class MarkerSettings:
     """None leaves an option to the file's PhyloNet block, and then to the data."""
 
-    markers: Path = option(MISSING, "NEXUS, VCF or FASTA, plain or compressed", key="input.markers")
+    markers: Path = option(MISSING, "VCF, NEXUS, PHYLIP or FASTA, plain or compressed", key="input.markers")
     species_map: Path | None = option(
         None, "lines of individual<TAB>species; without it, each individual is a species", key="input.species_map"
     )
     likelihood: str | None = option(None, "by default the PhyloNet block's, or pseudo", choices=("pseudo", "full"))
-    pi0: float | None = option(None, "allele 0's frequency; by default its share, or 0.5 if that misleads", PI0_RANGE)
-    ploidy: int | None = option(None, "by default, 2 if the data have heterozygotes or are dominant", _PLOIDIES)
+    pi0: float | None = option(None, "allele 0's frequency; by default 0.5, or its share among digits", PI0_RANGE)
+    ploidy: int | None = option(None, "by default, 2 unless the individuals are haploid or inbred", _PLOIDIES)
     dominant: int | None = _dominant_option()
     polymorphic_only: bool | None = option(None, "condition on polymorphism; by default, if constant sites are lacking")
     drop_incomplete_sites: bool = option(False, "true drops a site where a species has no data, as PhyloNet does")
@@ -52,13 +54,21 @@ class NetworkScoreOptions(MarkerSettings):
     network: Path | None = option(None, "in rich or extended Newick; by default, the -truenet", key="input.network")
     theta: float | None = _theta_option()
     max_seconds: float = option(600.0, "a full likelihood that would take longer is refused", decides=False)
+    max_gigabytes: float = option(2.0, "a pseudo-likelihood that would need more memory is refused", decides=False)
     out: Path | None = out_option(None, "a folder for the figures, the fit, other Newick forms and the major tree")
     figure_format: str = option("svg", "of the figures", choices=FIGURE_FORMATS)
     overwrite: bool = overwrite_option()
 
+    def check(self, _: str) -> None:
+        if self.out is None:
+            refuse_idle(self, ["figure_format", "overwrite"], "without out")
+
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSearchOptions(MarkerSettings):
+    likelihood: str | None = option(
+        None, "by default distances; the others have the paper's strict clock", choices=("distances", "pseudo", "full")
+    )
     start: Path | None = option(None, "a network to start from, besides the distance tree", key="input.start")
     search: SearchSettings = option(SearchSettings(), "", key="")
     backend: str = backend_option()
@@ -66,6 +76,14 @@ class NetworkSearchOptions(MarkerSettings):
     figure_format: str = option("svg", "of the figures", choices=FIGURE_FORMATS, decides=False)
     out: Path = out_option("results")
     overwrite: bool = overwrite_option()
+
+    def check(self, _: str) -> None:
+        if not self.search.replicates:
+            refuse_idle(self, ["bootstrap.block_sites"], "without bootstrap.replicates")
+        if self.search.min_gain is not None or self.search.max_reticulations == 0:
+            refuse_idle(self, ["significance"], "with min_gain, or with max_reticulations=0")
+        if self.search.max_reticulations == 0:
+            refuse_idle(self, ["min_gain"], "with max_reticulations=0")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,3 +105,13 @@ class NetworkSimulateOptions:
     def check(self, _: str) -> None:
         if self.dominant is not None and self.ploidy == 1:
             raise InputError(f"dominant={self.dominant} is for diploids. Set ploidy=2, or dominant=null.")
+        if self.species_map:
+            refuse_idle(self, ["individuals"], "beside input.species_map, which names the individuals")
+
+
+def refuse_idle(options: Any, keys: list[str], circumstance: str) -> None:
+    """These options can have no effect, so each must be at its default."""
+    declared, values = declared_by(type(options)), values_of(options)
+    for key in keys:
+        if values[key] != declared[key].default:
+            raise InputError(f"{key}={values[key]} has no effect {circumstance}. Remove it.")

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+import phyloacc_gpu
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import format_newick
 from phyloacc_gpu.formats.rich_newick import parse_network
@@ -15,7 +16,8 @@ from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.layout import network_layout
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
-from phyloacc_gpu.networks.results.outputs import write_network_outputs
+from phyloacc_gpu.networks.results.outputs import Known, write_network_outputs
+from phyloacc_gpu.networks.results.store import read_search
 from phyloacc_gpu.networks.simulation import simulate_markers
 from tests.conftest import CHECKOUT
 from tests.support import runs
@@ -118,17 +120,51 @@ def test_the_major_tree_serves_as_the_coalescent_tree_of_a_run(call):
 
 def test_nothing_that_needs_theta_is_written_without_it(tmp_path):
     markers, support = simulate_markers(HYBRID, MarkerModel(), 1, 500, 1), np.full(HYBRID.parents.shape, 0.87)
-    write_network_outputs(tmp_path, HYBRID, {0: -120.0, 1: -100.0}, markers, MarkerModel(), False, support)
+    write_network_outputs(
+        tmp_path, HYBRID, {0: -120.0, 1: -100.0}, markers, MarkerModel(), Known(False, False), support
+    )
     assert not {"coalescent.tre", "patterns.tsv"} & {path.name for path in tmp_path.iterdir()}
     assert (tmp_path / "network.phylonet.enewick").read_text().startswith("(")
     assert {"87%", "0.30 (87%)"} <= texts_of(tmp_path / "network.svg")
     assert "+20.0" in texts_of(tmp_path / "scores.svg")
 
 
+def test_figures_show_no_undetermined_theta_and_no_gamma_of_zero_and_name_outliers(tmp_path):
+    network = parse_network(HYBRID_TEXT.replace("::0.3", "::0.0003").replace("::0.7", ""))
+    markers = simulate_markers(HYBRID, MarkerModel(), 1, 100_000, 1)
+    write_network_outputs(tmp_path, network, {}, markers, MarkerModel(), Known(theta=False, coalescent_units=True))
+    texts = texts_of(tmp_path / "network.svg")
+    assert {"<0.01", ">0.99"} <= texts and not any("Theta is 0" in text for text in texts)
+    worst = read_table(tmp_path / "triples.tsv")[0]
+    assert f"1  {worst['carriers']} among {worst['species']}" in texts_of(tmp_path / "patterns.svg")
+
+
+def test_500_species_are_refused_with_an_estimate_before_any_triple_is_counted(call):
+    names = [f"s{number}" for number in range(500)]
+    Path("wide.fa").write_text("".join(f">{name}\n{number:010b}\n" for number, name in enumerate(names)))
+    Path("wide.enewick").write_text("[0.01]" + "(" * 499 + "s0" + "".join(f":0.01,{n}:0.01)" for n in names[1:]) + ";")
+    with pytest.raises(SystemExit, match=r"500 species would need about \d\.\d GB"):
+        call("network-score", "input.markers=wide.fa", "input.network=wide.enewick")
+
+
+def test_python_has_the_commands_defaults(call):
+    simulated = phyloacc_gpu.simulate_network("net.enewick", sites=3000, out="python")
+    call(*SIMULATE)
+    assert simulated.markers.read_bytes() == Path("simulated/markers.nex").read_bytes()
+    assert phyloacc_gpu.score_network(simulated.markers, simulated.truth) == float(call(*SCORE))
+    result = phyloacc_gpu.search_network(simulated.markers, max_reticulations=1, outgroup="D", restarts=0)
+    stored = Path("results/networks.h5").stat().st_mtime_ns
+    call("network-search", SCORE[2], "max_reticulations=1", "outgroup=D", "search.restarts=0")
+    assert Path("results/networks.h5").stat().st_mtime_ns == stored  # the command finds its own search done
+    assert read_search(Path("results/networks.h5"))[0].tests == result.tests != {}
+    with pytest.raises(phyloacc_gpu.InputError, match="significance=2"):
+        phyloacc_gpu.search_network(simulated.markers, significance=2)
+
+
 def test_edges_of_no_length_can_be_seen_and_read(tmp_path):
     network = parse_network(HYBRID_TEXT.replace("0.008", "0"))
     write_network_outputs(
-        tmp_path, network, {}, simulate_markers(network, MarkerModel(), 1, 50, 1), MarkerModel(), True
+        tmp_path, network, {}, simulate_markers(network, MarkerModel(), 1, 50, 1), MarkerModel(), Known(True, True)
     )
     assert "The same network, not to scale" in texts_of(tmp_path / "network.svg")
     assert "B:1e-12" in (tmp_path / "network.phylonet.enewick").read_text()
@@ -150,6 +186,9 @@ def test_each_species_is_drawn_in_a_row_of_its_own():
         ("[1]((A:1,B:1):1,C:2);", [], "the network lacks D"),
         (HYBRID_TEXT, ["likelihood=full", "max_seconds=0"], "would take about"),
         (HYBRID_TEXT, ["likelihood=full", "max_copies=2"], "max_copies is for the pseudo-likelihood"),
+        (HYBRID_TEXT, ["max_gigabytes=0.1"], "would need about 0.3 GB"),
+        (HYBRID_TEXT, ["max_seconds=9"], "max_seconds=9.0 has no effect with likelihood=pseudo"),
+        (HYBRID_TEXT, ["figure_format=pdf"], "no effect without out"),
         (HYBRID_TEXT, ["pi0=1"], "pi0=1: expected a number"),
         (HYBRID_TEXT, ["input.network=null"], "input.network is not set"),
     ],

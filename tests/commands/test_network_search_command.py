@@ -18,6 +18,7 @@ SEARCH = [
     "search.restarts=1",
     "threads=1",
 ]
+BOOTSTRAP = ["likelihood=pseudo", "bootstrap.replicates=4", "bootstrap.block_sites=50"]
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def call(tmp_path, monkeypatch, capsys):
 
 
 def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(call, monkeypatch, caplog):
-    call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+    call(*SEARCH, *BOOTSTRAP)
     rows = read_table("results/networks.tsv")
     assert (len(rows), rows[0]["theta"], rows[0]["rank"]) == (5, "NA", "1")
     assert "Theta is not determined" in caplog.text
@@ -56,7 +57,7 @@ def test_the_command_writes_rows_that_score_the_same_again_and_repeats_no_work(c
     before = {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
     Path("results/networks.tsv").unlink()
     for _ in range(2):
-        call(*SEARCH, "bootstrap.replicates=4", "bootstrap.block_sites=50")
+        call(*SEARCH, *BOOTSTRAP)
     assert before == {path: path.read_bytes() for path in Path("results").glob("*.tsv")}
     with pytest.raises(SystemExit, match="made with another"):
         call(*SEARCH)
@@ -110,6 +111,16 @@ def test_a_phylonet_block_sets_what_the_command_does_not(call):
         (["bootstrap.replicates=5", "bootstrap.block_sites=5000"], "Make the blocks shorter"),
         (["likelihood=full", "max_seconds=0"], "Use likelihood=pseudo"),
         (["input.start=net.enewick", "max_reticulations=0"], "Raise max_reticulations"),
+        (["outgroup=c"], "no species 'c'. The nearest are C"),
+        (["outgroup=[Q,A,L,R,C]"], "names all the species"),
+        (["outgroup=Q", "input.start=net.enewick"], "not rooted on the outgroup"),
+        (["likelihood=distances", "theta=0.01"], "theta=0.01 has no effect with likelihood=distances"),
+        (["search.exact_restarts=2"], "no effect with likelihood=distances"),
+        (["backend=cuda"], "no effect with likelihood=distances"),
+        (["likelihood=pseudo", "max_seconds=1"], "no effect with likelihood=pseudo"),
+        (["bootstrap.block_sites=10"], "no effect without bootstrap.replicates"),
+        (["search.restarts=0", "search.steps=5"], "no effect without restarts"),
+        (["min_gain=1", "significance=0.1"], "no effect with min_gain"),
     ],
 )
 def test_refusals_name_the_remedy_and_leave_no_work_behind(call, arguments, message):
@@ -125,14 +136,22 @@ def test_the_chosen_network_is_the_one_that_is_written(call):
     assert "#H1" not in Path("results/network.phylonet.enewick").read_text()
 
 
-def test_species_of_unequal_diversity_buy_no_reticulation(call, caplog):
+def test_the_console_and_the_table_describe_each_reticulation_and_the_next(call, caplog):
+    call(*SEARCH[:2], "max_reticulations=2", "search.restarts=0", "outgroup=C")
+    chosen, *rejected = read_table("results/reticulations.tsv")
+    assert [chosen[key] for key in ("chosen", "hybrid", "major_parent", "minor_parent")] == ["yes", "Q", "A", "R"]
+    assert float(chosen["p_value"]) < 0.01 < float(rejected[-1]["p_value"])
+    assert f"Q takes {float(chosen['gamma']):.0%} of its genome" in caplog.text
+    assert "Q shares more alleles with R than A does" in caplog.text
+    assert "No further reticulation was chosen" in caplog.text
+
+
+def test_species_of_unequal_diversity_buy_no_reticulation_even_under_one_theta(call):
     Path("tree.enewick").write_text("[0.01](((A:0.01:0.002,B:0.01:0.02):0.01,C:0.02:0.005):0.02,D:0.04:0.01);")
     call("network-simulate", "input.network=tree.enewick", "individuals=3", "ploidy=2", "sites=20000", "overwrite=true")
-    call(*SEARCH)
-    tree, _ = read_table("results/best_by_reticulations.tsv")
-    assert (tree["chosen"], "max_copies=1" in caplog.text) == ("yes", True)
+    call(*SEARCH, "max_copies=2")
+    tree, network = read_table("results/best_by_reticulations.tsv")
+    assert tree["chosen"] == "yes" and float(network["gain"]) > 6
     Path("row.enewick").write_text(tree["network"])
-    score = call("network-score", "input.network=row.enewick", SEARCH[1], "max_copies=1")
+    score = call("network-score", "input.network=row.enewick", SEARCH[1], "max_copies=2")
     assert float(score) == pytest.approx(float(tree["loglik"]), abs=1e-4)
-    call(*SEARCH, "max_copies=2", "overwrite=true")
-    assert [row["chosen"] for row in read_table("results/best_by_reticulations.tsv")] == ["no", "yes"]

@@ -74,6 +74,28 @@ SAME_MARKERS = {
     + "begin x;matrix;",
     "bare lines": "".join(f"{name} {row}\n" for name, row in ROWS.items()),
     "fasta": fasta(),
+    "phylip": "4 8\n" + "".join(f"{name} {row}\n" for name, row in ROWS.items()),
+    "dna in phylip": "4 8\n"
+    + "\n\n".join(HALVES)
+    .replace("a1", "x")
+    .replace("a2", "y")
+    .translate(str.maketrans("012", "ARG"))
+    .replace("x", "a1")
+    .replace("y", "a2"),
+    "other symbols": nexus(
+        "\n".join(f"{n} {row.translate(str.maketrans('012?', '1230'))}" for n, row in ROWS.items()),
+        'symbols="1 2 3" missing=0',
+    ),
+    "excluded sites": nexus("\n".join(f"{n} 1{row}2" for n, row in ROWS.items()), sites=10)
+    + "begin assumptions; exset * ends = 1 10; end;",
+    "vcf of haplotypes": as_vcf().replace("\tA\tG\t", "\tACT\tGCA\t"),
+    "vcf of alleles 0 and 1": as_vcf().replace("\tA\tG\t", "\t0\t1\t"),
+    **{
+        f"vcf with no-calls by {field}": as_vcf(
+            {"0": f"0/0:.:{some}", "1": "0/1:0", "2": f"1/1:0:{some}", "?": f"0/0:5:{none}"}
+        ).replace("GT", f"GT:PL:{field}")
+        for field, some, none in (("DP", "10", "0"), ("AD", "0,7", "0,0"), ("GQ", "0.5", "0"))
+    },
     "dna": fasta("ARGN"),
     "dna in lower case": fasta("cyt-"),
     "dna in nexus": nexus("\n".join(f"{n} {row.translate(str.maketrans('012', 'AWT'))}" for n, row in ROWS.items())),
@@ -104,6 +126,7 @@ def test_the_same_markers_in_every_form(load, form, monkeypatch):
         MEMBERS.replace("\t", ";").replace("A", '"A"'),
         MEMBERS.replace("\t", " \t\t").replace("\n", "\tnorth\n"),
         "<A:a1, a2; B:b; C:c>",
+        MEMBERS.replace("a2\tA", "a2\u00a0\tA\u200b\u00a0") + "other\txxx\n",
         "A:a1,a2\nB:b\nC:c\n",
     ],
 )
@@ -126,6 +149,8 @@ def test_the_same_map_in_every_form(load, members):
         (nexus().replace("b 0201", "b 0231"), None, "b has '3' at site 3"),
         (nexus().replace("Matrix", "[Matrix"), None, "line 5: a comment"),
         (nexus(block="-psuedo"), None, "nearest are -pseudo"),
+        (nexus(block="-snet (start)"), None, "no NETWORKS or TREES block has 'start'"),
+        (as_vcf().replace("1\t8\t", "1\t8e0\t"), None, "line 10: POS is"),
         (nexus(block="-pi0 2"), None, "-pi0: expected a number"),
         (nexus(block="-tm <A:a1; B>"), None, "as in A:a1,a2"),
         (fasta().replace("0201021?", "0201021"), None, "b has 7 sites"),
@@ -157,6 +182,21 @@ def test_a_phylonet_block_sets_what_the_user_does_not(load):
     assert paths(data.phylonet.starting_network) == paths(HYBRID)
     data = load(nexus(block=block), "a1\tX\nb\tY\n", pi0=0.5, polymorphic_only=False, likelihood="pseudo")
     assert (data.model, data.likelihood, data.markers.species) == (MarkerModel(0.5, 2), "pseudo", ("X", "Y"))
+
+
+def test_dsuites_mark_leaves_a_sample_out_and_spaces_of_any_kind_are_one(load):
+    members = load(nexus(), "a1\tQ r\na2\tQ\u00a0 r\nb\txxx\nc\tC\n").members
+    assert members == {"Q r": ["a1", "a2"], "C": ["c"]}
+
+
+@pytest.mark.parametrize("name", ["start", "(start)"])
+def test_phylonet_may_name_its_starting_network(load, name):
+    text = nexus(block=f"-snet {name}") + f"BEGIN NETWORKS; Network other = (A,B); Network start = {HYBRID_TEXT} END;"
+    assert load(text).phylonet.starting_network.names == HYBRID.names
+
+
+def test_individuals_that_are_named_by_numbers_are_not_phylips_header(load):
+    assert load("1 1011\n2 1001\n", None).markers.species == ("1", "2")
 
 
 def test_ploidy_and_pi0_come_from_the_data(load):

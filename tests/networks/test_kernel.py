@@ -51,7 +51,7 @@ def test_the_doctors_check_passes_the_kernel_and_fails_a_wrong_one(make_device):
 
 
 def test_a_search_on_the_kernel_agrees_and_a_wrong_kernel_is_refused(make_device):
-    markers, settings = simulate_markers(FIVE, MarkerModel(), 1, 5000, 1), SearchSettings(**QUICK)
+    markers, settings = simulate_markers(FIVE, MarkerModel(), 1, 5000, 1), SearchSettings("pseudo", **QUICK)
     found, expected = (search_networks(markers, MarkerModel(), settings, 1, device) for device in (make_device(), None))
     assert found.best[0].loglik == pytest.approx(expected.best[0].loglik, abs=0.01)
     with pytest.raises(InputError, match="disagree"):

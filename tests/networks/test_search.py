@@ -8,17 +8,15 @@ import pytest
 from scipy.optimize import minimize
 
 from phyloacc_gpu.formats.rich_newick import parse_network, rich_newick
-from phyloacc_gpu.networks.differences import variance_inflation
 from phyloacc_gpu.networks.full import FullLikelihood, TooCostly
-from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.pseudo import PseudoLikelihood
-from phyloacc_gpu.networks.search import runner, stages
+from phyloacc_gpu.networks.search import runner
 from phyloacc_gpu.networks.search.ascent import ZERO, Constraints, ascend
 from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import FINE
-from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Add, Delete, MoveTop, Reverse, Surroundings, apply
-from phyloacc_gpu.networks.search.ranking import Ranking
+from phyloacc_gpu.networks.search.ranking import clock_ranking
 from phyloacc_gpu.networks.search.runner import Progress
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
@@ -121,7 +119,7 @@ def test_no_nearby_parameters_beat_a_fit(model, individuals, likelihood, text):
 def test_the_missing_reticulation_ranks_among_the_first():
     land = landscape(MarkerModel(), sites=100_000)
     (tree,) = land.proxy.fit([dated("((((Q,A),L),R),C);")])
-    ranking = Ranking(tree.dated, PseudoLikelihood(land.markers, land.model).folded, land.proxy.weights)
+    ranking = clock_ranking(tree.dated, PseudoLikelihood(land.markers, land.model).folded, land.proxy.weights)
     results = filter(None, (apply(move, tree.dated) for move in ranking.additions()))
     assert dated(FIVE_TEXT).key in [result.key for result in itertools.islice(results, 2)]
 
@@ -174,7 +172,7 @@ def test_the_true_network_comes_first(model, individuals, likelihood, knows_thet
 @pytest.mark.parametrize("seed", range(3))
 def test_spare_reticulations_score_higher_but_are_not_chosen(seed):
     markers = simulate_markers(FIVE, MarkerModel(), 1, 10_000, seed)
-    result = search_networks(markers, MarkerModel(), SearchSettings(restarts=0))
+    result = search_networks(markers, MarkerModel(), SearchSettings("pseudo", restarts=0))
     assert result.best[0].reticulations > 1
     assert dated_from(result.chosen.network, 0.01).key == dated(FIVE_TEXT).key
 
@@ -182,33 +180,20 @@ def test_spare_reticulations_score_higher_but_are_not_chosen(seed):
 def test_polymorphic_sites_give_coalescent_units_but_no_theta():
     model = MarkerModel(0.5, 2, polymorphic_only=True)
     markers = simulate_markers(FIVE, model, 1, 50_000, 1)
-    result = search_networks(markers, model, SearchSettings(max_reticulations=1, restarts=0, exact_restarts=0))
+    result = search_networks(markers, model, SearchSettings("pseudo", 1, restarts=0, exact_restarts=0))
     assert (result.chosen.theta_is_known, result.coalescent_units_are_known) == (False, True)
     found = dated_from(result.chosen.network, 0.01).heights[-1] / result.chosen.network.root_theta
     assert found == pytest.approx(0.08 / 0.01, rel=0.1)
-
-
-def test_linked_sites_buy_no_reticulation_and_are_resampled_in_blocks():
-    tree, settings = parse_network("[0.01]((((Q:0.01,A:0.01):0.01,L:0.02):0.02,R:0.04):0.04,C:0.08);"), {"restarts": 0}
-    markers = simulate_markers(tree, MarkerModel(), 1, 2000, 1)
-    linked = markers.at_sites(np.arange(2000).repeat(30))
-    assert variance_inflation(linked) == pytest.approx(30, rel=0.5)
-    assert search_networks(linked, MarkerModel(), SearchSettings(**settings)).chosen_size == 0
-    assert search_networks(linked, MarkerModel(), SearchSettings(**settings, min_gain=2.5)).chosen_size > 0
-    by_pattern = markers.at_sites(np.lexsort(markers.ones))
-    blocks = [
-        Landscape(each, MarkerModel(), SearchSettings(), None).block_sites for each in (linked, markers, by_pattern)
-    ]
-    assert blocks == [1200, 1, 1]
 
 
 def test_networks_that_the_data_cannot_tell_apart_tie():
     """Three distances cannot place a reticulation, but they can show that there is one."""
     truth = parse_network("((A:0.02,(B:0.01)#H1:0.01::0.4):0.05,(#H1:0.01::0.6,C:0.02):0.05);").with_theta(0.01)
     markers = simulate_markers(truth, MarkerModel(), 1, 10_000, 1)
-    result = search_networks(markers, MarkerModel(), SearchSettings(max_reticulations=2))
+    result = search_networks(markers, MarkerModel(), SearchSettings("pseudo", 2))
     assert {solution.reticulations for solution in result.best[: result.ranks.count(1)]} == {1}
     assert result.by_size[1].loglik > result.by_size[0].loglik + 10
+    assert result.chosen_size == 0  # unequal rates would explain them too
 
 
 def test_networks_that_cost_too_much_are_passed_over_with_a_warning(monkeypatch, caplog):
@@ -230,7 +215,7 @@ def test_a_saturated_root_is_warned_of_and_no_edge_has_length_zero(caplog):
     deep = parse_network("(((A:0.01,B:0.01):0,C:0.01):9,D:9.01);").with_theta(0.01)
     for truth, is_deep in ((FIVE, False), (deep, True)):
         markers = simulate_markers(truth, MarkerModel(), 1, 200_000, 3)
-        result = search_networks(markers, MarkerModel(), SearchSettings(max_reticulations=0, restarts=0))
+        result = search_networks(markers, MarkerModel(), SearchSettings("pseudo", 0, restarts=0))
         assert ("saturated" in caplog.text) == is_deep
         assert all(s.network.lengths[s.network.parents >= 0].min() > 0 for s in result.best)
 
@@ -242,8 +227,9 @@ def outcome(result):
     ]
 
 
-def test_the_seed_fixes_the_result_whatever_the_processes_and_the_interruptions(monkeypatch):
-    model, settings, kept = MarkerModel(0.4), SearchSettings(**QUICK, replicates=3), {}
+@pytest.mark.parametrize("likelihood", ["distances", "pseudo"])
+def test_the_seed_fixes_the_result_whatever_the_processes_and_the_interruptions(monkeypatch, likelihood):
+    model, settings, kept = MarkerModel(0.4), SearchSettings(likelihood, **QUICK, replicates=3), {}
     markers = simulate_markers(FIVE, model, 1, 500, 1)
     expected = outcome(search_networks(markers, model, settings, progress=Progress({}, kept.__setitem__)))
     for done in ({number: kept[number] for number in numbers} for numbers in ([0, 2], range(len(kept) - 2))):
@@ -252,15 +238,9 @@ def test_the_seed_fixes_the_result_whatever_the_processes_and_the_interruptions(
         assert new.keys() == kept.keys() - done.keys()
     monkeypatch.setattr(runner, "WORTH_PROCESSES_SECONDS", 0)
     assert outcome(search_networks(markers, model, settings, threads=2)) == expected
-    assert outcome(search_networks(markers, model, SearchSettings(**QUICK, replicates=3, seed=2))) != expected
-
-
-def test_blocks_are_resampled_whole():
-    sites = np.arange(205, dtype=np.uint8)[None]
-    drawn = stages.resampled(Markers(("A",), sites, sites), 10, np.random.default_rng(1)).ones[0]
-    times = np.bincount(drawn, minlength=205)
-    assert (times == times[::10].repeat(10)[:205]).all()
-    assert (times[::10].sum(), times.min()) == (21, 0)
+    assert (
+        outcome(search_networks(markers, model, SearchSettings(likelihood, **QUICK, replicates=3, seed=2))) != expected
+    )
 
 
 def test_support_counts_clades_hybrids_and_their_sisters():

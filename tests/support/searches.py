@@ -1,8 +1,8 @@
 """A network of five species, and small searches for it."""
 
 from phyloacc_gpu.formats.rich_newick import parse_network
+from phyloacc_gpu.networks.search.clock import ClockLandscape
 from phyloacc_gpu.networks.search.dated import dated_from
-from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import Surroundings, apply
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import simulate_markers
@@ -19,7 +19,9 @@ def dated(text, names=FIVE.names):
 
 
 def landscape(model, individuals=1, sites=10_000, device=None, **settings):
-    return Landscape(simulate_markers(FIVE, model, individuals, sites, 1), model, SearchSettings(**settings), device)
+    return ClockLandscape(
+        simulate_markers(FIVE, model, individuals, sites, 1), model, SearchSettings(**settings), device
+    )
 
 
 def closure(start, moves_from):

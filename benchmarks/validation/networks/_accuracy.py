@@ -25,6 +25,7 @@ def accuracy_table(
             "data sets": len(cell),
             "first": sum(each.is_first for each in cell),
             "top five": sum(each.is_listed for each in cell),
+            "chosen": sum(each.is_chosen for each in cell),
             "beaten": sum(not each.is_first and each.lead >= TIE for each in cell),
             "tied": sum(not each.is_first and abs(each.lead) < TIE for each in cell),
             "missed": sum(each.is_missed for each in cell),

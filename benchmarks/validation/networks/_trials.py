@@ -41,7 +41,7 @@ class Design(NamedTuple):
 def searches(
     plan: Plan, design: Design, data_sets: int, likelihood: str = "pseudo", extra_reticulations: int = 0
 ) -> list[Recovery]:
-    """With default settings, except that the number of reticulations is limited to the true one, as in the paper."""
+    """The number of reticulations is limited to the true one, as in the paper."""
     settings = SearchSettings(likelihood, len(design.truth.reticulations) + extra_reticulations)
     return joblib.Parallel(plan.threads)(
         joblib.delayed(recover)(design.truth, design.markers(plan, number), MODEL, settings)

@@ -1,4 +1,4 @@
-"""Figure 7: the pseudo-likelihood against the full one, on the same data sets of 5 taxa."""
+"""Figure 7: the pseudo-likelihood against the full one, and our default, on the same data sets of 5 taxa."""
 
 from benchmarks.network_truths import FIGURE_6
 from benchmarks.validation.networks._accuracy import accuracy_figure, accuracy_table
@@ -26,13 +26,13 @@ def study(plan: Plan) -> Outcome:
     cells = {
         (sites, likelihood): searches(plan, Design(FIGURE_6, sites), count, likelihood)
         for sites, count in data_sets.items()
-        for likelihood in LIKELIHOODS
+        for likelihood in (*LIKELIHOODS, "distances")
     }
     thresholds = [
         Threshold(
             f"{each}: true network first, from 10,000 sites", share_first(pooled(cells, 10_000, each)), NEARLY_ALWAYS
         )
-        for each in LIKELIHOODS
+        for each in (*LIKELIHOODS, "distances")
     ]
     if not plan.is_quick:
         pseudo, full = (share_first(cells[1000, likelihood]) for likelihood in LIKELIHOODS)

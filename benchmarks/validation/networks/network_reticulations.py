@@ -25,7 +25,7 @@ from benchmarks.validation.networks._trials import (
 )
 from benchmarks.validation.study import Outcome, Plan, Threshold
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.search.landscape import Landscape
+from phyloacc_gpu.networks.search.clock import ClockLandscape
 from phyloacc_gpu.networks.search.moves import Add, Surroundings, apply
 from phyloacc_gpu.networks.search.result import TIE
 from phyloacc_gpu.networks.search.settings import SearchSettings
@@ -50,13 +50,9 @@ def _is_best_of_its_size(recovery: Recovery) -> bool:
     return any(map(recovery.is_true, recovery.result.by_size))
 
 
-def _is_chosen(recovery: Recovery) -> bool:
-    return recovery.is_true(recovery.result.chosen)
-
-
 def _lead_over_additions(recovery: Recovery, markers: Markers) -> float:
     """Of the first network, over the true one with a new reticulation between any two edges."""
-    truth, fitter = recovery.truth.dated, Landscape(markers, MODEL, SearchSettings(), None).exact
+    truth, fitter = recovery.truth.dated, ClockLandscape(markers, MODEL, SearchSettings(), None).exact
     edges = Surroundings(truth).edges
     pairs = itertools.product(edges, [*edges, (len(truth.parents) - 1, 0)])
     starts = filter(None, (apply(Add(target, source, 0.5, 0.1), truth) for target, source in pairs if target != source))
@@ -84,7 +80,6 @@ def study(plan: Plan) -> Outcome:
     for row, ((_, limit), cell) in zip(table, cells.items(), strict=True):
         row["inside the first"] = sum(map(_is_inside_first, cell))
         row["best of its size"] = sum(map(_is_best_of_its_size, cell))
-        row["chosen"] = sum(map(_is_chosen, cell))
         medians = np.median(list(map(_gains, cell)), axis=0)[: int(limit)]
         row["median gains"] = ", ".join(f"{gain:.2f}" for gain in medians)
         row["the paper"] = row.pop("the paper")
@@ -102,7 +97,7 @@ def study(plan: Plan) -> Outcome:
             "first networks that an addition to the true one beats", sum(lead < -TIE for lead in leads), highest=0
         ),
         Threshold("true network the best of its size", share(map(_is_best_of_its_size, generous)), NEARLY_ALWAYS),
-        Threshold("true network chosen", share(map(_is_chosen, generous)), NEARLY_ALWAYS),
+        Threshold("true network chosen", share(each.is_chosen for each in generous), NEARLY_ALWAYS),
         Threshold("largest gain of a second reticulation, over the first's", second_over_first, highest=0.25),
     ]
     thresholds = [each._replace(subject=f"too many allowed, from 10,000 sites: {each.subject}") for each in thresholds]

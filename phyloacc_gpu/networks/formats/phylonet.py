@@ -39,6 +39,13 @@ class PhyloNetOptions:
     seed: int | None = None
     threads: int | None = None
 
+    @property
+    def asks_for_its_search(self) -> bool:
+        """Otherwise the block only describes the markers, as that of network-simulate does."""
+        of_search = self.max_reticulations, self.runs, self.states_per_run, self.max_rejections, self.networks_reported
+        starts = self.starting_theta, self.fixed_theta, self.starting_network
+        return self.likelihood == "full" or any(value is not None for value in (*of_search, *starts))
+
 
 _SWITCHES: dict[str, tuple[str, Any]] = {
     "-pseudo": ("likelihood", "pseudo"),

@@ -10,9 +10,9 @@ from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text
 from phyloacc_gpu.inputs.markers import MarkerInput, load_markers
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.options import NetworkScoreOptions
+from phyloacc_gpu.networks.options import NetworkScoreOptions, refuse_idle
 from phyloacc_gpu.networks.requirements import complete_network, require_species
-from phyloacc_gpu.networks.results.outputs import optional_names, output_names, write_network_outputs
+from phyloacc_gpu.networks.results.outputs import Known, optional_names, output_names, write_network_outputs
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _RECORD = "score.json"
 
 def score(options: NetworkScoreOptions) -> float:
     if (out := options.out) is None:
-        return _loglik(*_inputs(options), options.max_seconds)
+        return _loglik(*_inputs(options), options)
     identity, outputs = identity_of(options, "networks"), Outputs(out, "network-score", options, lambda: _stored(out))
     is_done = outputs.is_done(identity, dict.fromkeys([*_names(options.figure_format), _RECORD]), options.overwrite)
     if is_done and (record := read_record(out / _RECORD, "loglik")):
@@ -30,8 +30,10 @@ def score(options: NetworkScoreOptions) -> float:
     with outputs.writing(identity, options.overwrite) as drafts:
         data, network = _inputs(options)
         log.info("Writing the figures and tables to %s", out)
-        loglik = _loglik(data, network, options.max_seconds)
-        write_network_outputs(drafts, network, {}, data.markers, data.model, True, figure_format=options.figure_format)
+        loglik = _loglik(data, network, options)
+        write_network_outputs(
+            drafts, network, {}, data.markers, data.model, Known(True, True), figure_format=options.figure_format
+        )
         write_record(drafts / _RECORD, {**identity, "loglik": loglik})
     return loglik
 
@@ -59,14 +61,23 @@ def _inputs(options: NetworkScoreOptions) -> tuple[MarkerInput, Network]:
     return data, network
 
 
-def _loglik(data: MarkerInput, network: Network, max_seconds: float) -> float:
+def _loglik(data: MarkerInput, network: Network, options: NetworkScoreOptions) -> float:
+    refuse_idle(
+        options, ["max_gigabytes" if data.likelihood == "full" else "max_seconds"], f"with likelihood={data.likelihood}"
+    )
     if data.likelihood == "full":
         from phyloacc_gpu.networks.full import FullLikelihood
 
-        loglik = FullLikelihood(data.markers, data.model, max_seconds).loglik(network)
+        loglik = FullLikelihood(data.markers, data.model, options.max_seconds).loglik(network)
     else:
         from phyloacc_gpu.networks.pseudo import PseudoLikelihood
+        from phyloacc_gpu.networks.pseudo.counts import bytes_to_score
 
+        if (gigabytes := bytes_to_score(data.markers, data.model) / 1e9) > options.max_gigabytes:
+            raise InputError(
+                f"The triples of {len(data.markers.species)} species would need about {gigabytes:.1f} GB of memory. "
+                "Raise max_gigabytes if you have that much, or use fewer species or a smaller max_copies."
+            )
         loglik = PseudoLikelihood(data.markers, data.model).loglik(network)
     log.info("The log %slikelihood is:", "pseudo-" if data.likelihood == "pseudo" else "")
     return float(loglik)

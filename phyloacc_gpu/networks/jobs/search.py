@@ -11,18 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from phyloacc_gpu.common.device import Device
-from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.common.hardware import choose_devices, usable_cores
 from phyloacc_gpu.common.options import values_of
 from phyloacc_gpu.common.outputs import Outputs, UnfinishedWork, Written, refuse, vouching
 from phyloacc_gpu.common.provenance import Identity, identity_of, nested, versions
 from phyloacc_gpu.formats.rich_newick import parse_network
-from phyloacc_gpu.formats.text import read_text
+from phyloacc_gpu.formats.text import read_text, split_names
 from phyloacc_gpu.inputs.markers import MarkerInput, load_markers
+from phyloacc_gpu.networks.blocks import FEWEST_BLOCKS
 from phyloacc_gpu.networks.genotypes import is_polymorphic
-from phyloacc_gpu.networks.options import NetworkSearchOptions
+from phyloacc_gpu.networks.network import plain_name
+from phyloacc_gpu.networks.options import NetworkSearchOptions, refuse_idle
+from phyloacc_gpu.networks.pseudo.counts import MAX_SPECIES
 from phyloacc_gpu.networks.requirements import require_species
-from phyloacc_gpu.networks.results.outputs import optional_names, output_names, write_network_outputs
+from phyloacc_gpu.networks.results.outputs import Known, optional_names, output_names, write_network_outputs
+from phyloacc_gpu.networks.results.report import report
 from phyloacc_gpu.networks.results.store import (
     TABLES,
     read_attribute,
@@ -31,7 +35,7 @@ from phyloacc_gpu.networks.results.store import (
     write_search,
     write_search_tables,
 )
-from phyloacc_gpu.networks.search.copies import with_default_copies
+from phyloacc_gpu.networks.search.dated import dated_from, is_rooted_on
 from phyloacc_gpu.networks.search.result import SearchResult
 from phyloacc_gpu.networks.search.runner import Progress
 from phyloacc_gpu.networks.search.search import search_networks
@@ -40,7 +44,6 @@ from phyloacc_gpu.networks.search.settings import MAX_RETICULATIONS, SearchSetti
 log = logging.getLogger(__name__)
 
 STORE = "networks.h5"
-FEWEST_BLOCKS = 10
 GPU_SPECIES = 100
 """With fewer, the sum over triples is too little of the work for backend=auto to use a GPU."""
 
@@ -62,7 +65,7 @@ def search(options: NetworkSearchOptions) -> SearchResult:
         with outputs.writing(identity, options.overwrite) as drafts:
             result = _search(options, identity, work, drafts)
         work.discard()
-    _report(result, options.out)
+    report(result, options.search, options.out)
     return result
 
 
@@ -75,14 +78,15 @@ def _stored(store: Path) -> Written | None:
     with contextlib.suppress(InputError):
         result, identity = read_search(store)
         names = _names(read_attribute(store, "config")["figure_format"], has_support=bool(result.replicates))
-        unwritten = () if result.coalescent_units_are_known else ("coalescent.tre", "patterns.tsv")
+        unwritten: tuple[str, ...] = () if result.coalescent_units_are_known else ("coalescent.tre", "patterns.tsv")
+        unwritten += ("reticulations.tsv",) * (not result.tests)
         return vouching(identity, [name for name in names if name not in unwritten])
     return None
 
 
 def _search(options: NetworkSearchOptions, identity: Identity, work: UnfinishedWork, drafts: Path) -> SearchResult:
     data, settings = _load(options)
-    device = _device(options.backend, len(data.markers.species))
+    device = None if settings.likelihood == "distances" else _device(options.backend, len(data.markers.species))
     threads = options.threads or min(data.phylonet.threads or usable_cores(), usable_cores())
     # The stages' scores hold only under the same model.
     done, journal = work.take_up({**identity, "model": vars(data.model)}, options.overwrite)
@@ -99,7 +103,7 @@ def _search(options: NetworkSearchOptions, identity: Identity, work: UnfinishedW
         raise
     _write_outputs(drafts, options, data, result)
     provenance = {"identity": identity, "config": nested(values_of(options)), "versions": versions()}
-    facts = {"device": device.name if device else "cpu", "likelihood": data.likelihood, "model": vars(data.model)}
+    facts = {"device": device.name if device else "cpu", "likelihood": settings.likelihood, "model": vars(data.model)}
     write_search(drafts / STORE, result, provenance | facts)
     return result
 
@@ -118,14 +122,17 @@ def _load(options: NetworkSearchOptions) -> tuple[MarkerInput, SearchSettings]:
     }
     if block.states_per_run or block.max_rejections or block.starting_theta:
         log.info("PhyloNet's -mec, -mf and -ptheta are not used: every topology is fitted, from the data's own theta.")
-    sources: list[dict[str, Any]] = [from_file, vars(options.search), {"likelihood": data.likelihood}]
+    asked = options.likelihood or (block.likelihood if block.asks_for_its_search else None)
+    sources: list[dict[str, Any]] = [from_file, vars(options.search), {"likelihood": asked}]
     settings = SearchSettings(
         **{key: value for source in sources for key, value in source.items() if value is not None}
     )
+    settings = dataclasses.replace(settings, likelihood=settings.likelihood_for(data.model))
+    _refuse_idle_options(options, settings)
     if settings.max_reticulations > MAX_RETICULATIONS:
         raise InputError(f"{markers}: -mr may be up to {MAX_RETICULATIONS}. Set max_reticulations.")
-    if len(species) < 3:
-        raise InputError(f"{markers}: a search needs at least three species, and there are {len(species)}.")
+    if not 3 <= len(species) <= MAX_SPECIES:
+        raise InputError(f"{markers}: a search takes three to {MAX_SPECIES} species, and there are {len(species):,}.")
     if not is_polymorphic(data.markers).any():
         raise InputError(f"{markers}: no site is polymorphic, so there is nothing to infer. Check the file.")
     if settings.replicates and data.markers.sites < FEWEST_BLOCKS * (settings.block_sites or 1):
@@ -139,7 +146,35 @@ def _load(options: NetworkSearchOptions) -> tuple[MarkerInput, SearchSettings]:
         if len(start.reticulations) > settings.max_reticulations:
             raise InputError(f"{source} has {len(start.reticulations)} reticulations. Raise max_reticulations.")
         settings = dataclasses.replace(settings, start=start)
-    return dataclasses.replace(data, model=with_default_copies(data.markers, data.model, settings)), settings
+    return data, _with_outgroup(settings, species)
+
+
+def _refuse_idle_options(options: NetworkSearchOptions, settings: SearchSettings) -> None:
+    idle = [] if settings.likelihood == "full" else ["max_seconds"]
+    if settings.likelihood == "distances":
+        idle += ["theta", "max_copies"]
+        idle += ["search.exact_restarts"] * bool(settings.exact_restarts) + ["backend"] * (options.backend == "cuda")
+    refuse_idle(options, idle, f"with likelihood={settings.likelihood}")
+    if settings.restarts == 0 and (settings.exact_restarts == 0 or settings.likelihood == "distances"):
+        refuse_idle(options, ["search.steps"], "without restarts")
+
+
+def _with_outgroup(settings: SearchSettings, species: tuple[str, ...]) -> SearchSettings:
+    outgroup = [
+        plain_name(name)
+        for names in settings.outgroup
+        for name in ([names] if names in species else split_names(names))
+    ]
+    for name in outgroup:
+        if name not in species:
+            raise InputError(f"outgroup: there is no species '{name}'. The nearest are {nearest(name, species)}.")
+    if set(outgroup) == set(species):
+        raise InputError("outgroup names all the species. Name only those outside the group that you study.")
+    if outgroup and settings.start:
+        start = dated_from(settings.start.with_leaf_order(species), 1.0)
+        if not is_rooted_on(start, frozenset(map(species.index, outgroup))):
+            raise InputError("The starting network is not rooted on the outgroup, or has gene flow into it. Mend it.")
+    return dataclasses.replace(settings, outgroup=outgroup)
 
 
 def _device(backend: str, species: int) -> Device | None:
@@ -154,29 +189,5 @@ def _write_outputs(drafts: Path, options: NetworkSearchOptions, data: MarkerInpu
     write_search_tables(drafts, result)
     chosen, scores = result.chosen, {solution.reticulations: solution.loglik for solution in result.by_size}
     edges = support.edges if (support := result.support(chosen)) else None
-    is_known = result.coalescent_units_are_known
-    write_network_outputs(
-        drafts, chosen.network, scores, data.markers, data.model, is_known, edges, options.figure_format
-    )
-
-
-def _report(result: SearchResult, out: Path) -> None:
-    log.info("Reticulations  Best log-likelihood")
-    for solution in result.by_size:
-        log.info("%13d  %.4f%s", solution.reticulations, solution.loglik, "  chosen" * (solution is result.chosen))
-    if (tied := result.ranks.count(1)) > 1:
-        log.warning("The first %d networks tie: these data cannot tell them apart.", tied)
-    if not result.chosen.theta_is_known:
-        log.warning(
-            "Theta is not determined by these data, and nor are the absolute heights. The [theta] in networks.tsv is "
-            "no estimate: it only lets a row be scored again. Set theta if you know it."
-        )
-    elif not result.coalescent_units_are_known:
-        log.warning(
-            "With polymorphic sites alone and one gene copy per species, the scale of lengths is not determined."
-        )
-    log.info(
-        "The best networks are in %s. The figures and trees beside it show the chosen one, whose reticulations each "
-        "raise the score by more than noise would (min_gain).",
-        out / "networks.tsv",
-    )
+    known = Known(chosen.theta_is_known, result.coalescent_units_are_known)
+    write_network_outputs(drafts, chosen.network, scores, data.markers, data.model, known, edges, options.figure_format)

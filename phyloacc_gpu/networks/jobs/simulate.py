@@ -1,6 +1,8 @@
 """Markers simulated on a network, written as inputs for a search."""
 
 import logging
+from pathlib import Path
+from typing import NamedTuple
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.outputs import Outputs, recorded_in, write_record
@@ -24,7 +26,13 @@ MAX_INDIVIDUALS = 10_000
 _MARKERS, _MAP, _TRUTH, _RECORD = "markers.nex", "species_map.tsv", "truth.enewick", "markers.json"
 
 
-def simulate(options: NetworkSimulateOptions) -> None:
+class SimulatedMarkers(NamedTuple):
+    markers: Path
+    species_map: Path
+    truth: Path
+
+
+def simulate(options: NetworkSimulateOptions) -> SimulatedMarkers:
     path, out, sites = options.network, options.out, options.sites
     network = complete_network(parse_network(read_text(path), str(path)), options.theta, str(path))
     ploidy = options.ploidy or (1 if options.dominant is None else 2)
@@ -41,11 +49,11 @@ def simulate(options: NetworkSimulateOptions) -> None:
     for name, given in ((_MAP, options.species_map), (_TRUTH, path)):
         if given and (out / name).exists() and given.samefile(out / name):  # it needs no copy
             texts[name] = given.read_bytes()
-    identity = identity_of(options, "networks")
+    identity, written = identity_of(options, "networks"), SimulatedMarkers(out / _MARKERS, out / _MAP, out / _TRUTH)
     outputs = Outputs(out, "network-simulate", options, lambda: recorded_in(out / _RECORD, [_MARKERS, *texts]))
     if outputs.is_done(identity, {_MARKERS: None, _RECORD: None, **texts}, options.overwrite):
         log.info("%s holds this simulation already.", out)
-        return
+        return written
     with outputs.writing(identity, options.overwrite) as drafts:
         genotypes = simulate_genotypes(network, model, members, sites, options.seed, options.sites_per_tree)
         write_nexus(drafts / _MARKERS, genotypes, format_phylonet(model, members))
@@ -53,6 +61,7 @@ def simulate(options: NetworkSimulateOptions) -> None:
             (drafts / name).write_bytes(text)
         write_record(drafts / _RECORD, identity)
     log.info("Wrote %s sites of %d individuals to %s", f"{sites:,}", individuals, out / _MARKERS)
+    return written
 
 
 def _members(options: NetworkSimulateOptions, network: Network, ploidy: int) -> Members:

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from phyloacc_gpu.common.jit import entry_point, inlined
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks.network import Floats
 
 SMALLEST_PROBABILITY = 1e-300
@@ -55,6 +55,14 @@ def _split_exponent(_: Any, positive: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [builder.sitofp(narrow, double), mantissa])
 
     return types.UniTuple(types.float64, 2)(types.float64), lower
+
+
+@compiled
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for index in range(len(left)):
+        total = add_product(total, left[index], right[index])
+    return total
 
 
 @inlined

@@ -23,6 +23,7 @@ MAX_SPECIES = 500
 MAX_CELLS = 200_000_000
 Integers = NDArray[np.int32]
 _SITES_AT_ONCE = 2048
+_BYTES_OF_PROGRAM, _BYTES_PER_TRIPLE, _BYTES_PER_CELL, _BYTES_TO_CONDITION = 300_000_000, 180, 14, 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,8 @@ def all_triples(species: int) -> Integers:
     return np.argwhere(ascending).astype(np.int32, order="C")
 
 
-def count_triples(markers: Markers, model: MarkerModel) -> TripleCounts:
+def _readings_of(markers: Markers, model: MarkerModel) -> tuple[list[NDArray[np.int64]], bool, int]:
+    """Each species' readings, whether they are drawn, and the most cells that the triples can have."""
     species = len(markers.species)
     if not 3 <= species <= MAX_SPECIES:
         raise InputError(
@@ -74,13 +76,31 @@ def count_triples(markers: Markers, model: MarkerModel) -> TripleCounts:
             + ("Set likelihood=full." if species < 3 else "Group the individuals with input.species_map.")
         )
     most = markers.sampled.max(axis=1)
-    is_drawn = (model.drawn(most) < most).any()
+    is_drawn = bool((model.drawn(most) < most).any())
     readings = [
         _all_readings(model.drawn(sampled)) if is_drawn else _readings(sampled, ones)
         for sampled, ones in zip(markers.sampled, markers.ones, strict=True)
     ]
     sizes = np.array([len(codes) for codes in readings])
-    room = int(sizes[all_triples(species)].prod(axis=1).clip(max=None if is_drawn else markers.sites).sum())
+    tables = (size * np.triu(np.outer(sizes[:last], sizes[:last]), 1) for last, size in enumerate(sizes))
+    return readings, is_drawn, sum(int(own.clip(max=None if is_drawn else markers.sites).sum()) for own in tables)
+
+
+def bytes_to_score(markers: Markers, model: MarkerModel) -> int:
+    """An estimate of the peak, with the program itself."""
+    is_conditioned_on_samples = model.polymorphic_only and has_several_copies(markers, model)
+    per_cell = _BYTES_PER_CELL + _BYTES_TO_CONDITION * is_conditioned_on_samples
+    of_triples = _BYTES_PER_TRIPLE * math.comb(len(markers.species), 3)
+    return _BYTES_OF_PROGRAM + 4 * markers.ones.size + of_triples + per_cell * _readings_of(markers, model)[2]
+
+
+def has_several_copies(markers: Markers, model: MarkerModel) -> bool:
+    return bool(model.drawn(markers.sampled.max(axis=1)).max() > 1) or model.copies_per_unit > 1
+
+
+def count_triples(markers: Markers, model: MarkerModel) -> TripleCounts:
+    readings, is_drawn, room = _readings_of(markers, model)
+    species, sizes = len(readings), np.array([len(codes) for codes in readings])
     if room > MAX_CELLS or sizes.sum() > np.iinfo(np.uint16).max:
         raise InputError(
             f"The triples of these {species} species can show {room:,} patterns, and the limit is {MAX_CELLS:,}. "

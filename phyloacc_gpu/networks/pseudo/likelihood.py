@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
-from phyloacc_gpu.networks.pseudo.counts import count_triples
+from phyloacc_gpu.networks.pseudo.counts import count_triples, has_several_copies
 from phyloacc_gpu.networks.pseudo.doubled import doubled_counts
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables, UnfoldedLikelihood, haploid_tables
 from phyloacc_gpu.networks.pseudo.samples import SampleLikelihood
@@ -43,7 +43,3 @@ class PseudoLikelihood:
     def gradients(self, networks: Sequence[Network]) -> list[Gradient]:
         """The leaves must be in the order of the markers' species."""
         return self.exact.gradients(networks)
-
-
-def has_several_copies(markers: Markers, model: MarkerModel) -> bool:
-    return bool(model.drawn(markers.sampled.max(axis=1)).max() > 1) or model.copies_per_unit > 1

@@ -20,6 +20,7 @@ _INK, _GREY = "#222222", "#777777"
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#56B4E9")
 """Told apart in the common kinds of colour blindness."""
 _MOST_POINTS, _NOTABLE_Z = 4000, 4
+_LONGEST_LABEL = 60
 _VISIBLE_SHARE = 0.01
 
 Side = tuple[int, int]
@@ -83,7 +84,7 @@ def _draw_network(axes: Axes, network: Network, points: Floats, support: Floats 
 
 
 def _probability(gamma: float) -> str:
-    return f"{gamma:.2f}" if 0.01 <= gamma <= 0.99 else f"{gamma:.3f}"
+    return "<0.01" if gamma < 0.01 else ">0.99" if gamma > 0.99 else f"{gamma:.2f}"
 
 
 def _arrow(start: Floats, end: Floats) -> Floats:
@@ -140,15 +141,15 @@ def scores_figure(scores: Mapping[int, float]) -> Figure:
     axes.set(xlabel="Reticulations", ylabel="Log score, less the best", xticks=counts[:: len(counts) // 15 + 1])
     axes.yaxis.set_major_formatter("{x:,.8g}")
     axes.set_title(
-        "Each point shows its gain. Look for where the gains level off.", loc="left", size=8, color=_GREY, y=1
+        "Each point shows its gain. A test, not the gain, chooses the size.", loc="left", size=8, color=_GREY, y=1
     )
     return figure
 
 
-def fit_figure(comparisons: Mapping[str, Comparison]) -> Figure:
-    """A column for each comparison: its counts, and below them its residuals."""
-    figure, panels = _figure(3.3, 2.6, columns=len(comparisons), rows=2)
-    for index, (title, comparison) in enumerate(comparisons.items()):
+def fit_figure(comparisons: Mapping[str, tuple[Comparison, list[str]]]) -> Figure:
+    """A column for each comparison: its counts, and below them its residuals. The texts name its worst patterns."""
+    figure, panels = _figure(3.3, 2.6, columns=len(comparisons), rows=2, foot=0.7)
+    for index, (title, (comparison, names)) in enumerate(comparisons.items()):
         z = comparison.z.ravel()
         ranked = np.argsort(-np.abs(z), kind="stable")
         worst, others = ranked[: _MOST_POINTS // 4], ranked[_MOST_POINTS // 4 :]
@@ -163,6 +164,16 @@ def fit_figure(comparisons: Mapping[str, Comparison]) -> Figure:
             for chosen, colour in ((~is_notable, _COLOURS[0]), (is_notable, _COLOURS[1])):
                 axes.plot(expected[chosen], values[chosen], ".", color=colour, markersize=5, alpha=0.6, mew=0)
             axes.set(xscale="log", xlim=limits, xlabel="Expected sites")
+        outliers = list(enumerate(names[: is_notable.sum()], start=1))
+        for number, _ in outliers:
+            point = expected[number - 1], z[shown[number - 1]]
+            residuals.annotate(
+                str(number), point, (3 if number % 2 else -7, -2), textcoords="offset points", size=7, color=_INK
+            )
+        key = "\n".join(
+            f"{number}  {name[:_LONGEST_LABEL]}{'...' * (len(name) > _LONGEST_LABEL)}" for number, name in outliers
+        )
+        residuals.text(0, -0.22, key, transform=residuals.transAxes, va="top", size=7, color=_INK, parse_math=False)
         counts.set(yscale="log", ylim=limits, ylabel="Observed sites")
         for axis in (counts.xaxis, counts.yaxis, residuals.xaxis):
             axis.set_minor_locator(NullLocator())
@@ -176,15 +187,21 @@ def fit_figure(comparisons: Mapping[str, Comparison]) -> Figure:
 
 
 def _figure(
-    width: float, height: float, columns: int = 1, rows: int = 1, left: float = 0.9, right: float = 0.3
+    width: float,
+    height: float,
+    columns: int = 1,
+    rows: int = 1,
+    left: float = 0.9,
+    right: float = 0.3,
+    foot: float = 0.0,
 ) -> tuple[Figure, list[Axes]]:
     """Panels of the given size in inches, row by row. Fixed margins spare a layout pass."""
     across, down = left + width + right, 0.55 + height + 0.5
-    figure = Figure(figsize=(columns * across, rows * down))
+    figure = Figure(figsize=(columns * across, tall := rows * down + foot))
     panels = []
     for row, column in itertools.product(reversed(range(rows)), range(columns)):
-        corner = (column + left / across) / columns, (row + 0.55 / down) / rows
-        panels.append(figure.add_axes((*corner, width / across / columns, height / down / rows)))
+        corner = (column + left / across) / columns, (foot + row * down + 0.55) / tall
+        panels.append(figure.add_axes((*corner, width / across / columns, height / tall)))
         panels[-1].spines[["top", "right"]].set_visible(False)
         panels[-1].tick_params(labelsize=8)
         for axis in (panels[-1].xaxis, panels[-1].yaxis):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,15 @@ from phyloacc_gpu.networks.pseudo.counts import all_triples
 log = logging.getLogger(__name__)
 
 MOST_TRIPLE_ROWS = 10_000
+_NAMED_OUTLIERS = 5
 _TREES = (*(f"network.{form}.enewick" for form in ("phylonet", "phylonetworks", "dendroscope")), "major_tree.tre")
+
+
+class Known(NamedTuple):
+    """What the data determine. Polymorphic sites can show lengths in coalescent units, but not theta."""
+
+    theta: bool
+    coalescent_units: bool
 
 
 def output_names(figure_format: str) -> list[str]:
@@ -41,7 +50,7 @@ def write_network_outputs(
     scores_by_reticulations: Mapping[int, float],
     markers: Markers,
     model: MarkerModel,
-    theta_known: bool,
+    known: Known,
     support: NDArray[np.float64] | None = None,
     figure_format: str = "svg",
 ) -> None:
@@ -49,39 +58,45 @@ def write_network_outputs(
     from phyloacc_gpu.networks.results.figures import fit_figure, network_figure, scores_figure
 
     forms = (
-        rich_newick(network.without_zero_lengths(), theta_known),
+        rich_newick(network.without_zero_lengths(), known.coalescent_units),
         extended_newick(network, support),
         extended_newick(network, None, False),
     )
     for name, text in zip(_TREES, [*forms, format_newick(major_tree(network))], strict=True):
         write_text(out / name, text + "\n")
-    if theta_known:
+    if known.coalescent_units:
         write_text(out / "coalescent.tre", format_newick(major_tree(network, in_coalescent_units=True)) + "\n")
 
-    save_figure(network_figure(network, theta_known, support), out / f"network.{figure_format}")
+    save_figure(network_figure(network, known.theta, support), out / f"network.{figure_format}")
     if scores_by_reticulations:
         save_figure(scores_figure(scores_by_reticulations), out / f"scores.{figure_format}")
-    if comparisons := _write_comparisons(out, network, markers, model, theta_known):
+    if comparisons := _write_comparisons(out, network, markers, model, known.coalescent_units):
         save_figure(fit_figure(comparisons), out / f"patterns.{figure_format}")
 
 
 def _write_comparisons(
-    out: Path, network: Network, markers: Markers, model: MarkerModel, theta_known: bool
-) -> dict[str, Comparison]:
+    out: Path, network: Network, markers: Markers, model: MarkerModel, has_units: bool
+) -> dict[str, tuple[Comparison, list[str]]]:
     comparisons = {}
     for title, name, compare, applies in (
-        ("Commonest patterns of all species", "patterns.tsv", _whole_rows, theta_known),
+        ("Commonest patterns of all species", "patterns.tsv", _whole_rows, has_units),
         ("Patterns of three species", "triples.tsv", _triple_rows, model.dominant is None and len(network.names) > 2),
     ):
         if not applies:
             continue
         try:
-            comparisons[title], rows = compare(network, markers, model)
+            comparison, rows = compare(network, markers, model)
         except InputError as error:
             log.info("There is no %s. %s", name, error)
             continue
+        table = list(rows)
+        worst = sorted(table, key=lambda row: -abs(cast(float, row["z"])))[:_NAMED_OUTLIERS]
+        comparisons[title] = (
+            comparison,
+            [f"{row['carriers']}" + f" among {row.get('species')}" * ("species" in row) for row in worst],
+        )
         with replacing(out / name) as partial:
-            write_table(partial, rows)
+            write_table(partial, table)
     return comparisons
 
 
@@ -104,12 +119,12 @@ def _whole_rows(network: Network, markers: Markers, model: MarkerModel) -> tuple
 
 def _triple_rows(network: Network, markers: Markers, model: MarkerModel) -> tuple[Comparison, Rows]:
     patterns, comparison = triple_patterns(network, markers, model)
-    names, z = np.array(markers.species)[all_triples(len(markers.species))], comparison.z
+    names, triples, z = np.array(markers.species), all_triples(len(markers.species)), comparison.z
     worst = np.unravel_index(np.argsort(-np.abs(z), axis=None, kind="stable")[:MOST_TRIPLE_ROWS], z.shape)
     return comparison, (
         {
-            "species": ",".join(names[triple]),
-            "carriers": ",".join(names[triple][TRIPLE_PATTERNS[patterns[row]] == 1]) or "none",
+            "species": ",".join(names[triples[triple]]),
+            "carriers": ",".join(names[triples[triple]][TRIPLE_PATTERNS[patterns[row]] == 1]) or "none",
             "observed": comparison.observed[row, triple],
             "expected": comparison.expected[row, triple],
             "z": z[row, triple],

@@ -16,11 +16,12 @@ from phyloacc_gpu.formats.rich_newick import extended_newick, parse_network, ric
 from phyloacc_gpu.formats.table import Cell, write_table
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.search.result import SearchResult, Solution
+from phyloacc_gpu.networks.search.result import Reticulation, SearchResult, Solution
 from phyloacc_gpu.networks.search.support import Part
 
-FORMAT_VERSION = 1
-TABLES = ("networks.tsv", "best_by_reticulations.tsv", "support.tsv")
+FORMAT_VERSION = 2
+"""Format 1 lacks the groups `tests` and `bootstrap/chosen_size`."""
+TABLES = ("networks.tsv", "best_by_reticulations.tsv", "reticulations.tsv", "support.tsv")
 _FACTS = ("unit", "chosen_size", "coalescent_units_are_known")
 
 
@@ -43,6 +44,13 @@ def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]
                 if values:
                     file[f"{name}/{column}"] = np.array(values, dtype).reshape(shape)
         file["best/rank"] = result.ranks
+        if result.replicate_sizes:
+            file["bootstrap/chosen_size"] = result.replicate_sizes
+        if tests := [(size, *own) for size, of_size in result.tests.items() for own in of_size]:
+            for name, cells in zip(("reticulations", *Reticulation._fields), zip(*tests, strict=True), strict=True):
+                is_text = isinstance(cells[0], tuple)
+                texts = np.array(list(map(json.dumps, cells)), h5py.string_dtype())
+                file[f"tests/{name}"] = texts if is_text else cells
 
     with replacing(path) as partial:
         write_hdf5(partial, "w", write)
@@ -52,7 +60,7 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
     """The result, and the identity of the search that made it."""
     try:
         with h5py.File(path, locking=False) as file:
-            if (version := file.attrs["format_version"]) != FORMAT_VERSION:
+            if (version := file.attrs["format_version"]) > FORMAT_VERSION:
                 raise InputError(f"{path} has format {version}, and this program reads {FORMAT_VERSION}. Update it.")
             species = file["species"].asstr()[:]
 
@@ -64,9 +72,20 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
             rows = range(len(file["bootstrap/loglik"]) if "bootstrap" in file else 0)
             groups = solutions("best"), solutions("by_reticulations"), [solutions("bootstrap", row) for row in rows]
             facts = (file.attrs[name].item() for name in _FACTS)
-            return SearchResult(*groups, *facts), json.loads(file.attrs["identity"])
+            sizes = file["bootstrap/chosen_size"][:].tolist() if "bootstrap/chosen_size" in file else []
+            unit, size, has_units = facts
+            return SearchResult(*groups, unit, size, has_units, _tests(file), sizes), json.loads(file.attrs["identity"])
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is no search's.") from error
+
+
+def _tests(file: h5py.File) -> dict[int, list[Reticulation]]:
+    tests: dict[int, list[Reticulation]] = {}
+    columns = [file["tests"][name][:].tolist() for name in ("reticulations", *Reticulation._fields) if "tests" in file]
+    for size, *row in zip(*columns, strict=True):
+        values: list[Any] = [tuple(json.loads(value)) if isinstance(value, bytes) else value for value in row]
+        tests.setdefault(size, []).append(Reticulation(*values))
+    return tests
 
 
 def read_model(path: Path) -> MarkerModel:
@@ -90,7 +109,7 @@ def write_search_tables(out: Path, result: SearchResult) -> None:
         {**_row(solution, result), "gain": gain, "chosen": "yes" if solution is result.chosen else "no"}
         for solution, gain in zip(result.by_size, gains, strict=True)
     )
-    for name, rows in zip(TABLES, (best, by_size, _support_rows(result)), strict=True):
+    for name, rows in zip(TABLES, (best, by_size, _test_rows(result), _support_rows(result)), strict=True):
         if table := list(rows):
             with replacing(out / name) as partial:
                 write_table(partial, table)
@@ -106,6 +125,15 @@ def _row(solution: Solution, result: SearchResult) -> dict[str, Cell]:
     if support := result.support(solution):
         row["network_with_support"] = extended_newick(solution.network, support.edges)
     return row
+
+
+def _test_rows(result: SearchResult) -> Iterator[dict[str, Cell]]:
+    for size, tests in result.tests.items():
+        for test in tests:
+            cells = {
+                key: ",".join(own) or None if isinstance(own, tuple) else own for key, own in test._asdict().items()
+            }
+            yield {"reticulations": size, "chosen": "yes" if size == result.chosen_size else "no", **cells}
 
 
 def _order(part: Part) -> tuple[object, ...]:

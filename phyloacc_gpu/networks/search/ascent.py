@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks.network import Floats
-from phyloacc_gpu.networks.pseudo.arithmetic import add_product
+from phyloacc_gpu.networks.pseudo.arithmetic import dot
 
 ZERO = -1
 """As an index in a constraint, the number 0."""
@@ -66,14 +66,6 @@ def ascend(x: Floats, inverse: Floats, constraints: Constraints, tolerance: floa
     return Summit(x, value, value)
 
 
-@compiled
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total = add_product(total, left[index], right[index])
-    return total
-
-
 @inlined
 def _difference(vector: Floats, upper: int, lower: int) -> float:
     return (0.0 if upper == ZERO else vector[upper]) - (0.0 if lower == ZERO else vector[lower])
@@ -86,8 +78,8 @@ def _update(inverse: Floats, step: Floats, old_slopes: Floats, new_slopes: Float
     for row in range(size):
         change[row] = old_slopes[row] - new_slopes[row]
     for row in range(size):
-        image[row] = _dot(inverse[row], change)
-    curvature, norm = _dot(step, change), _dot(change, image)
+        image[row] = dot(inverse[row], change)
+    curvature, norm = dot(step, change), dot(change, image)
     if not curvature > 1e-10 * norm:
         return
     scale = curvature / norm if rescale else 1.0
@@ -99,7 +91,7 @@ def _update(inverse: Floats, step: Floats, old_slopes: Floats, new_slopes: Float
 
 
 @compiled
-def _solve(system: Floats, size: int) -> None:
+def solve_in_place(system: Floats, size: int) -> None:
     """Gauss-Jordan on a positive definite matrix. The right side, and then the answer, is in the last column."""
     for pivot in range(size):
         for row in range(size):
@@ -123,7 +115,7 @@ def _newton_step(
     size, count, room = len(x), 0, min(len(gaps), len(x) + 4)
     free, step = np.empty(size), np.empty(size)
     for row in range(size):
-        free[row] = step[row] = _dot(inverse[row], slopes)
+        free[row] = step[row] = dot(inverse[row], slopes)
     active, multipliers = np.empty(room, np.int64), np.empty(room)
     pushes, system = np.empty((room, size)), np.empty((room, room + 1))
     for _ in range(4 * room):
@@ -149,7 +141,7 @@ def _newton_step(
                     system[rank, other] = _difference(pushes[other], upper, lower)
                 system[rank, rank] *= 1 + 1e-13  # the constraints around a cycle are not independent
                 system[rank, -1] = gaps[active[rank]] - _difference(x, upper, lower) - _difference(free, upper, lower)
-            _solve(system, count)
+            solve_in_place(system, count)
             reach, blocker = 1.0, -1
             for rank in range(count):
                 if system[rank, -1] < 0 and multipliers[rank] < reach * (multipliers[rank] - system[rank, -1]):
@@ -175,4 +167,4 @@ def _newton_step(
             step[lower] -= excess
         elif excess > 0:
             step[upper] += excess
-    return step, _dot(step, slopes)
+    return step, dot(step, slopes)

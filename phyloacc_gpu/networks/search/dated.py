@@ -1,4 +1,4 @@
-"""The networks that the search visits: all leaves are at height 0, and all edges share one theta."""
+"""The networks that the search visits. Their heights follow a clock, with all leaves at height 0."""
 
 from dataclasses import dataclass
 
@@ -184,3 +184,35 @@ def dated_from(network: Network, theta: float) -> Dated:
     dated = Draft(network.names, parents, heights, gammas, theta).finish(allow_any=True)
     assert dated is not None
     return dated
+
+
+def upgma(names: tuple[str, ...], heights: Floats, outgroup: frozenset[int], theta: float) -> Dated:
+    """`heights` are those of the splits between pairs of species. The outgroup joins last."""
+    from scipy.cluster.hierarchy import linkage
+
+    pairs = np.triu_indices(len(names), 1)
+    is_outside = np.isin(np.arange(len(names)), list(outgroup))
+    lift, lowest = np.ptp(heights[pairs]) + 1, heights[pairs].min()
+    joins = linkage(heights[pairs] - lowest + lift * (is_outside[pairs[0]] != is_outside[pairs[1]]), "average")
+    joins[-1, 2] -= lift * bool(outgroup)
+    parents: list[list[int]] = [[] for _ in range(2 * len(names) - 1)]
+    for node, children in enumerate(joins[:, :2].astype(int), start=len(names)):
+        parents[children[0]], parents[children[1]] = [node], [node]
+    tree = Draft(names, parents, [0.0] * len(names) + (joins[:, 2] + lowest).clip(0).tolist(), {}, theta).finish()
+    assert tree is not None
+    return tree
+
+
+def is_rooted_on(dated: Dated, outgroup: frozenset[int]) -> bool:
+    """Whether those leaves make one side of the root. Genes may flow from that side, but not into it."""
+    parents, root = dated.parents.tolist(), len(dated.parents) - 1
+
+    def side_of(node: int) -> int | None:
+        """The root's child above it, or None if a reticulation comes first."""
+        while parents[node][1] == NONE and parents[node][0] != root:
+            node = parents[node][0]
+        return node if parents[node][1] == NONE else None
+
+    sides = set(map(side_of, outgroup))
+    others = (leaf for leaf in range(len(dated.names)) if leaf not in outgroup)
+    return len(sides) == 1 and None not in sides and sides.isdisjoint(map(side_of, others))

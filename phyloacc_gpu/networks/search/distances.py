@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from phyloacc_gpu.networks.differences import pair_differences
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.search.dated import Dated, Draft
+from phyloacc_gpu.networks.network import Floats
 
+_MOST_SITES, _SITES_AT_ONCE = 200_000, 10_000
 _CONDITIONED_DEPTH = 0.1
 """Polymorphic sites say little of absolute distances, so the largest 1 - F starts at this."""
 
@@ -14,8 +14,8 @@ class Distances:
     """`differences` estimates 1 - F. `weights` is the pseudo-likelihood's curvature in F, along tree-like changes."""
 
     def __init__(self, markers: Markers, model: MarkerModel) -> None:
-        self._names, self._rate, species = markers.species, model.u + model.v, len(markers.species)
-        (mismatches, shared, stride), most = pair_differences(markers), 2 * model.pi0 * (1 - model.pi0)
+        self._rate, species = model.u + model.v, len(markers.species)
+        (mismatches, shared, stride), most = _pair_differences(markers), 2 * model.pi0 * (1 - model.pi0)
         between, has_pairs = ~np.eye(species, dtype=bool), (shared.diagonal() > 0) & (model.max_copies != 1)
         raw = (mismatches + 0.5) / (shared + 1)
         raw[shared == 0] = (mismatches.sum() + 0.5) / (shared.sum() + 1)
@@ -31,19 +31,23 @@ class Distances:
         )
         self.theta = float(within / (1 - within) / self._rate)
 
-    def tree(self, theta: float, random: np.random.Generator | None = None) -> Dated:
-        """By UPGMA. With `random`, the distances first get about twice their sampling noise."""
-        from scipy.cluster.hierarchy import linkage
-
-        pairs = np.triu_indices(len(self._names), 1)
-        depths = -np.log1p(-self.differences[pairs])
+    def heights(self, theta: float, random: np.random.Generator | None = None) -> Floats:
+        """Of each pair's split. With `random`, the distances first get about twice their sampling noise."""
+        depths = -np.log1p(-self.differences)
         if random is not None:
-            depths *= np.exp(random.normal(0, 2 * self._noise[pairs]))
-        joins = linkage(depths, "average")
-        parents: list[list[int]] = [[] for _ in range(2 * len(self._names) - 1)]
-        for node, children in enumerate(joins[:, :2].astype(int), start=len(self._names)):
-            parents[children[0]], parents[children[1]] = [node], [node]
-        heights = np.maximum(joins[:, 2] - np.log1p(self._rate * theta), 0) / (2 * self._rate)
-        tree = Draft(self._names, parents, [0.0] * len(self._names) + heights.tolist(), {}, theta).finish()
-        assert tree is not None
-        return tree
+            depths *= np.exp(random.normal(0, 2 * self._noise))
+        return np.asarray((depths - np.log1p(self._rate * theta)) / (2 * self._rate))
+
+
+def _pair_differences(markers: Markers) -> tuple[Floats, Floats, int]:
+    """Mismatches and sites, for a copy from each of two species or two copies from one, and the stride of the sites."""
+    stride, (mismatches, sites) = -(-markers.sites // _MOST_SITES), np.zeros((2, *[len(markers.species)] * 2))
+    for part in markers.at_sites(slice(None, None, stride)).parts(_SITES_AT_ONCE):
+        sampled, ones = part.sampled.astype(float), part.ones.astype(float)
+        present, shares = sampled.clip(max=1), ones / sampled.clip(1)
+        one_way, both = shares @ (present - shares).T, present @ present.T
+        np.fill_diagonal(one_way, (shares * (sampled - ones) / (sampled - 1).clip(1)).sum(axis=1))
+        np.fill_diagonal(both, (sampled > 1).sum(axis=1))
+        mismatches += one_way + one_way.T
+        sites += both
+    return mismatches, sites, stride

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.fit import FittedNetwork, Fitter
+from phyloacc_gpu.networks.search.fit import AnyFitter, FittedNetwork
 from phyloacc_gpu.networks.search.moves import Move, Surroundings, apply
 from phyloacc_gpu.networks.search.ranking import Ranking
 
-WIDTH = 16
-"""How many ranked moves of one kind are fitted."""
+_BATCH = 64
 _NOTICEABLE = 0.01
 _HOT, _COLD = 10.0, 0.5
 """Temperatures, like all differences here, in the fitter's units."""
@@ -21,18 +20,23 @@ _MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "dele
 
 
 class Explorer:
-    """Remembers every topology's fit. A `proxy` fits a cheaper likelihood, and chooses `shortlist` of each batch."""
+    """Remembers every topology's fit. It fits `width` ranked moves of a kind, of those that `allows` lets pass.
+
+    A `proxy` fits a cheaper likelihood, and chooses `shortlist` of each batch.
+    """
 
     def __init__(
         self,
-        fitter: Fitter,
+        fitter: AnyFitter,
         ranking: Callable[[Dated], Ranking],
+        allows: Callable[[Dated], bool],
         tick: Callable[["Explorer"], None],
+        width: int,
         proxy: "Explorer | None" = None,
         shortlist: int = 0,
     ) -> None:
         self.fitter, self._ranking, self._proxy, self._tick = fitter, ranking, proxy, tick
-        self._shortlist = shortlist
+        self._allows, self._width, self._shortlist = allows, width, shortlist
         self.fits: dict[int, FittedNetwork] = {}
         self.climbed: set[int] = set()
         self.grown: set[int] = set()
@@ -56,8 +60,8 @@ class Explorer:
         floor = max([floor, *(fit.loglik - margin for fit in known)])
         waiting = [start for key, start in by_key.items() if key not in self.fits]
         waiting += [fit.dated for fit in known if fit.promise > max(floor, fit.loglik)]
-        for first in range(0, len(waiting), 4 * WIDTH):
-            self.remember(self.fitter.fit(waiting[first : first + 4 * WIDTH], floor, margin))
+        for first in range(0, len(waiting), _BATCH):
+            self.remember(self.fitter.fit(waiting[first : first + _BATCH], floor, margin))
             self._tick(self)
         return sorted((self.fits[key] for key in by_key), key=lambda fit: -fit.loglik)
 
@@ -68,7 +72,7 @@ class Explorer:
         results: dict[int, Dated] = {}
         chosen: dict[int, Move] = {}
         for move in moves:
-            if (result := apply(move, dated)) and result.key != dated.key:
+            if (result := apply(move, dated)) and result.key != dated.key and self._allows(result):
                 results.setdefault(result.key, result)
                 chosen.setdefault(result.key, move)
                 if len(results) == count:
@@ -82,18 +86,20 @@ class Explorer:
         """The same nodes, with the parameters that suit the proxy."""
         return self._proxy.fitter.fit([dated])[0].dated if self._proxy else dated
 
-    def additions(self, dated: Dated, floor: float, margin: float, count: int = WIDTH) -> list[FittedNetwork]:
+    def additions(self, dated: Dated, floor: float, margin: float, count: int) -> list[FittedNetwork]:
         return self.try_moves(dated, self._ranking(self._twin(dated)).additions(), count, floor, margin)
 
     def neighbours(self, dated: Dated, floor: float, margin: float) -> Iterator[list[FittedNetwork]]:
         """Batches with as many reticulations as `dated`, the cheapest and likeliest first."""
         around = Surroundings(dated)
         yield self.try_moves(
-            dated, around.turns() + around.slides(), 2 * WIDTH + 12 * dated.reticulations, floor, margin
+            dated, around.turns() + around.slides(), 2 * self._width + 12 * dated.reticulations, floor, margin
         )
-        yield self.try_moves(dated, self._ranking(self._twin(dated)).regrafts(around.movable), WIDTH, floor, margin)
+        yield self.try_moves(
+            dated, self._ranking(self._twin(dated)).regrafts(around.movable), self._width, floor, margin
+        )
         for smaller in self.try_moves(dated, around.deletions(), 2 * dated.reticulations, -math.inf, math.inf):
-            yield self.additions(smaller.dated, floor, margin, WIDTH // 2)
+            yield self.additions(smaller.dated, floor, margin, self._width // 2)
 
     def climb(self, current: FittedNetwork) -> FittedNetwork:
         while current.dated.key not in self.climbed:
@@ -108,7 +114,7 @@ class Explorer:
     def grow(self, current: FittedNetwork, starts: int = 1) -> FittedNetwork:
         """Adds a reticulation, and climbs from the best few places for it. Returns `current` if there is no place."""
         self.grown.add(current.dated.key)
-        added = self.additions(current.dated, -math.inf, math.inf if starts > 1 else 0, 2 * WIDTH)
+        added = self.additions(current.dated, -math.inf, math.inf if starts > 1 else 0, 2 * self._width)
         return max(map(self.climb, added[:starts]), key=lambda fit: fit.loglik, default=current)
 
     def settle(self, most: int, beam: int) -> None:
@@ -164,5 +170,5 @@ class _Proposals:
         if kind in ("add", "regraft"):
             ranking = self._ranking(self._dated)
             ranked = ranking.additions() if kind == "add" else ranking.regrafts(self._around.movable)
-            return list(itertools.islice(ranked, 4 * WIDTH))
+            return list(itertools.islice(ranked, _BATCH))
         return {"slide": self._around.slides, "turn": self._around.turns, "delete": self._around.deletions}[kind]()

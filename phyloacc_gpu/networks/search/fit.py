@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class FittedNetwork(NamedTuple):
     @property
     def reticulations(self) -> int:
         return self.dated.reticulations
+
+
+class AnyFitter(Protocol):
+    @property
+    def unit(self) -> float: ...
+
+    def fit(
+        self, starts: Sequence[Dated], floor: float = ..., margin: float = ..., tolerance: float = ...
+    ) -> list[FittedNetwork]: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,98 +1,79 @@
-"""The likelihoods of one data set, ready to explore."""
+"""The distances of one data set, ready to explore."""
 
-import dataclasses
-import functools
 import logging
-import math
 import time
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from phyloacc_gpu.common.device import Device
-from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.networks.differences import BLOCKS, variance_inflation
+from phyloacc_gpu.networks.blocks import genome_blocks
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import Network
-from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
-from phyloacc_gpu.networks.pseudo.cuda import TOLERANCE, CudaFoldedLikelihood, disagreement
-from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood, has_several_copies
-from phyloacc_gpu.networks.requirements import TooCostly
-from phyloacc_gpu.networks.search.dated import Dated
-from phyloacc_gpu.networks.search.distances import Distances
+from phyloacc_gpu.networks.network import Floats
+from phyloacc_gpu.networks.relaxed.fit import SATURATION_RANGE, RelaxedFitter
+from phyloacc_gpu.networks.relaxed.observed import Contrasts, Observed
+from phyloacc_gpu.networks.relaxed.ranking import relaxed_ranking
+from phyloacc_gpu.networks.search.dated import Dated, is_rooted_on, upgma
 from phyloacc_gpu.networks.search.explorer import Explorer
-from phyloacc_gpu.networks.search.fit import Fitter
-from phyloacc_gpu.networks.search.ranking import Ranking
+from phyloacc_gpu.networks.search.fit import AnyFitter
 from phyloacc_gpu.networks.search.settings import SearchSettings
 
 log = logging.getLogger(__name__)
 
 _REPORT_SECONDS = 15
-_SHORTLIST_WORK, _SHORTLIST_RANGE = 1e5, (4, 64)
+_ROOT_HEIGHT, _NOMINAL_THETA = 0.5, 0.01
+"""The largest distance is 1. The fit has no theta, but the moves take their smallest step from one."""
+_WIDTH, _RESTARTS, _MANY_SPECIES = 6, 4, 50
+_DIVERSITY_POWER = 2.0
+"""Hybrids are more diverse than their parents. So where the distances leave open which species is the hybrid, its odds
+are this power of its diversity."""
 
 
 class Landscape:
-    """`exact` fits the likelihood that was asked for, and `proxy` the folded pseudo-likelihood. They may be one."""
+    """`exact` fits what was asked for, and `proxy` a cheaper stand-in. Here both are `relaxed`."""
 
     def __init__(self, markers: Markers, model: MarkerModel, settings: SearchSettings, device: Device | None) -> None:
         self.markers, self.model, self.settings, self.device = markers, model, settings, device
-        self.has_several_copies = has_several_copies(markers, model)
-        self._pseudo, self.distances = PseudoLikelihood(markers, model), Distances(markers, model)
-        self.theta = settings.theta or self.distances.theta
-        self._folded, tree = self._pseudo.folded, self.distances.tree(self.theta).network
-        if device:
-            self._folded = CudaFoldedLikelihood(self._pseudo.tables, model, len(markers.species), device)
-            if disagreement(self._folded, self._pseudo.folded, [tree]) > TOLERANCE:
-                raise InputError(
-                    f"{device.name} and the CPU disagree on the starting tree's pseudo-likelihood. Use backend=cpu, "
-                    "and report the output of 'phyloacc-gpu doctor'."
-                )
-
-        weights, unit = self.distances.weights, math.comb(len(markers.species) - 1, 2)
-        self.proxy = Fitter(self._folded.gradients, model.u + model.v, weights, True, unit, settings.theta is None)
-        self.exact = self.proxy
-        if settings.likelihood == "full":
-            gradients = _affordable(_full_gradient(markers, model, settings.max_seconds), tree)
-            self.exact = Fitter(gradients, self.proxy.rate, weights / unit, False, 1, self.proxy.fits_theta)
-        elif self.has_several_copies or model.pi0 != 0.5:
-            gradients = _affordable(lambda network: self._pseudo.gradients([network])[0], tree)
-            self.exact = dataclasses.replace(self.proxy, gradients=gradients, is_calibrated=not self.has_several_copies)
-        self.shortlist = _shortlist(markers, model, settings.likelihood)
-        usual_restarts = 4 if self.shortlist > _SHORTLIST_RANGE[0] else 2
-        self.exact_restarts = usual_restarts if settings.exact_restarts is None else settings.exact_restarts
+        self.outgroup = frozenset(map(markers.species.index, settings.outgroup))
+        self.blocks = genome_blocks(markers)
+        self.observed = Observed(markers, model, self.blocks)
+        rough_tree = upgma(markers.species, self.observed.distances / 2, self.outgroup, _NOMINAL_THETA)
+        contrasts = Contrasts(self.observed, rough_tree.parents[:, 0].tolist())
+        saturation = 0 if model.polymorphic_only else self.observed.largest * (model.u + model.v)
+        odds = _hybrid_odds(self.observed.diversities)
+        self.relaxed = RelaxedFitter(contrasts, float(np.clip(saturation, *SATURATION_RANGE)), odds)
+        self.exact: AnyFitter = self.relaxed
+        self.proxy: AnyFitter = self.relaxed
+        self.theta, self.shortlist, self.exact_restarts = _NOMINAL_THETA, 0, 0
+        self.restarts = _RESTARTS if len(markers.species) <= _MANY_SPECIES else 0
         self._reported = time.monotonic()
-
-    def seconds_per_gradient(self) -> float:
-        began = time.process_time()
-        self.exact.gradients([self.distances.tree(self.theta).network])
-        return time.process_time() - began
-
-    @functools.cached_property
-    def inflation(self) -> float:
-        return variance_inflation(self.markers)
-
-    @property
-    def block_sites(self) -> int:
-        """Of the bootstrap."""
-        return self.settings.block_sites or (self.markers.sites // BLOCKS if self.inflation > 1 else 1)
-
-    @property
-    def bytes_per_process(self) -> int:
-        """Roughly: the program, the markers with a resample, and the triples' counts and probabilities."""
-        return 300_000_000 + 8 * self.markers.ones.size + 100 * self._pseudo.cells
 
     @property
     def has_proxy(self) -> bool:
         return self.exact is not self.proxy
 
-    def explorer(self, exact: bool) -> Explorer:
-        proxy = Explorer(self.proxy, self._ranking, self._tick)
-        if not (exact and self.has_proxy):
-            return proxy
-        return Explorer(self.exact, self._ranking, self._tick, proxy, self.shortlist)
+    @property
+    def bytes_per_process(self) -> int:
+        """Roughly: the program, the markers with a resample, and a few arrays of edges by pairs of species."""
+        return 300_000_000 + 8 * self.markers.ones.size + 100 * len(self.markers.species) ** 3
 
-    def _ranking(self, dated: Dated) -> Ranking:
-        return Ranking(dated, self._folded, self.proxy.weights)
+    def tree(self, random: np.random.Generator | None = None) -> Dated:
+        """By UPGMA. With `random`, the distances first get about twice their sampling noise."""
+        errors = self.observed.errors
+        noise = 0 if random is None else np.tensordot(random.normal(0, 2, len(errors)), errors, 1)
+        return upgma(self.markers.species, np.abs(self.observed.distances + noise) / 2, self.outgroup, self.theta)
+
+    def for_relaxed(self, dated: Dated) -> Dated:
+        """A network of `exact`, in the units of `relaxed`."""
+        return dated.with_values(np.append(dated.with_root_height(_ROOT_HEIGHT).values[:-1], _NOMINAL_THETA))
+
+    def allows(self, dated: Dated) -> bool:
+        return not self.outgroup or is_rooted_on(dated, self.outgroup)
+
+    def explorer(self, exact: bool) -> Explorer:
+        return self.explorer_of(self.relaxed)
+
+    def explorer_of(self, fitter: RelaxedFitter) -> Explorer:
+        return Explorer(fitter, lambda dated: relaxed_ranking(dated, fitter), self.allows, self._tick, _WIDTH)
 
     def _tick(self, explorer: Explorer) -> None:
         if time.monotonic() - self._reported > _REPORT_SECONDS and (best := explorer.best(1)):
@@ -101,38 +82,10 @@ class Landscape:
             log.info("  Still at work: %s topologies fitted, and the best has %d reticulations", f"{count:,}", size)
 
 
-def _shortlist(markers: Markers, model: MarkerModel, likelihood: str) -> int:
-    """How many of a batch that the proxy has fitted go on to the likelihood itself: more, the less that costs."""
-    copies = model.drawn(markers.sampled.max(axis=1)) * float(model.copies_per_unit)
-    if likelihood == "full":
-        work = min(markers.sites, np.exp2(min(np.log2(copies + 1).sum(), 60))) * copies.sum() ** 2 / 4
-    else:
-        work = math.comb(len(copies), 3) * np.mean(copies + 1) ** 3
-    return int(np.clip(_SHORTLIST_WORK / work, *_SHORTLIST_RANGE))
-
-
-def _full_gradient(markers: Markers, model: MarkerModel, max_seconds: float) -> Callable[[Network], Gradient]:
-    from phyloacc_gpu.networks.full import FullLikelihood
-
-    likelihood = FullLikelihood(markers, model, max_seconds)
-
-    def gradient(network: Network) -> Gradient:
-        loglik, by_length, by_gamma, by_theta = likelihood.gradient(network)
-        return Gradient(loglik, by_length, by_gamma, float(by_theta.sum()))
-
-    return gradient
-
-
-def _affordable(
-    gradient: Callable[[Network], Gradient], tree: Network
-) -> Callable[[Sequence[Network]], list[Gradient]]:
-    """If even the starting tree costs too much, the search is refused. Any other network that does scores -inf."""
-    gradient(tree)
-
-    def attempt(network: Network) -> Gradient:
-        try:
-            return gradient(network)
-        except TooCostly:
-            return Gradient(-math.inf, np.zeros(network.parents.shape), np.zeros(network.parents.shape), 0.0)
-
-    return lambda networks: list(map(attempt, networks))
+def _hybrid_odds(diversities: Floats) -> Floats:
+    """As logarithms, against the most diverse species. A species that shows no diversity is taken to be typical."""
+    is_known = diversities > 0
+    if not is_known.any():
+        return np.zeros(len(diversities))
+    filled = np.where(is_known, diversities, np.median(diversities[is_known]))
+    return _DIVERSITY_POWER * np.log(filled / filled.max())

@@ -18,80 +18,98 @@ from phyloacc_gpu.networks.search.moves import RECENT, Add, MoveTop
 _FRACTIONS = np.array([0.05, 0.35, 0.7])
 
 
-class Ranking:
-    """`dated` should be fitted to `proxy`. Arrays have an axis for the edge, the source edge and the place on it."""
+class Sources:
+    """Every edge, the root's last, and the places on each from which a new edge could start."""
 
-    def __init__(self, dated: Dated, proxy: FoldedLikelihood, weights: Floats) -> None:
-        network, leaves, heights = dated.network, len(dated.names), dated.heights
+    def __init__(self, dated: Dated, fractions: Floats) -> None:
+        network, heights, self.fractions = dated.network, dated.heights, fractions
         children, sides = np.nonzero(network.parents != NONE)
-        children, sides = np.append(children, len(heights) - 1), np.append(sides, 0)
-        self._edges: list[Place] = list(zip(children.tolist(), sides.tolist(), strict=True))
-        tops = network.parents[children, sides]  # the root's is NONE, which as an index is the root again
-        shares = _shares_through(network.parents, network.gammas)
-        through = shares[children, :leaves] * np.append(network.gammas[children, sides][:-1], 1)[:, None]
+        self.children, self.sides = np.append(children, len(heights) - 1), np.append(sides, 0)
+        self.edges: list[Place] = list(zip(self.children.tolist(), self.sides.tolist(), strict=True))
+        self.tops = network.parents[self.children, self.sides]  # the root's is NONE, which as an index is the root
+        self.shares = shares_through(network.parents, network.gammas)
+        feet = heights[self.children]
+        self.heights = feet[:, None] + fractions * np.append((heights[self.tops] - feet)[:-1], feet[-1] / 2)[:, None]
+        is_below = self.shares[self.children[:, None], self.children] > 0
+        self.is_allowed = ~is_below[..., None] & (self.heights > 0.8 * feet[:, None, None])
 
-        f = proxy.moments(network)[1]
-        slopes = proxy.sum_over_triples(f, leaves)[1][:leaves, :leaves]
-        pulls = (through @ (slopes + slopes.T)) * (1 - through)
-        stiffness = (through**2 @ (weights - np.diag(weights.diagonal()))) * (1 - through) ** 2
 
-        def meeting(height: Floats) -> Floats:
-            return np.exp(-2 * proxy.rate * height) / (1 + proxy.rate * dated.theta)
+class Ranking:
+    """Arrays have an axis for the edge, the source edge and the place on it. The slopes and curvatures in gamma may
+    list the places twice, the second time for a recent reticulation.
+    """
 
-        feet = heights[children]
-        places = feet[:, None] + _FRACTIONS * np.append((heights[tops] - feet)[:-1], feet[-1] / 2)[:, None]
-        own = np.exp(-proxy.rate * heights[tops])[:, None] * f[tops, :leaves]
-        earlier = meeting(places) - meeting(heights[tops])[:, None]
-        profiles = (own[:, None] + earlier[..., None] * through[:, None]).reshape(-1, leaves)
-
-        def towards(rows: Floats, base: Floats = own) -> Floats:
-            """Each row's product with each change of profile."""
-            return (rows @ profiles.T - (rows * base).sum(axis=1, keepdims=True)).reshape(len(rows), len(rows), -1)
-
-        def squares(rows: Floats, base: Floats) -> Floats:
-            """Each row's product with the square of each change."""
-            both = rows @ (profiles**2).T - (rows * base**2).sum(axis=1, keepdims=True)
-            return both.reshape(len(rows), len(rows), -1) - 2 * towards(rows * base, base)
-
-        self._slope, self._curvature = towards(pulls), squares(stiffness, own)
-        # After a new reticulation, the old parent's height is fitted again, which takes up part of the change.
-        siblings = shares[tops, :leaves] - through
-        norms = (stiffness * siblings**2).sum(axis=1)[:, None, None]
-        absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
-        self._additions = [(self._slope, self._curvature - 0.98 * absorbed)]
-        if weights.diagonal().any():  # a recent reticulation also parts two lineages of one species
-            height = feet[:, None] + RECENT * dated.theta
-            parting, base = 2 * through**2 * np.exp(-2 * height / dated.theta), meeting(height)
-            within = towards(parting * slopes.diagonal(), base), squares(parting**2 * weights.diagonal(), base)
-            self._additions.append((self._slope + within[0], self._additions[0][1] + within[1]))
-        is_below = shares[children[:, None], children] > 0
-        self._is_allowed = ~is_below[..., None] & (places > 0.8 * feet[:, None, None])
+    def __init__(self, sources: Sources, slopes: Floats, curvatures: Floats, regraft_gains: Floats) -> None:
+        self._sources, self._slopes, self._regraft_gains = sources, slopes, regraft_gains
+        self._curvatures = np.maximum(curvatures, 1e-300)
 
     def additions(self) -> Iterator[Add]:
-        slope, curvature = (np.concatenate(parts, axis=2) for parts in zip(*self._additions, strict=True))
-        curvature = np.maximum(curvature, 1e-300)
-        gammas = np.clip(slope, 0, 0.9 * curvature) / curvature
-        for edge, source, choice in self._best_first(gammas * (slope - gammas * curvature / 2)):
+        edges, fractions = self._sources.edges, self._sources.fractions
+        gammas = np.clip(self._slopes, 0, 0.9 * self._curvatures) / self._curvatures
+        for edge, source, choice in self._best_first(gammas * (self._slopes - gammas * self._curvatures / 2)):
             gamma = min(max(float(gammas[edge, source, choice]), 0.05), 0.6)
-            is_recent, place = divmod(choice, len(_FRACTIONS))
-            yield Add(self._edges[edge], self._edges[source], float(_FRACTIONS[place]), gamma, bool(is_recent))
+            is_recent, place = divmod(choice, len(fractions))
+            yield Add(edges[edge], edges[source], float(fractions[place]), gamma, bool(is_recent))
 
     def regrafts(self, movable: list[Place]) -> Iterator[MoveTop]:
-        gains = self._slope - self._curvature / 2
-        gains[[edge not in movable for edge in self._edges]] = -np.inf
+        edges, gains = self._sources.edges, self._regraft_gains.copy()
+        gains[[edge not in movable for edge in edges]] = -np.inf
         for edge, source, place in self._best_first(gains):
-            yield MoveTop(self._edges[edge], self._edges[source], float(_FRACTIONS[place]))
+            yield MoveTop(edges[edge], edges[source], float(self._sources.fractions[place]))
 
     def _best_first(self, gains: Floats) -> Iterator[tuple[int, int, int]]:
-        gains = np.where(np.tile(self._is_allowed, gains.shape[2] // len(_FRACTIONS)), gains, -np.inf)
+        repeats = gains.shape[2] // len(self._sources.fractions)
+        gains = np.where(np.tile(self._sources.is_allowed, repeats), gains, -np.inf)
         best = gains.max(axis=2).ravel()
         for pair in np.argsort(-best, kind="stable")[: np.isfinite(best).sum()]:
             edge, source = divmod(int(pair), len(gains))
             yield edge, source, int(gains[edge, source].argmax())
 
 
+def clock_ranking(dated: Dated, proxy: FoldedLikelihood, weights: Floats) -> Ranking:
+    """`dated` should be fitted to `proxy`."""
+    network, leaves, heights, sources = dated.network, len(dated.names), dated.heights, Sources(dated, _FRACTIONS)
+    children, tops, shares = sources.children, sources.tops, sources.shares
+    through = shares[children, :leaves] * np.append(network.gammas[children, sources.sides][:-1], 1)[:, None]
+
+    f = proxy.moments(network)[1]
+    slopes = proxy.sum_over_triples(f, leaves)[1][:leaves, :leaves]
+    pulls = (through @ (slopes + slopes.T)) * (1 - through)
+    stiffness = (through**2 @ (weights - np.diag(weights.diagonal()))) * (1 - through) ** 2
+
+    def meeting(height: Floats) -> Floats:
+        return np.exp(-2 * proxy.rate * height) / (1 + proxy.rate * dated.theta)
+
+    own = np.exp(-proxy.rate * heights[tops])[:, None] * f[tops, :leaves]
+    earlier = meeting(sources.heights) - meeting(heights[tops])[:, None]
+    profiles = (own[:, None] + earlier[..., None] * through[:, None]).reshape(-1, leaves)
+
+    def towards(rows: Floats, base: Floats = own) -> Floats:
+        """Each row's product with each change of profile."""
+        return (rows @ profiles.T - (rows * base).sum(axis=1, keepdims=True)).reshape(len(rows), len(rows), -1)
+
+    def squares(rows: Floats, base: Floats) -> Floats:
+        """Each row's product with the square of each change."""
+        both = rows @ (profiles**2).T - (rows * base**2).sum(axis=1, keepdims=True)
+        return both.reshape(len(rows), len(rows), -1) - 2 * towards(rows * base, base)
+
+    slope, curvature = towards(pulls), squares(stiffness, own)
+    # After a new reticulation, the old parent's height is fitted again, which takes up part of the change.
+    siblings = shares[tops, :leaves] - through
+    norms = (stiffness * siblings**2).sum(axis=1)[:, None, None]
+    absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
+    additions = [(slope, curvature - 0.98 * absorbed)]
+    if weights.diagonal().any():  # a recent reticulation also parts two lineages of one species
+        height = heights[children, None] + RECENT * dated.theta
+        parting, base = 2 * through**2 * np.exp(-2 * height / dated.theta), meeting(height)
+        within = towards(parting * slopes.diagonal(), base), squares(parting**2 * weights.diagonal(), base)
+        additions.append((slope + within[0], additions[0][1] + within[1]))
+    slopes, curvatures = (np.concatenate(parts, axis=2) for parts in zip(*additions, strict=True))
+    return Ranking(sources, slopes, curvatures, slope - curvature / 2)
+
+
 @entry_point
-def _shares_through(parents: Parents, gammas: Floats) -> Floats:
+def shares_through(parents: Parents, gammas: Floats) -> Floats:
     """The chance that a lineage at the column's node passes through the row's."""
     shares = np.eye(len(parents))
     for node in range(len(parents) - 1):

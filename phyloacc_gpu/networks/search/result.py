@@ -1,7 +1,7 @@
 """What a search found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from phyloacc_gpu.networks.network import Network
@@ -24,12 +24,34 @@ class Solution(NamedTuple):
         return len(self.network.reticulations)
 
 
+class Reticulation(NamedTuple):
+    """The hybrid and each parent are given by their species. A parent's are the nearest relatives of its lineage.
+
+    `gamma` is the minor parent's share, with a 95% interval. `z` and `p_value` test the network without it, and the
+    p-value allows for the search. Of the species `shown_by`, the first shares more alleles than the second with the
+    third, as against the fourth. `other_hybrids` take this one's place in networks that fit about as well.
+    """
+
+    hybrid: tuple[str, ...]
+    major_parent: tuple[str, ...]
+    minor_parent: tuple[str, ...]
+    gamma: float
+    gamma_low: float
+    gamma_high: float
+    z: float
+    p_value: float
+    shown_by: tuple[str, ...]
+    other_hybrids: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class SearchResult:
     """`best` is best first, and `by_size` has the best for each number of reticulations.
 
     Each of the `replicates` has its best for every size up to the limit, or a smaller one in its place. `unit` is how
     often the likelihood counts one site. `chosen_size` is the number of reticulations that the data support.
+    `tests` are by size, up to the first that fails, and `replicate_sizes` are what the replicates chose. Results of
+    format 1 have neither.
     """
 
     best: list[Solution]
@@ -38,6 +60,13 @@ class SearchResult:
     unit: float
     chosen_size: int
     coalescent_units_are_known: bool
+    tests: dict[int, list[Reticulation]] = field(default_factory=dict)
+    replicate_sizes: list[int] = field(default_factory=list)
+
+    @property
+    def reticulations(self) -> list[Reticulation]:
+        """Of the chosen network, the clearest first."""
+        return self.tests.get(self.chosen_size, [])
 
     @property
     def chosen(self) -> Solution:
@@ -52,8 +81,9 @@ class SearchResult:
         return ranks
 
     def support(self, solution: Solution) -> Support | None:
-        """Among the replicates' networks of the same size."""
-        networks = [replicate[solution.reticulations].network for replicate in self.replicates]
+        """Among the networks that the replicates chose. In format 1, among those of the same size."""
+        sizes = self.replicate_sizes or [solution.reticulations] * len(self.replicates)
+        networks = [replicate[size].network for replicate, size in zip(self.replicates, sizes, strict=True)]
         return support_of(solution.network, networks) if networks else None
 
 

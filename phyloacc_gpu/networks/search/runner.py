@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from phyloacc_gpu.common.device import CupyDevice
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.search.clock import landscape_of
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.stages import Explored
@@ -91,7 +92,7 @@ class Runner:
 def _start_worker(markers: Markers, model: MarkerModel, settings: SearchSettings, on_gpu: bool, parent: int) -> None:
     threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()
     threadpool_limits(1)
-    _workers_landscape[:] = [Landscape(markers, model, settings, CupyDevice(0) if on_gpu else None)]
+    _workers_landscape[:] = [landscape_of(markers, model, settings, CupyDevice(0) if on_gpu else None)]
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -8,7 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.relaxed.fit import network_at, saturation_index
 from phyloacc_gpu.networks.search import stages
+from phyloacc_gpu.networks.search.choice import choose
+from phyloacc_gpu.networks.search.clock import ClockLandscape, landscape_of
+from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.fit import FittedNetwork
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.result import SearchResult, Solution, ranked
@@ -18,8 +22,6 @@ from phyloacc_gpu.networks.search.stages import Explored
 
 log = logging.getLogger(__name__)
 
-MIN_GAIN, MIN_GAIN_OF_DISTANCES = 6.0, 2.5
-"""The pseudo-likelihood of one gene copy per species sees little but distances, so it has less noise to fit."""
 _SLOW_GRADIENT_SECONDS = 0.2
 _NOISE = 2
 """In the fitter's units. Theta is determined if halving it costs more."""
@@ -37,8 +39,8 @@ def search_networks(
 ) -> SearchResult:
     """The result does not depend on `threads`, or on where an earlier attempt stopped."""
     with threadpool_limits(1):  # the matrices are small, and their rounding must not depend on the cores
-        land = Landscape(markers, model, settings, device)
-        if land.has_proxy and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
+        land = landscape_of(markers, model, settings, device)
+        if isinstance(land, ClockLandscape) and (seconds := land.seconds_per_gradient()) > _SLOW_GRADIENT_SECONDS:
             log.warning(
                 f"One gradient of this likelihood takes {seconds:.2g} s on a tree, and more on a network. A search "
                 "needs thousands; a smaller max_reticulations, or max_copies, will shorten it."
@@ -56,18 +58,16 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
     settings, unit = land.settings, land.exact.unit
     best = ranked(final.fits, unit)[: settings.networks]
     by_size = [final.best(size)[0] for size in sorted({fit.reticulations for fit in final.fits})]
-    # A spare reticulation fits noise, and can upset the major tree, so each must pay for itself.
-    min_gain = _usual_gain(land) if settings.min_gain is None else settings.min_gain
-    chosen = max(by_size, key=lambda fit: fit.loglik / unit - min_gain * fit.reticulations)
-    reported = {fit.dated.key: fit for fit in best + by_size}
-    is_known = {key: _theta_is_known(land, fit) for key, fit in reported.items()}
+    size, tests = choose(land, final.fits)
+    chosen, reported = final.best(size)[0], {fit.dated.key: fit for fit in best + by_size}
+    is_known = {key: isinstance(land, ClockLandscape) and _theta_is_known(land, fit) for key, fit in reported.items()}
     # Under conditioning, the scale rests on how often a site mutates twice, which two states get wrong for DNA.
     has_scale = settings.theta is not None or not land.model.polymorphic_only
-    solutions = {key: _solution(fit, has_scale and is_known[key]) for key, fit in reported.items()}
+    solutions = {key: _solution(land, fit, has_scale and is_known[key]) for key, fit in reported.items()}
 
     if skipped := len({key for explored in (final, *replicates) for key in explored.skipped}):
         log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
-    if 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
+    if isinstance(land, ClockLandscape) and 2 * land.exact.rate * chosen.dated.heights[-1] > _SATURATED:
         log.warning(
             "Warning: the chosen network's root is so high that the markers are saturated. Its deepest edges may only "
             "make up for a misfit, such as species of unequal diversity or rate, or a wrong pi0 or polymorphic_only."
@@ -75,30 +75,34 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
     return SearchResult(
         [solutions[fit.dated.key] for fit in best],
         [solutions[fit.dated.key] for fit in by_size],
-        [list(map(_solution, explored.fits)) for explored in replicates],
+        [[_replicated(land, fit, solutions[chosen.dated.key]) for fit in explored.fits] for explored in replicates],
         unit,
-        chosen.reticulations,
-        _units_are_known(land, is_known[chosen.dated.key]),
+        size,
+        isinstance(land, ClockLandscape) and _units_are_known(land, is_known[chosen.dated.key]),
+        tests,
+        [explored.chosen_size for explored in replicates],
     )
 
 
-def _usual_gain(land: Landscape) -> float:
-    gain = MIN_GAIN if land.settings.likelihood == "full" else MIN_GAIN_OF_DISTANCES
-    if land.settings.likelihood == "pseudo" and land.has_several_copies:
-        # Averaging over draws removes noise within species: about half of all, if they are a small share of the copies.
-        drawn, sampled = land.model.drawn(land.markers.sampled).sum(axis=1), land.markers.sampled.sum(axis=1)
-        gain = MIN_GAIN * (1 + float((drawn / sampled.clip(1)).mean())) / 2
-    if land.inflation > 1:
-        log.info(
-            "Linked sites make the noise %.2g times as large, so min_gain is %.3g.",
-            land.inflation,
-            gain * land.inflation,
-        )
-    return gain * land.inflation
+def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
+    if isinstance(land, ClockLandscape):
+        return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
+    values, model = land.relaxed.solve(fit.dated)[0].values, land.model
+    # SNPs show the scale only by how often a site has mutated twice.
+    scale = (
+        values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
+    )
+    network = network_at(fit.dated, values, scale)
+    return Solution(network.without_zero_lengths(), fit.loglik)
 
 
-def _solution(fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
-    return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
+def _replicated(land: Landscape, fit: FittedNetwork, chosen: Solution) -> Solution:
+    """A replicate of the distances keeps the lengths of its clock, on the scale of the chosen network."""
+    if isinstance(land, ClockLandscape):
+        return _solution(land, fit)
+    height = dated_from(chosen.network, 0.0).heights[-1]
+    network = fit.dated.with_root_height(height).network.with_theta(chosen.network.root_theta)
+    return Solution(network.without_zero_lengths(), fit.loglik)
 
 
 def _find(land: Landscape, runner: Runner) -> Explored:
@@ -109,7 +113,9 @@ def _find(land: Landscape, runner: Runner) -> Explored:
         return stages.pooled(land, [found, *runner.run(title, restarts)])
 
     (found,) = runner.run("Ascent from the starting tree", [stages.ascent])
-    found = with_restarts("Annealing", found, settings.restarts, exact=False)
+    found = with_restarts(
+        "Annealing", found, land.restarts if settings.restarts is None else settings.restarts, exact=False
+    )
     if land.has_proxy:
         refine = functools.partial(stages.refinement, on_proxy=found)
         (trees,) = runner.run("Exact fits of trees", [functools.partial(refine, size=0, theta=land.theta)])
@@ -120,18 +126,18 @@ def _find(land: Landscape, runner: Runner) -> Explored:
     return runner.run("Final fits", [functools.partial(stages.conclusion, earlier=found)])[0]
 
 
-def _sees_drift(land: Landscape) -> bool:
+def _sees_drift(land: ClockLandscape) -> bool:
     return land.has_several_copies or (land.settings.likelihood == "full" and len(land.markers.species) > 3)
 
 
-def _theta_is_known(land: Landscape, fit: FittedNetwork) -> bool:
+def _theta_is_known(land: ClockLandscape, fit: FittedNetwork) -> bool:
     if land.settings.theta is not None or not _sees_drift(land):
         return land.settings.theta is not None
     (halved,) = dataclasses.replace(land.exact, fits_theta=False).fit([fit.dated.with_theta(fit.dated.theta / 2)])
     return fit.loglik - halved.loglik > _NOISE * land.exact.unit
 
 
-def _units_are_known(land: Landscape, theta_is_known: bool) -> bool:
+def _units_are_known(land: ClockLandscape, theta_is_known: bool) -> bool:
     """Whether lengths in coalescent units are. Conditioning hides the scale of theta and of lengths alike."""
     if not land.model.polymorphic_only:
         return theta_is_known

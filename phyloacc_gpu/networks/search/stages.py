@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phyloacc_gpu.networks.markers import Markers
+from phyloacc_gpu.networks.blocks import resampled
+from phyloacc_gpu.networks.search.choice import CLOSE, choose
+from phyloacc_gpu.networks.search.clock import ClockLandscape, landscape_of
 from phyloacc_gpu.networks.search.dated import Dated, dated_from
 from phyloacc_gpu.networks.search.explorer import Explorer
 from phyloacc_gpu.networks.search.fit import FINE, MIN_THETA, FittedNetwork
@@ -23,12 +25,16 @@ _RESTART, _EXACT_RESTART, _REPLICATE = range(3)
 
 @dataclass(frozen=True)
 class Explored:
-    """The best few networks of each size, and the keys of those that were climbed from, grown, or too costly."""
+    """The best few networks of each size, and the keys of those that were climbed from, grown, or too costly.
+
+    A bootstrap replicate also has the size that it chose.
+    """
 
     fits: list[FittedNetwork]
     climbed: list[int]
     grown: list[int]
     skipped: list[int]
+    chosen_size: int = 0
 
     def best(self, reticulations: int) -> list[FittedNetwork]:
         """Of the largest size up to this that has any."""
@@ -37,7 +43,7 @@ class Explored:
 
     def to_bytes(self) -> bytes:
         fits = [[dated.parents.tolist(), dated.values.tolist(), dated.key, *scores] for dated, *scores in self.fits]
-        return json.dumps([fits, self.climbed, self.grown, self.skipped]).encode()
+        return json.dumps([fits, self.climbed, self.grown, self.skipped, self.chosen_size]).encode()
 
     @classmethod
     def from_bytes(cls, payload: bytes, names: tuple[str, ...]) -> "Explored":
@@ -74,13 +80,13 @@ def _starts(land: Landscape) -> list[Dated]:
         return []
     # Its lengths may be in any unit.
     dated = dated_from(start.with_leaf_order(land.markers.species), land.theta)
-    return [dated.with_root_height(land.distances.tree(land.theta).heights[-1])]
+    return [dated.with_root_height(land.tree().heights[-1])]
 
 
 def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Explored:
     """On the proxy: from the distance tree, one reticulation at a time."""
     explorer = land.explorer(exact=False)
-    explorer.climb(explorer.fit([land.distances.tree(land.theta)])[0])
+    explorer.climb(explorer.fit([land.tree()])[0])
     for fit in explorer.fit([*_starts(land), *starts]):
         explorer.climb(fit)
     explorer.settle(land.settings.max_reticulations, _BEAM)
@@ -93,7 +99,7 @@ def restart(land: Landscape, earlier: Explored, number: int, exact: bool) -> Exp
     random = np.random.default_rng([settings.seed, _EXACT_RESTART if exact else _RESTART, number])
     most = settings.max_reticulations
     size = most - number % (most + 1)
-    start = earlier.best(size)[0].dated if size or exact else land.distances.tree(land.theta, random)
+    start = earlier.best(size)[0].dated if size or exact else land.tree(random)
     current = explorer.climb(explorer.anneal(explorer.fit([start])[0], most, settings.steps, random))
     for _ in range(most - current.dated.reticulations):
         current = explorer.grow(current)
@@ -124,10 +130,12 @@ def conclusion(land: Landscape, earlier: Explored) -> Explored:
 
     found = _explored(explorer, land)
     finalists = ranked(found.fits, explorer.fitter.unit)[: settings.networks + _SPARE_FINALISTS]
-    finalists += [found.best(size)[0] for size in range(settings.max_reticulations + 1)]
+    for own in map(found.best, range(settings.max_reticulations + 1)):
+        finalists += [fit for fit in own if fit.loglik >= own[0].loglik - CLOSE * explorer.fitter.unit]
     starts = {fit.dated.key: fit.dated for fit in finalists}
     fits = explorer.fitter.fit(list(starts.values()), tolerance=FINE)
-    if explorer.fitter.fits_theta and not land.has_several_copies:  # theta then has maxima of nearly equal height
+    # With one gene copy of each species, theta has maxima of nearly equal height.
+    if isinstance(land, ClockLandscape) and land.exact.fits_theta and not land.has_several_copies:
         again = [[start.with_theta(land.theta) for start in starts.values()]]
         if settings.likelihood == "full":  # it can stall at a theta so large that some heights are 0
             again.append([fit.dated.with_theta(max(fit.dated.theta / 2, MIN_THETA)) for fit in fits])
@@ -137,18 +145,12 @@ def conclusion(land: Landscape, earlier: Explored) -> Explored:
     return dataclasses.replace(found, fits=fits)
 
 
-def resampled(markers: Markers, block_sites: int, random: np.random.Generator) -> Markers:
-    """As many blocks of consecutive sites as there are, drawn with replacement. The last block may be short."""
-    blocks = -(-markers.sites // block_sites)
-    sites = (block_sites * np.sort(random.integers(blocks, size=blocks))[:, None] + np.arange(block_sites)).ravel()
-    return markers.at_sites(sites[sites < markers.sites])
-
-
 def replicate(land: Landscape, final: Explored, number: int) -> Explored:
     """The best network of each size on resampled sites: a search without restarts, which also tries the data's best."""
     settings, sizes = land.settings, range(land.settings.max_reticulations + 1)
-    markers = resampled(land.markers, land.block_sites, np.random.default_rng([settings.seed, _REPLICATE, number]))
-    own = Landscape(markers, land.model, dataclasses.replace(settings, start=None), land.device)
+    random = np.random.default_rng([settings.seed, _REPLICATE, number])
+    markers = resampled(land.markers, land.blocks, settings.block_sites, random)
+    own = landscape_of(markers, land.model, dataclasses.replace(settings, start=None), land.device)
     originals = [final.best(size)[0].dated for size in sizes]
     found = ascent(own, originals)
     if own.has_proxy:
@@ -157,4 +159,5 @@ def replicate(land: Landscape, final: Explored, number: int) -> Explored:
             starts = [fit.dated.with_theta(original.theta) for fit in found.best(size)[: land.shortlist]]
             explorer.climb(explorer.fit([*starts, original], margin=0)[0])
         found = _explored(explorer, own)
-    return Explored([found.best(size)[0] for size in sizes], [], [], found.skipped)
+    fits = [found.best(size)[0] for size in sizes]
+    return Explored(fits, [], [], found.skipped, choose(own, fits)[0])

@@ -1,0 +1,120 @@
+"""Which reticulations are chosen, on data that break the paper's model."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from benchmarks.network_snps import Scenario, draw_snps
+from benchmarks.validation.networks.network_gene_flow import MODEL, judge
+from phyloacc_gpu.formats.rich_newick import parse_network
+from phyloacc_gpu.networks.markers import MarkerModel
+from phyloacc_gpu.networks.search.dated import dated_from, is_rooted_on
+from phyloacc_gpu.networks.search.search import search_networks
+from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.networks.simulation import simulate_markers
+from tests.support.searches import FIVE, FIVE_TEXT, dated
+
+ONE = SearchSettings(max_reticulations=1, restarts=0, exact_restarts=0)
+TREE = parse_network("[0.01]((((Q:0.01,A:0.01):0.01,L:0.02):0.02,R:0.04):0.04,C:0.08);")
+# Two long edges that are not sisters share many repeated mutations.
+UNEQUAL = parse_network("[0.01]((((Q:0.06,A:0.01):0.01,L:0.02):0.02,R:0.1):0.04,C:0.08);")
+
+
+@pytest.mark.parametrize(
+    "departure", [{"rate_sd": 0.3}, {"size_sd": 0.7}, {"errors": 0.02}, {"missing": 0.3, "rarest": 0.1, "diploids": 1}]
+)
+def test_a_tree_stays_a_tree(departure):
+    scenario = Scenario(species=6, sites=30_000, **departure)
+    snps = draw_snps(scenario, 1)
+    result = search_networks(snps.markers, MODEL, ONE)
+    truth = parse_network(snps.tree).with_leaf_order(snps.markers.species)
+    assert dated_from(result.chosen.network, 0.01).key == dated_from(truth, 0.01).key
+
+
+@pytest.mark.parametrize("likelihood", ["distances", "pseudo"])
+def test_unequal_rates_buy_no_reticulation_under_either_model(likelihood):
+    markers = simulate_markers(UNEQUAL, MarkerModel(), 1, 300_000, 1)
+    result = search_networks(markers, MarkerModel(), dataclasses.replace(ONE, likelihood=likelihood))
+    assert result.chosen_size == 0
+    if likelihood == "pseudo":
+        assert result.by_size[1].loglik - result.by_size[0].loglik > 100 * result.unit
+    else:
+        tips = result.chosen.network.lengths[:2, 0]  # they reach to where lineages meet, half a theta further
+        assert tips == pytest.approx([0.065, 0.015], rel=0.15)
+
+
+def test_repeated_mutations_buy_no_reticulation_where_constant_sites_do_not_show_them():
+    model = MarkerModel(polymorphic_only=True)
+    assert search_networks(simulate_markers(UNEQUAL, model, 1, 100_000, 1), model, ONE).chosen_size == 0
+
+
+def test_linked_sites_buy_no_reticulation_in_any_order_of_the_file():
+    markers = simulate_markers(TREE, MarkerModel(), 1, 2000, 1)
+    sites = np.arange(2000).repeat(30)
+    linked = dataclasses.replace(markers.at_sites(sites), places=np.arange(len(sites)))
+    shuffled = linked.at_sites(np.random.default_rng(1).permutation(len(sites)))
+    unlinked, *others = (search_networks(each, MarkerModel(), ONE) for each in (markers, linked, shuffled))
+    assert [each.chosen_size for each in others] == [0, 0]
+    assert (
+        others[0].tests[1][0].z
+        == pytest.approx(others[1].tests[1][0].z)
+        == pytest.approx(unlinked.tests[1][0].z, abs=0.5)
+    )
+
+
+def test_a_reticulation_is_described():
+    markers = simulate_markers(FIVE, MarkerModel(), 1, 50_000, 1)
+    result = search_networks(markers, MarkerModel(), SearchSettings(max_reticulations=2, restarts=0))
+    (found,), network = result.reticulations, result.chosen.network
+    assert found[:3] == (("Q",), ("A",), ("R",))
+    assert 0.2 < found.gamma_low < 0.3 < found.gamma_high < 0.4
+    assert found.gamma == network.gammas[network.reticulations].min()
+    assert found.shown_by[:3] == ("Q", "A", "R") and found.p_value < 1e-6 and not found.other_hybrids
+    assert result.tests[2][-1].p_value > 0.01
+
+
+def test_gene_flow_is_found_among_all_departures():
+    scenario = Scenario(rate_sd=0.2, size_sd=0.5, errors=0.01, missing=0.2, rarest=0.05, flow="pulse", gamma=0.15)
+    snps = draw_snps(scenario, 1)
+    assert judge(search_networks(snps.markers, MODEL, SearchSettings(restarts=0)), scenario, snps).covers_gamma
+
+
+def test_a_direction_that_distances_cannot_tell_is_reported_as_uncertain():
+    truth = parse_network("[0.01](((A:0.02,(B:0.01)#H1:0.01::0.7):0.03,(#H1:0.005::0.3,C:0.015):0.035):0.03,D:0.08);")
+    (found,) = search_networks(simulate_markers(truth, MarkerModel(), 1, 50_000, 1), MarkerModel(), ONE).reticulations
+    assert found.other_hybrids and "B" in (*found.hybrid, *found.other_hybrids)
+
+
+def test_support_counts_only_what_the_replicates_chose():
+    settings = dataclasses.replace(ONE, replicates=5)
+    for truth, is_hybrid in ((FIVE, True), (TREE, False)):
+        result = search_networks(simulate_markers(truth, MarkerModel(), 1, 50_000, 3), MarkerModel(), settings)
+        chose_one = np.mean(result.replicate_sizes)
+        (support,) = (share for part, share in result.support(result.by_size[1]).parts.items() if part.kind == "hybrid")
+        assert support == chose_one == 1 if is_hybrid else support <= chose_one < 0.5
+
+
+@pytest.mark.parametrize(
+    ("text", "outgroup", "is_rooted"),
+    [
+        (FIVE_TEXT, "C", True),
+        (FIVE_TEXT, "R", False),
+        ("(((Q,A),L),(R,C));", "RC", True),
+        ("(((Q,A),L),(R,C));", "C", False),
+        ("(((((Q)#H1,A),L),R),(#H1,C));", "C", True),
+        ("(((((Q,#H1),A),L),R),(C)#H1);", "C", False),
+    ],
+)
+def test_what_an_outgroup_allows(text, outgroup, is_rooted):
+    assert is_rooted_on(dated(text), frozenset(map(FIVE.names.index, outgroup))) == is_rooted
+
+
+@pytest.mark.parametrize("likelihood", ["distances", "pseudo"])
+@pytest.mark.parametrize("outgroup", ["Q", "QA"])
+def test_an_outgroup_fixes_the_root_and_receives_nothing_though_it_holds_the_hybrid(likelihood, outgroup):
+    settings = dataclasses.replace(ONE, likelihood=likelihood, outgroup=list(outgroup), restarts=1, steps=20)
+    result = search_networks(simulate_markers(FIVE, MarkerModel(), 1, 10_000, 1), MarkerModel(), settings)
+    leaves = frozenset(map(FIVE.names.index, outgroup))
+    assert all(is_rooted_on(dated_from(each.network, 0.01), leaves) for each in result.best + result.by_size)
+    assert not any(set(outgroup) & set(each.hybrid) for each in result.reticulations)

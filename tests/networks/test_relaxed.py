@@ -1,0 +1,139 @@
+"""The fit of the distances, against the likelihood's own moments, finite differences and SciPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.optimize import lsq_linear
+
+from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.networks.blocks import genome_blocks, resampled
+from phyloacc_gpu.networks.markers import POSITION_BITS, MarkerModel, Markers
+from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
+from phyloacc_gpu.networks.relaxed import fit
+from phyloacc_gpu.networks.relaxed.expected import add_clock, least_squares, paths
+from phyloacc_gpu.networks.relaxed.observed import Observed
+from phyloacc_gpu.networks.relaxed.ranking import relaxed_ranking
+from phyloacc_gpu.networks.search.dated import dated_from
+from phyloacc_gpu.networks.search.landscape import Landscape
+from phyloacc_gpu.networks.search.moves import apply, random_network
+from phyloacc_gpu.networks.search.settings import SearchSettings
+from phyloacc_gpu.networks.simulation import simulate_markers
+from tests.support.searches import FIVE, FIVE_TEXT, dated
+
+
+def random_point(seed):
+    """Four reticulations among six species, so that some lie below others."""
+    random = np.random.default_rng(seed)
+    start = dated_from(random_network(6, 4, random), 0.01).with_root_height(0.5)
+    values = fit._start(start.parents, 6, start.values, 0.6)[0]
+    return start, values * random.uniform(0.7, 1.3, len(values)) + 0.01, random
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_correlations_are_the_likelihoods_where_lineages_meet_at_once(seed):
+    start, values, _ = random_point(seed)
+    last = fit.saturation_index(start)
+    start = start.with_values(np.concatenate([start.values[:-5], values[last - 4 : last], [0.01]]))
+    network = fit.network_at(start, values, 1.0)
+    terms = edge_terms(network.parents, network.lengths, network.gammas, network.thetas, values[last])
+    expected, pairs = pair_moments(network.parents, terms), np.triu_indices(6, 1)
+    assert paths(start.parents, 6, values)[2][pairs] == pytest.approx(expected[pairs], abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slopes_match_differences(seed):
+    start, values, random = random_point(seed)
+    contrasts, observed = random.normal(size=(5, 6)), random.normal(size=(5, 5))
+    contrasts, observed = contrasts - contrasts.mean(axis=1, keepdims=True), observed + observed.T
+
+    def squares(values):
+        return least_squares(start.parents, values, contrasts, observed)
+
+    def clock(values, gradient=None):
+        gradient = np.zeros(len(values)) if gradient is None else gradient
+        return add_clock(start.parents, 6, values, gradient, np.zeros((len(values),) * 2))
+
+    steps = 1e-6 * np.eye(len(values))
+    jacobian = np.array([(squares(values - step)[1] - squares(values + step)[1]).ravel() / 2e-6 for step in steps])
+    slopes, residuals, gradient, curvature = squares(values)
+    assert gradient == pytest.approx(jacobian @ residuals.ravel(), abs=1e-6)
+    assert curvature == pytest.approx(jacobian @ jacobian.T, abs=1e-6)
+    factors = random.normal(size=len(slopes.mixing))
+    assert slopes.combined(factors).ravel() == pytest.approx(factors @ jacobian[: len(factors)], abs=1e-6)
+    clock(values, of_clock := np.zeros(len(values)))
+    assert of_clock == pytest.approx([(clock(values + step) - clock(values - step)) / 2e-6 for step in steps], abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_bounded_step_is_scipys(seed):
+    random = np.random.default_rng(seed)
+    design, target = random.normal(size=(14, 12)), 3 * random.normal(size=14)
+    bounds = -random.random(12) * (random.random(12) < 0.7), random.random(12)
+    step, rise = fit._bounded_step(fit.cholesky(design.T @ design, 1e-12), design.T @ target, *bounds)
+    expected = lsq_linear(design, target, bounds, method="bvls")
+    assert step == pytest.approx(expected.x, abs=1e-8)
+    assert rise == pytest.approx(target @ target / 2 - expected.cost)
+
+
+def test_the_missing_reticulation_ranks_among_the_first():
+    land = Landscape(simulate_markers(FIVE, MarkerModel(), 1, 100_000, 1), MarkerModel(), SearchSettings(), None)
+    (tree,) = land.relaxed.fit([land.for_relaxed(dated("((((Q,A),L),R),C);"))])
+    results = filter(None, (apply(move, tree.dated) for move in relaxed_ranking(tree.dated, land.relaxed).additions()))
+    assert dated(FIVE_TEXT).key in [result.key for result in itertools.islice(results, 2)]
+
+
+def test_the_jackknife_gives_the_binomial_variance_and_grows_with_linkage():
+    markers = simulate_markers(FIVE, MarkerModel(), 1, 20_000, 1)
+    for copies in (1, 10):
+        linked = markers.at_sites(np.arange(markers.sites).repeat(copies))
+        observed, pairs = Observed(linked, MarkerModel(), genome_blocks(linked)), np.triu_indices(5, 1)
+        shares = (markers.ones[:, None] != markers.ones).mean(axis=2)[pairs]
+        assert observed.largest * observed.distances[pairs] == pytest.approx(shares)
+        variances = ((observed.largest * observed.errors) ** 2).sum(axis=0)[pairs]
+        assert np.mean(variances / (shares * (1 - shares) / markers.sites)) == pytest.approx(1, abs=0.25)
+
+
+def test_snps_that_were_lost_with_their_calls_do_not_shorten_a_species_distances():
+    whole = simulate_markers(FIVE, MarkerModel(), 1, 300_000, 1)
+    is_called = np.random.default_rng(1).random(whole.ones.shape) > np.array([[0], [0], [0.4], [0], [0]])
+    masked = Markers(whole.species, whole.sampled * is_called, whole.ones * is_called)
+    snps = masked.at_sites(masked.ones.any(axis=0) & (masked.ones < masked.sampled).any(axis=0))
+
+    def distances(markers, conditioned):
+        return Observed(markers, MarkerModel(polymorphic_only=conditioned), genome_blocks(markers)).distances
+
+    assert distances(snps, True) == pytest.approx(distances(whole, False), abs=0.01)
+    assert distances(snps, False) != pytest.approx(distances(whole, False), abs=0.03)
+
+
+def test_species_that_share_no_site_are_named():
+    sampled = np.array([[1, 1, 0, 0], [0, 0, 1, 1], [1, 1, 1, 1]], np.uint8)
+    markers = Markers(("A", "B", "C"), sampled, sampled * np.uint8([0, 1, 0, 1]))
+    with pytest.raises(InputError, match="A and B have data at no site in common"):
+        Observed(markers, MarkerModel(), genome_blocks(markers))
+
+
+def at(contigs, positions):
+    cells = np.zeros((1, len(contigs)), np.uint8)
+    return Markers(("A",), cells, cells, None, contigs << POSITION_BITS | positions)
+
+
+def test_blocks_follow_the_coordinates_and_keep_short_contigs_whole():
+    random = np.random.default_rng(1)
+    contigs, positions = random.integers(20, size=5000), random.permutation(5000)
+    blocks = genome_blocks(at(contigs, positions))
+    assert [set(contigs[block]) for block in blocks] == [{contig} for contig in range(20)]
+    blocks = genome_blocks(at(0 * contigs, positions))
+    assert [positions[block].tolist() for block in blocks] == np.arange(5000).reshape(50, 100).tolist()
+
+
+@pytest.mark.parametrize(("block_sites", "size", "count"), [(10, 10, 21), (None, 4, 50)])
+def test_blocks_are_resampled_whole(block_sites, size, count):
+    sites = np.arange(205 if block_sites else 200, dtype=np.uint8)[None]
+    markers = Markers(("A",), sites, sites)
+    drawn = resampled(markers, genome_blocks(markers), block_sites, np.random.default_rng(1))
+    times = np.bincount(drawn.ones[0], minlength=sites.size)
+    assert (times == times[::size].repeat(size)[: sites.size]).all()
+    assert (times[::size].sum(), times.min()) == (count, 0)
+    assert len(set(drawn.places)) == count
