@@ -56,6 +56,7 @@ def write_hdf5(path: Path, mode: str, write: Callable[[h5py.File, Check], None],
     # On the main thread, Ctrl-C would raise inside `_File.write`, and so be a failed write.
     with _File(path, "w+" if mode == "w" else "r+") as raw, ThreadPoolExecutor(1) as pool:
         try:
+            pool.submit(int).result()  # an interrupt while the thread starts would close the file under it
             pool.submit(work).result()
         except BaseException:
             raw.is_abandoned = True

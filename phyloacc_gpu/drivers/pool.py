@@ -128,11 +128,11 @@ def carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, parts
             chain = chain_in(state.chains, index)
             if parts & TAKE_SURVEYS:
                 sheet += _read_survey(pool.sheets[sheet:], progress, chain.core, bench.survey, bench.surveyor.rooms)
-                take_survey(constants, state, index, bench.survey, bench.ledger)
+                take_survey(constants, state, index, bench.survey, bench.tally)
             if parts & SWEEP:
                 run_sweeps(constants, patterns, chain, bench.focus, bench.loglik)
         if parts & END_ROUND:
-            end_round(constants, state, bench.ledger.flows)
+            end_round(constants, state, bench.tally.flows)
             if progress.stage == DONE:
                 summarize(constants, state, pool.fits, slot, bench.values, bench.hashes)
             else:

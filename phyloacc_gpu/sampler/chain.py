@@ -9,6 +9,8 @@ from phyloacc_gpu.common.jit import Record, expanded
 from phyloacc_gpu.sampler.settings import MAX_BLOCKS
 
 RECOALESCE, SLIDE, LEAP, VAULT, SHIFT_PI, SCORE_AFRESH = range(6)
+FOR_DEPTH, FOR_A_PATH = 1, 2
+"""What a chain may scout for."""
 
 PLACE = np.dtype([("height", "f8"), ("branch", "i8"), ("edge", "i8")], align=True)
 """A point on a gene-tree edge, inside a species branch."""
@@ -23,7 +25,7 @@ CORE = np.dtype(
         ("composition_prior_sites", "f8"),  # how many sites the prior on pi is worth
         # Set between rounds.
         ("extra_moves", "i8"),  # of suspects, in each cycle
-        ("is_scouting", "?"),
+        ("scouting", "u1"),  # the explanation that it is held to, or 0
         ("stays_shallow", "?"),  # while exploring, so that a model finds the accelerations that it allows
         # The sample.
         ("random_counter", "u8"),

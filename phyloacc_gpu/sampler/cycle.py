@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, inlined
-from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
 from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
-from phyloacc_gpu.sampler.chain import VAULT, Chain, chain_in
+from phyloacc_gpu.sampler.chain import FOR_A_PATH, VAULT, Chain, chain_in
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.keeping import keep_draws, keep_topology
-from phyloacc_gpu.sampler.leaps import SUSPICIOUS, conserved_rate, watch_lineages
+from phyloacc_gpu.sampler.leaps import SUSPICIOUS, give_scouts_rates, watch_lineages
 from phyloacc_gpu.sampler.lengths import close_changes
 from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, RUNG, STAGES, WALKING, State
 from phyloacc_gpu.sampler.step import begin_sweeps
@@ -30,7 +29,7 @@ JUMP_SHARE = 0.7
 """Of the cycles of a locus with deep lineages, those that a jump follows."""
 
 
-class Ledger(NamedTuple):
+class Tally(NamedTuple):
     """Scratch space."""
 
     mixture: Floats
@@ -43,9 +42,9 @@ class Ledger(NamedTuple):
     flows: Doubles
 
 
-def new_ledger(branches: int, cells: int) -> Ledger:
+def new_tally(branches: int, cells: int) -> Tally:
     draws = MAX_SURROGATES * WIDTH
-    return Ledger(
+    return Tally(
         aligned(draws),
         aligned(draws),
         np.zeros((MODELS, draws)),
@@ -58,7 +57,7 @@ def new_ledger(branches: int, cells: int) -> Ledger:
 
 
 @compiled
-def take_survey(constants: Constants, state: State, index: int, survey: Survey, work: Ledger) -> None:
+def take_survey(constants: Constants, state: State, index: int, survey: Survey, work: Tally) -> None:
     progress, chain, rules = state.progress[0], chain_in(state.chains, index), constants.rules[0]
     core, cells, is_free = chain.core, state.cells[: progress.cells], progress.stage == MEASURING
     has_jumped, stage = core.jump_stage != 0, progress.stage + STAGES * progress.attempt
@@ -92,7 +91,10 @@ def take_survey(constants: Constants, state: State, index: int, survey: Survey, 
         else:
             core.cell += (core.cell < core.goal) - (core.cell > core.goal)
         _take_rates(state, chain, survey, work.weights)
-    core.jump_stage, core.stays_shallow = 0, progress.stage == EXPLORING and core.cell > 0
+    core.jump_stage, core.stays_shallow = (
+        0,
+        progress.stage == EXPLORING and (core.cell > 0 or core.scouting == FOR_A_PATH),
+    )
     if rules.has_gene_tree and not has_jumped and _jump(constants, state, chain):
         core.jump_stage, core.jump_log_ratio = stage, core.log_ratio - loglik
     sweeps = SWEEPS if is_free and not chain.branches[len(chain.branches) - 1].jumps else SETTLING_SWEEPS
@@ -100,7 +102,7 @@ def take_survey(constants: Constants, state: State, index: int, survey: Survey, 
 
 
 @inlined
-def _learn(constants: Constants, state: State, chain: Chain, survey: Survey, work: Ledger) -> None:
+def _learn(constants: Constants, state: State, chain: Chain, survey: Survey, work: Tally) -> None:
     progress, chances = state.progress[0], work.chances
     for model in range(MODELS):
         chances[model] = 0.0
@@ -118,7 +120,7 @@ def _learn(constants: Constants, state: State, chain: Chain, survey: Survey, wor
 
 @inlined
 def _take_rates(state: State, chain: Chain, survey: Survey, weights: Doubles) -> None:
-    """Those of its rung, or of one of its model's draws. A scout's are conserved, but for a background root."""
+    """Those of its rung, or of one of its model's draws."""
     core, branches, cell = chain.core, chain.branches, state.cells[chain.core.cell]
     rates, lane, core.power, core.holds_draw = state.plan.rung_rates, cell.lane, cell.power, cell.model != RUNG
     if core.holds_draw:
@@ -134,10 +136,8 @@ def _take_rates(state: State, chain: Chain, survey: Survey, weights: Doubles) ->
             branches[branch].step = survey.steps[chosen // WIDTH, branch * WIDTH + lane]
     for branch in range(len(branches)):
         branches[branch].rate = rates[branch * WIDTH + lane]
-    if core.is_scouting:
-        r1, core.holds_draw = conserved_rate(state), False
-        for branch in branches:
-            branch.rate = 1.0 if branch.parent == NONE else r1
+    if core.scouting:
+        give_scouts_rates(state, chain)
 
 
 @inlined
@@ -152,7 +152,7 @@ def _jump(constants: Constants, state: State, chain: Chain) -> bool:
         branch, threshold = -1, random.uniform(core) / JUMP_SHARE * branches[len(branches) - 1].jumps
         for index in range(len(branches) - 1, -1, -1):
             branch = index if threshold < branches[index].jumps else branch
-    if branch < 0 or progress.stage == WALKING or core.is_scouting:
+    if branch < 0 or progress.stage == WALKING or core.scouting:
         return False
     gene_moves.aim_at(chain, branch)
     core.move = VAULT

@@ -14,7 +14,7 @@ from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
 from phyloacc_gpu.sampler import survey
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.constants import Constants
-from phyloacc_gpu.sampler.cycle import Ledger, new_ledger, take_survey
+from phyloacc_gpu.sampler.cycle import Tally, new_tally, take_survey
 from phyloacc_gpu.sampler.posterior import Fits, summarize
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.schedule import end_round
@@ -36,7 +36,7 @@ class Bench(NamedTuple):
     repeats: Repeats
     surveyor: Surveyor
     survey: Survey
-    ledger: Ledger
+    tally: Tally
     loglik: NDArray[np.float64]
     values: NDArray[np.float64]
     hashes: NDArray[np.uint64]
@@ -52,7 +52,7 @@ def new_bench(sampler: Sampler, sites: int) -> Bench:
         new_repeats(tips, patterns, sampler.blocks),
         new_surveyor(branches),
         new_survey(branches, sampler.blocks),
-        new_ledger(branches, sampler.cells),
+        new_tally(branches, sampler.cells),
         np.zeros(MAX_BLOCKS),
         np.zeros(draws),
         np.zeros(3 * draws, np.uint64),
@@ -93,7 +93,7 @@ def fit_loci(
         progress.is_prepared = False
         while progress.stage != DONE and budget > 0:
             run_round(constants, patterns, state, bench)
-            end_round(constants, state, bench.ledger.flows)
+            end_round(constants, state, bench.tally.flows)
             budget -= state.chains.edges.size * (len(patterns.weights) + FIXED_PATTERNS)
         if progress.stage == DONE:
             summarize(constants, state, fits, locus, bench.values, bench.hashes)
@@ -126,7 +126,7 @@ def run_round(constants: Constants, patterns: Patterns, state: State, bench: Ben
                 bench.repeats,
                 loglik,
             )
-        take_survey(constants, state, index, found, bench.ledger)
+        take_survey(constants, state, index, found, bench.tally)
         run_sweeps(constants, patterns, chain, bench.focus, bench.loglik)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.model.hypotheses import M2
-from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.chain import FOR_A_PATH, Chain
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.gene_moves import lineage_of
 from phyloacc_gpu.sampler.state import State
@@ -30,18 +30,34 @@ EXCESS_A_MOVE, MOST_MOVES = 1.5, 16
 
 
 @inlined
-def conserved_rate(state: State) -> float:
-    """Under M2, roughly."""
+def _widest_surrogate(state: State) -> tuple[int, float]:
+    """The first of M2's, and its r1."""
     index = 0
     while state.plan.surrogates[index].model != M2:
         index += 1
-    return math.exp(state.plan.surrogates[index].middle[0])
+    return index, math.exp(state.plan.surrogates[index].middle[0])
+
+
+@inlined
+def give_scouts_rates(state: State, chain: Chain) -> None:
+    """A background root, and a background path from it to each fast branch if that is what the chain scouts for.
+
+    Its gene tree then comes to suit that explanation, which a survey of any other gene tree might never favour.
+    """
+    (index, r1), branches = _widest_surrogate(state), chain.branches
+    for branch in range(len(branches)):
+        is_fast = chain.core.scouting == FOR_A_PATH and state.plan.references[index, branch] > (1 + r1) / 2
+        branches[branch].rate = 1.0 if is_fast or branch == len(branches) - 1 else r1
+    for branch in range(len(branches) - 1):
+        parent = branches[branches[branch].parent]
+        parent.rate = 1.0 if branches[branch].rate == 1 else parent.rate
+    chain.core.holds_draw = False
 
 
 @compiled
 def name_suspects(constants: Constants, state: State, memory: float) -> None:
     """From the lengths that the chains give the lineages, and from the times that they were found deep."""
-    chains, r1 = state.chains, conserved_rate(state)
+    chains, r1 = state.chains, _widest_surrogate(state)[1]
     suspicion = jumps = 0.0
     for branch in range(len(constants.species)):
         own, lineage = chains.branches[0, branch], state.lineages[branch]

@@ -95,7 +95,7 @@ def summarize(
     progress, rules, sample = state.progress[0], constants.rules[0], state.sample
     fits.status[locus] = OK if progress.is_precise else EFFORT_CAP
     for core in state.chains.core:
-        if core.not_finite:
+        if core.not_finite or not math.isfinite(progress.values[-1]):
             fits.status[locus] = FAILED
             return
     fits.effort[locus] = progress.cycles / progress.unit

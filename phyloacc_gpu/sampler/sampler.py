@@ -142,5 +142,4 @@ def _first_chain(problem: Problem, blocks: int) -> Chain:
         if below:
             edges["left"][node], edges["right"][node] = node_in[below]
     request["root"], request["first_changed"] = node_in[-1], NONE
-    request["composition"] = problem.composition_log_prior.argmax()
     return chain

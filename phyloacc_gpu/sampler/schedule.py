@@ -10,6 +10,7 @@ import math
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
+from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
@@ -19,11 +20,11 @@ from phyloacc_gpu.sampler.survey import MAX_SURROGATES
 from phyloacc_gpu.sampler.wang_landau import guess_from_rises
 from phyloacc_gpu.sampler.weights import Doubles
 
-ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 4, 5, 12
+ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 4, 5, 16
 """How often the surrogates are adapted while exploring."""
 FIRST_DROP = 3
-SCOUTING_STEPS = (3, 4)
-"""In these, one chain of M0 looks for deep coalescences."""
+SCOUTING_STEPS = (3, 4, 5, 6)
+"""In these, M0's chains look for its rival explanations."""
 
 ST_ERA, GT_ERA = 8, 12
 """The cycles of the first eras."""
@@ -31,8 +32,8 @@ ST_ERA, GT_ERA = 8, 12
 MIN_MASS = 6.0
 """The cycles' worth of each model's posterior that its summaries need."""
 
-MIN_JUMPING = 4
-"""The least effort for a locus with deep lineages. Jumps are seldom accepted, and the errors must have seen some."""
+MIN_SUSPICIOUS = 3
+"""The least effort for a locus with suspects. Its explanations change seldom, and the errors must have seen that."""
 
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
@@ -98,11 +99,8 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
     adapt(constants, state, steps >= FIRST_DROP)
     if rules.has_gene_tree:
         name_suspects(constants, state, 0.4)
-    is_suspicious, scout = cores[0].extra_moves >= SUSPICIOUS, -1
-    for index in range(len(cores)):
-        scout = index if cores[index].cell == 0 else scout
-        cores[index].is_scouting = False
-    cores[scout].is_scouting = is_suspicious and steps in SCOUTING_STEPS
+    is_suspicious = cores[0].extra_moves >= SUSPICIOUS
+    _send_scouts(cores, progress.attempt, is_suspicious and steps in SCOUTING_STEPS)
     last_step = SUSPICIOUS_STEPS if is_suspicious else GT_STEPS if rules.has_gene_tree else ST_STEPS
     if steps < last_step:
         kept = 0.0 if steps < last_step // 2 else 0.8  # the first half is burn-in
@@ -122,6 +120,18 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
             core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
     else:
         _begin_measuring(rules, state)
+
+
+@inlined
+def _send_scouts(cores: Record, attempt: int, is_time: bool) -> None:
+    """M0's first two chains. In later attempts the first keeps what it has found, and the second takes turns."""
+    found = 0
+    for core in cores:
+        core.scouting = 0
+        if is_time and core.cell == 0:
+            found += 1
+            if min(attempt, 1) < found <= 2:
+                core.scouting = FOR_DEPTH if (found + attempt) % 2 else FOR_A_PATH
 
 
 @compiled
@@ -160,8 +170,8 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
         estimate(progress, cells, state.flows[: progress.era], scratch)
         shortfall = _shortfall(rules, progress, cells, chains)
         spent = progress.cycles - progress.attempt_start
-        if state.chains.branches[0, state.chains.branches.shape[1] - 1].jumps:
-            shortfall = max(shortfall, MIN_JUMPING * min(progress.unit, cap / 10) / spent)
+        if state.chains.core[0].extra_moves >= SUSPICIOUS:
+            shortfall = max(shortfall, MIN_SUSPICIOUS * min(progress.unit, cap / 10) / spent)
         progress.is_precise = shortfall <= 1
         if progress.cycles >= cap or (progress.is_precise and progress.cycles >= rules.min_effort * progress.unit):
             progress.stage = DONE

@@ -41,6 +41,9 @@ def start(
 ) -> None:
     progress, rules, plan = state.progress[0], constants.rules[0], state.plan
     _start_chains(first, patterns, key, state.chains)
+    composition = _likely_composition(constants, patterns)
+    for request in state.chains.request:
+        request.composition = composition
     for branch in range(len(plan.deletions)):
         tip, species = first.branches[0, branch].tip, constants.species[branch]
         lineage = state.lineages[branch]
@@ -89,6 +92,24 @@ def start(
         progress.unit += LADDER_CYCLES * ladder_length(chain.core, len(deleted)) ** 2
     state.cells[0].model = M0
     begin_attempt(rules, state)
+
+
+@inlined
+def _likely_composition(constants: Constants, patterns: Patterns) -> int:
+    """A chain shifts it once in a cycle, so from the prior's mode a long locus would need dozens of cycles."""
+    weak = strong = sites = 0.0
+    for pattern in range(len(patterns.weights)):
+        sites += patterns.weights[pattern]
+        for bases in patterns.bases[:, pattern]:
+            weak += patterns.weights[pattern] * (bases in (0b0001, 0b1000))
+            strong += patterns.weights[pattern] * (bases in (0b0010, 0b0100))
+    best, best_merit, as_one_sequence = 0, -math.inf, sites / max(weak + strong, 1.0)
+    for index in range(len(constants.spectra)):
+        frequencies = constants.spectra[index].frequencies
+        loglik = as_one_sequence * (weak * math.log(frequencies[0]) + strong * math.log(frequencies[1]))
+        if constants.composition_log_prior[index] + loglik > best_merit:
+            best, best_merit = index, constants.composition_log_prior[index] + loglik
+    return best
 
 
 @inlined

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import gene_moves, random
-from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SCORE_AFRESH, SHIFT_PI, SLIDE, VAULT, Chain
+from phyloacc_gpu.sampler.chain import FOR_DEPTH, LEAP, RECOALESCE, SCORE_AFRESH, SHIFT_PI, SLIDE, VAULT, Chain
 from phyloacc_gpu.sampler.lengths import close_changes, mark_changed, update_all_lengths
 
 COMPOSITION_STEP = 2.0
@@ -50,7 +50,7 @@ def propose(chain: Chain, composition_log_prior: NDArray[np.float64]) -> bool:
         if core.extras_left:
             core.extras_left -= 1
             gene_moves.aim_at(chain, _draw_suspect(chain))
-            core.move = _draw_move(chain, SCOUT_MOVES if core.is_scouting else SUSPECT_MOVES)
+            core.move = _draw_move(chain, SCOUT_MOVES if core.scouting == FOR_DEPTH else SUSPECT_MOVES)
         else:
             core.node = core.cursor = _next_lineage(chain)
             core.move = _draw_move(chain, SWEEP_MOVES)
@@ -58,7 +58,7 @@ def propose(chain: Chain, composition_log_prior: NDArray[np.float64]) -> bool:
                 core.sweeps_left, core.cursor = core.sweeps_left - 1, NONE
                 if core.sweeps_left == 0:
                     return False
-                core.extras_left = core.extra_moves * (SCOUTING if core.is_scouting else 1)
+                core.extras_left = core.extra_moves * (SCOUTING if core.scouting == FOR_DEPTH else 1)
         if core.node != chain.request.root and gene_moves.move_lineage(chain):
             return True
 

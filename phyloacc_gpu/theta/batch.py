@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.jit import expanded
 from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.locus import Patterns
-from phyloacc_gpu.model.problem import Problem
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.sampler.survey import Plan
@@ -30,7 +29,6 @@ class Batch(NamedTuple):
     """The loci's patterns lie end to end, and a locus's begin at its entry in `starts`."""
 
     keys: NDArray[np.uint64]
-    first_compositions: NDArray[np.int64]
     bases: NDArray[np.uint8]
     weights: Floats
     starts: NDArray[np.int64]
@@ -48,21 +46,10 @@ def bytes_of(patterns: Patterns, state: State) -> int:
     return sum(field.nbytes for field in (*patterns, *state.chains, *_memory_of(state)))
 
 
-def _likely_composition(problem: Problem, patterns: Patterns) -> int:
-    """A chain shifts its composition once in a cycle. From the prior's mode, a long locus would need dozens of cycles.
-
-    Until then, theta would take up the misfit.
-    """
-    counts = np.array([(patterns.bases == 1 << base).sum(axis=0) @ patterns.weights for base in range(4)], float)
-    in_one_sequence = counts / max(counts.sum(), 1) * patterns.weights.sum()
-    return int((problem.composition_log_prior + np.log(problem.compositions) @ in_one_sequence).argmax())
-
-
-def new_batch(problem: Problem, keys: NDArray[np.uint64], loci: Sequence[Patterns], state: State) -> Batch:
+def new_batch(keys: NDArray[np.uint64], loci: Sequence[Patterns], state: State) -> Batch:
     """`state` gives the shapes."""
     return Batch(
         keys,
-        np.array([_likely_composition(problem, locus) for locus in loci]),
         np.concatenate([locus.bases.ravel() for locus in loci]),
         np.concatenate([locus.weights for locus in loci]),
         np.cumsum([0, *(len(locus.weights) for locus in loci)]),

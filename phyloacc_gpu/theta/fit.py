@@ -95,11 +95,11 @@ class ThetaFit:
     def _batched(self, samples: list[_Sample]) -> list[tuple[int, Batch]]:
         """Each after its problem, with chains that have yet to start."""
         batches, state = [], self._sampler.new_state()
-        for index, problem in enumerate(self._problems):
+        for index in range(len(self._problems)):
             own = [sample for sample in samples if sample.problem == index]
             for first in range(0, len(own), BATCH_LOCI):
                 _, names, patterns = zip(*own[first : first + BATCH_LOCI], strict=True)
-                batches.append((index, new_batch(problem, self._sampler.keys(names), patterns, state)))
+                batches.append((index, new_batch(self._sampler.keys(names), patterns, state)))
         return batches
 
     def _low_start(self, pool: futures.Executor) -> Array:

@@ -64,8 +64,6 @@ def mean_gradients(
             key = batch.keys[locus]
             start(constants, first, patterns, none_deleted, key, state, bench.survey, bench.surveyor, bench.repeats)
             progress.stage = MEASURING  # the stage in which a chain chooses its model
-            for request in state.chains.request:
-                request.composition = batch.first_compositions[locus]
         keeping.clear(progress, state.sample)
         for cycle in range(len(cycles)):
             settling, sweeps = cycles[cycle, 0], cycles[cycle, 1]
@@ -96,7 +94,7 @@ def _draw_states(constants: Constants, patterns: Patterns, state: State, index: 
     spectrum = constants.spectra[chain.request.composition]
     for own in range(sets):
         survey.score(spectrum, patterns, chain, found.rates[own], work.lengths, bench.repeats, found.loglik[own])
-    take_survey(constants, state, index, found, bench.ledger)
+    take_survey(constants, state, index, found, bench.tally)
 
 
 @compiled
