@@ -71,10 +71,11 @@ BRANCH = np.dtype(
         ("rate", "f4"),
         ("suspicion", "f4"),  # a running sum, by which the suspects are drawn
         ("jumps", "f4"),  # the same, for those that were found deep
-        # These three are for its lineage below the root's branch, and within it.
+        # These three are for its lineage's hazard below the gate, and beyond it.
         ("usual_hazards", "f4", 2),  # 0 if unknown
-        ("visits", "f4", 2),
-        ("log_hazards", "f4", 2),
+        ("hazard_shapes", "f4", 2),
+        ("hazard_sums", "f4", (2, 3)),  # of the powers of its logarithm
+        ("gate", "u2"),  # the first ancestor in which a coalescence of its lineage counts as deep
         ("parent", "u2"),
         ("clade_start", "u2"),
         ("tip", "u2"),

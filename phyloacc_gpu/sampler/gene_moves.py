@@ -12,9 +12,9 @@ from phyloacc_gpu.sampler.lengths import update_length
 LEAP_HAZARD = 6.0
 """The median hazard of coalescing that a leap passes. Under the prior it is 0.7."""
 
-BLIND = ((1.0, 1.3), (2.0, 1.0))
-"""The median and the shape of a vault's hazard: below the root's branch, and within it."""
-AIMED_SHARE, AIMED_SHAPES = 0.8, (2.5, 4.0)
+BLIND = ((1.0, 1.3), (4.0, 1.0))
+"""The median and the shape of a vault's hazard: below the gate, and beyond it."""
+AIMED_SHARE = 0.8
 """Most vaults aim at the hazards that the lineage has had."""
 
 
@@ -57,28 +57,28 @@ def move_lineage(chain: Chain) -> bool:
 
 @inlined
 def _vault_hazard(chain: Chain, old_hazard: float) -> float:
-    """From below the root's branch into it, or back. NaN if the lineage would stay on its side.
+    """From below the suspect's gate to above it, or back. NaN if the lineage would stay on its side.
 
     On each side the hazard is log-logistic about that of earlier visits, or else drawn blindly.
     """
-    core, root = chain.core, len(chain.branches) - 1
-    if chain.genes[core.node].branch == root:
+    core, own = chain.core, chain.branches[chain.core.suspect]
+    if chain.genes[core.node].branch >= own.gate:
         return math.nan
-    to_root, is_deep = climb(chain, core.node, math.inf, chain.branches[root].bottom)[2], core.old_place.branch == root
-    own, is_aimed = chain.branches[core.suspect], random.uniform(core) < AIMED_SHARE
-    old = max(old_hazard - to_root * is_deep, 1e-12)
-    own.visits[int(is_deep)] += 1
-    own.log_hazards[int(is_deep)] += math.log(old + 0.1)
+    to_gate = climb(chain, core.node, math.inf, chain.branches[own.gate].bottom)[2]
+    is_deep, is_aimed = core.old_place.branch >= own.gate, random.uniform(core) < AIMED_SHARE
+    old = max(old_hazard - to_gate * is_deep, 1e-12)
+    for power in range(3):
+        own.hazard_sums[int(is_deep), power] += math.log(old + 0.1) ** power
     new = core.log_ratio = 0.0
     for side in range(2):
         is_known, is_new = is_aimed and own.usual_hazards[side] > 0, side != is_deep
-        median, shape = (own.usual_hazards[side] + 0.0, AIMED_SHAPES[side]) if is_known else BLIND[side]
+        median, shape = (own.usual_hazards[side] + 0.0, own.hazard_shapes[side] + 0.0) if is_known else BLIND[side]
         hazard = median * (1 / random.uniform(core) - 1) ** (1 / shape) if is_new else old
         odds = (hazard / median) ** shape
-        log_prior_over_proposal = -hazard - to_root * side - math.log(shape / hazard * odds / (1 + odds) ** 2)
+        log_prior_over_proposal = -hazard - to_gate * side - math.log(shape / hazard * odds / (1 + odds) ** 2)
         core.log_ratio += log_prior_over_proposal if is_new else -log_prior_over_proposal
-        new = hazard + to_root * side if is_new else new
-    return new if is_deep == (new < to_root) else math.nan
+        new = hazard + to_gate * side if is_new else new
+    return new if is_deep == (new < to_gate) else math.nan
 
 
 @inlined

@@ -1,9 +1,9 @@
 """Extra care for fast lineages.
 
 A model that forbids a lineage to accelerate has rival explanations of its substitutions: a path of background branches
-from the root, or a coalescence so deep that it lies in the root's branch. No small step leads from one to the other.
+from the root, or a coalescence far up the tree, often in the root's branch. No small step leads from one to the other.
 So the *suspects*, the lineages with more substitutions than the conserved rate explains, get moves of their own. These
-include a *vault* to the root's branch and back. Once such a place has been found, chains also *jump*: they vault, and
+include a *vault* to such a depth and back. Once such a place has been found, chains also *jump*: they vault, and
 let a new survey decide, so that the states can change along with the gene tree.
 """
 
@@ -66,19 +66,30 @@ def name_suspects(constants: Constants, state: State, memory: float) -> None:
             suspicion += max(lineage.length / lineage.cycles - usual, 0.0) * chains.core[0].sites
         jumps += (lineage.times_deep > 0.5) * lineage.times_deep
         for side in range(2):
-            visits = log_hazards = 0.0
-            for copy in chains.branches[:, branch]:
-                visits, log_hazards = visits + copy.visits[side], log_hazards + copy.log_hazards[side]
-                copy.visits[side] *= memory
-                copy.log_hazards[side] *= memory
-            for copy in chains.branches[:, branch]:
-                copy.usual_hazards[side] = math.exp(log_hazards / visits) if visits > 0.5 else 0.0
+            _aim_vaults(chains.branches[:, branch], side, memory)
         for copy in chains.branches[:, branch]:
             copy.suspicion, copy.jumps = suspicion, jumps
         lineage.cycles, lineage.length = memory * lineage.cycles, memory * lineage.length
         lineage.times_deep *= memory
     for core in chains.core:
         core.extra_moves = min(int(suspicion / EXCESS_A_MOVE), MOST_MOVES)
+
+
+@inlined
+def _aim_vaults(copies: NDArray[np.void], side: int, memory: float) -> None:
+    """`copies` has one branch's record in each chain. Few visits understate the spread, so one wide one is added."""
+    visits = total = squares = 0.0
+    for copy in copies:
+        sums = copy.hazard_sums[side]
+        visits, total, squares = visits + sums[0], total + sums[1], squares + sums[2]
+        for power in range(3):
+            sums[power] *= memory
+    for copy in copies:
+        copy.usual_hazards[side] = 0.0
+        if visits > 0.5:
+            variance = (max(squares - total * total / visits, 0.0) + 0.25) / (visits + 1)
+            copy.usual_hazards[side] = math.exp(total / visits)
+            copy.hazard_shapes[side] = min(max(1.4 / math.sqrt(variance), 1.0), 15.0)
 
 
 @compiled
@@ -91,9 +102,10 @@ def watch_lineages(species: NDArray[np.void], chain: Chain, lineages: NDArray[np
             node = lineage_of(chain, branch)
             joint = chain.edges[node].parent
             lineages[branch].cycles += 1
-            if chain.genes[node].branch != root:
+            gate = chain.branches[branch].gate
+            if chain.genes[node].branch < gate:
                 lineages[branch].length += chain.edges[node].length
-                if chain.genes[joint].branch == root and excess > max(largest, EXCESS_A_MOVE):
+                if chain.genes[joint].branch >= gate and excess > max(largest, EXCESS_A_MOVE):
                     found, largest = branch, excess
     if found >= 0:
         lineages[found].times_deep += 1

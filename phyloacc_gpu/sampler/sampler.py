@@ -25,6 +25,9 @@ ST_EVIDENCE_SE = 1.0
 
 KEPT_TOPOLOGIES = 64
 
+GATE_HAZARD = 6.0
+"""A coalescence is deep if the lineage first passed through whole branches with this hazard, or reached the root."""
+
 RATE_RANGE = (1e-30, 1e12)
 """Single precision holds these, and no prior has mass to speak of outside them."""
 
@@ -131,6 +134,7 @@ def _first_chain(problem: Problem, blocks: int) -> Chain:
         branches["coalescence_rate"] = np.nan_to_num(2 / problem.thetas)
     branches["parent"], branches["clade_start"] = [*species.parents[:-1], NONE], species.clade_starts
     branches["tip"], branches["first_event"] = np.where(is_tip, node_in, NONE), np.where(is_tip, NONE, node_in)
+    branches["gate"] = _gates(branches)
     branches["entering"], branches["step"] = np.where(is_tip, 1, 2), STAYS_CONSERVED
 
     waits = np.minimum(typical_wait, (branches["top"] - branches["bottom"]) / 2)
@@ -143,3 +147,14 @@ def _first_chain(problem: Problem, blocks: int) -> Chain:
             edges["left"][node], edges["right"][node] = node_in[below]
     request["root"], request["first_changed"] = node_in[-1], NONE
     return chain
+
+
+def _gates(branches: NDArray[np.void]) -> list[int]:
+    hazards = (branches["coalescence_rate"] * (branches["top"] - branches["bottom"]).clip(max=1e9)).tolist()
+    parents, root, gates = branches["parent"].tolist(), len(branches) - 1, []
+    for parent in parents[:-1]:
+        gate, passed = parent, 0.0
+        while gate != root and passed < GATE_HAZARD:
+            gate, passed = parents[gate], passed + hazards[gate]
+        gates.append(gate)
+    return [*gates, root]

@@ -78,7 +78,9 @@ def coalescent_statistics():
 )
 def test_gene_tree_moves_keep_the_coalescent(move, moves, known_depth, coalescent_statistics):
     pool, run = start_chains(make_problem(TREE, THETAS), make_locus(*"----"), CHAINS, RATES)
-    pool.branches["usual_hazards"] = known_depth
+    pool.branches["usual_hazards"], pool.branches["hazard_shapes"] = known_depth, 3
+    if known_depth:  # a gate below the root
+        pool.branches["gate"][:, :3] = 4
     run(20, move, 0)
     found = []
     for _ in range(DRAWS):
