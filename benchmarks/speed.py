@@ -5,7 +5,10 @@ Start-up is measured apart, and subtracted. It varies by tenths of a second, so 
 
 import argparse
 import dataclasses
+import functools
 import itertools
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +19,7 @@ from benchmarks import peer
 from benchmarks.dataset import run_options, write_dataset
 from benchmarks.timed_run import CHECKOUT, Timing, time_run
 from phyloacc_gpu.common.hardware import usable_cores
-from phyloacc_gpu.drivers.backends import choose_engine, has_device_sampler
+from phyloacc_gpu.drivers.backends import SECONDS_A_TIP, has_device_sampler
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.options import ModelOptions
 from phyloacc_gpu.model.locus import Locus
@@ -30,9 +33,6 @@ HEADER = (
 )
 GENOME = "genome"
 """Lengths like those of conserved elements: log-normal, with a median of 110 and none below 50."""
-
-SECONDS_A_TIP = {"gt": 6e-4, "st": 1.2e-4}
-"""A rough forecast for a locus of 130 sites. It only chooses how many loci to make."""
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -86,9 +86,16 @@ def engine_options(backend: str, threads: int) -> tuple[str, ...]:
     return (*where, f"threads={threads}")
 
 
+@functools.cache
+def has_gpu() -> bool:
+    """Another process looks, since a GPU in exclusive mode that this one had opened would refuse the runs."""
+    look = "from phyloacc_gpu.common.device import visible_devices; visible_devices()"
+    return not subprocess.run([sys.executable, "-c", look], cwd=CHECKOUT, stderr=subprocess.DEVNULL).returncode
+
+
 def rows(arguments: argparse.Namespace, inputs: list[str], mode: str, folder: Path) -> Iterator[list[object]]:
     """From the program's name on."""
-    gpu_samplers = ["host", "device"][: 1 + has_device_sampler()] if choose_engine("auto", 1).devices else []
+    gpu_samplers = ["host", "device"][: 1 + has_device_sampler()] if has_gpu() else []
     programs = [
         (backend, CHECKOUT, backend, threads)
         for backend in arguments.backends or ["cpu", *gpu_samplers]

@@ -208,7 +208,7 @@ def cache_option() -> Any:
 
 
 def backend_option() -> Any:
-    help = "auto takes a working GPU, and otherwise the CPU"
+    help = "auto takes a working GPU for a large job, and otherwise the CPU"
     return option("auto", help, choices=("auto", "cpu", "cuda"), decides=False)
 
 

@@ -11,7 +11,7 @@ from phyloacc_gpu.common.journal import JournalWriter
 from phyloacc_gpu.common.messages import sampling_progress
 from phyloacc_gpu.common.outputs import ANY_DIGEST, UNFINISHED, UnfinishedWork, refuse
 from phyloacc_gpu.common.provenance import Identity, identity_of
-from phyloacc_gpu.drivers.backends import Engine, choose_engine, fit_on
+from phyloacc_gpu.drivers.backends import Engine, choose_engine, fit_on, forecast
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.jobs import twins
 from phyloacc_gpu.jobs.folder import RunFolder
@@ -60,7 +60,8 @@ def _simulate(run: StoredRun, options: CalibrateOptions, identity: Identity) -> 
     truths = [twins.with_thetas(run, problem, options) for problem in run.problems]
     random = np.random.default_rng(options.seed)
     templates, rates, classes = twins.plan(run, options, random)
-    engine = choose_engine(options.backend, options.threads or usable_cores())
+    cpu_seconds = forecast(len(rates), run.problems)
+    engine = choose_engine(options.backend, options.threads or usable_cores(), cpu_seconds=cpu_seconds)
     done, journal = UnfinishedWork(run.out, f"calibration-{run.digest}").take_up(identity, options.overwrite)
     is_left = np.ones(len(rates), bool)
     is_left[np.frombuffer(b"".join(done.values()), _RECORD)["twin"]] = False

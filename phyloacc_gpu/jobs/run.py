@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from phyloacc_gpu.common.journal import JournalWriter, journals_in, read_journal
 from phyloacc_gpu.common.options import values_of
 from phyloacc_gpu.common.outputs import refuse
 from phyloacc_gpu.common.provenance import Identity, identity_of, nested, versions
-from phyloacc_gpu.drivers.backends import choose_engine
+from phyloacc_gpu.drivers.backends import choose_engine, forecast
 from phyloacc_gpu.drivers.checkpoints import Checkpoints
 from phyloacc_gpu.inputs.models import read_models
 from phyloacc_gpu.inputs.source import Source
@@ -76,12 +77,15 @@ def obstacles_to(options: RunOptions) -> list[str]:
 def _run_shard(options: RunOptions, folder: RunFolder, identity: Identity) -> bool:
     """Returns whether all shards are done."""
     shard = Shard(0, 1) if options.shard is None else Shard(options.shard, options.shards)
-    engine = choose_engine(options.backend, options.threads or usable_cores(), options.gpu_sampler)
+    threads = options.threads or usable_cores()
+    choose = functools.partial(choose_engine, options.backend, threads, options.gpu_sampler)
+    named = None if options.backend == "auto" else choose()  # a missing GPU is told before the inputs are read
     try:
-        source = open_source(options, _cache(options), engine.threads)
+        source = open_source(options, _cache(options), threads)
     except InputError:
         folder.remove_if_unused()
         raise
+    engine = named or choose(forecast(len(source.catalogue) / shard.of, source.problems))
     with contextlib.ExitStack() as stack:
         with folder.locked():
             if folder.holds(identity, options):  # other jobs went on while the inputs were opened

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.hardware import usable_cores
-from phyloacc_gpu.drivers.backends import choose_engine, fit_on
+from phyloacc_gpu.drivers.backends import choose_engine, fit_on, forecast
 from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.inputs.source import Source
 from phyloacc_gpu.jobs.options import SummarizeOptions
@@ -21,7 +21,8 @@ _STRATA = 8
 
 def run_trial(options: SummarizeOptions, source: Source, usable: NDArray[np.int64]) -> str:
     """A sentence on the time that the `usable` loci will take. No locus is begun after `trial_seconds`."""
-    engine = choose_engine(options.backend, options.threads or usable_cores())
+    cpu_seconds = forecast(len(usable), source.problems)
+    engine = choose_engine(options.backend, options.threads or usable_cores(), cpu_seconds=cpu_seconds)
     order = _spread_over_lengths(usable, source.catalogue.lengths[usable], np.random.default_rng(options.seed))
 
     def tasks(indices: NDArray[np.int64], settings: Settings) -> Iterator[Task]:

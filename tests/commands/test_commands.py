@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 
 from phyloacc_gpu.common import hardware
 from phyloacc_gpu.common.device import NoDeviceError
+from phyloacc_gpu.drivers import backends
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.model.priors import Priors
 from phyloacc_gpu.results.gene_trees import gene_trees
@@ -40,7 +41,7 @@ def test_run_finds_the_accelerated_loci_of_the_example(here, mode, caplog, capsy
     before = set(here.iterdir())
     call(*RUN, f"mode={mode}")
     assert set(here.iterdir()) - before == {here / "results"}
-    assert "Backend: cpu (none here)" in caplog.text
+    assert "Backend: cpu (the job is too small" in caplog.text
     assert "20/20 loci" in capsys.readouterr().err
 
     rows = read_table(here / "results" / "loci.tsv")
@@ -203,8 +204,11 @@ def test_multirun_gives_each_job_a_folder(here):
 
 
 def test_auto_takes_a_working_gpu_and_says_so(here, make_device, monkeypatch, caplog):
+    monkeypatch.setattr(backends, "WORTH_A_GPU_SECONDS", 0)
+    call(*RUN, "input.ids=L2", "mode=st", "out=without")
+    assert "Backend: cpu (none here)" in caplog.text
     monkeypatch.setattr(hardware, "visible_devices", lambda: (make_device(),))
-    call(*RUN, "input.ids=L2", "mode=st", "threads=1")
+    call(*RUN, "input.ids=L2", "mode=st", "threads=1", "gpu_sampler=device")
     assert "Backend: cuda, on emulated GPU" in caplog.text
     assert read_table(here / "results" / "loci.tsv")[0]["best_model"] == "M0"
 
