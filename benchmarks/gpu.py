@@ -58,7 +58,7 @@ def small() -> Iterable[Check]:
     problem = synthetic_problem(4, "gt")
     task = task_of(Sampler(problem, Settings(max_effort=1, site_blocks=2), 1), synthetic_loci(problem, 3, 70))
     for sampler in GPU_SAMPLERS:
-        results = fit_on_gpus(choose_engine("cuda", 1, sampler).devices, sampler, [task], 1, cores_help=False)
+        results = fit_on_gpus(choose_engine("cuda", 1, sampler).devices, sampler, [task], 1)
         yield Check(
             f"{sampler} sampler, loci that failed", sum((fits.status == FAILED).sum() for _, fits in results), 0
         )

@@ -64,7 +64,7 @@ def check_sampler(engine: Engine, mode: str, tips: int, loci: int, sites: int = 
     problem, settings = synthetic_problem(tips, mode), Settings()
     data = synthetic_loci(problem, loci, sites)
     on_gpu, on_cpu = ([task_of(Sampler(problem, settings, seed), data)] for seed in (0, 1))
-    found = _log_bfs(fit_on_gpus(engine.devices, engine.gpu_sampler, on_gpu, engine.threads, cores_help=False), loci)
+    found = _log_bfs(fit_on_gpus(engine.devices, engine.gpu_sampler, on_gpu, engine.threads), loci)
     expected = _log_bfs(fit_on_threads(on_cpu, engine.threads), loci)
     promised = np.maximum(settings.bayes_factor_se, settings.relative_se * np.abs(expected))
     scores = np.nan_to_num((found - expected) / (np.sqrt(2) * promised), nan=np.inf)

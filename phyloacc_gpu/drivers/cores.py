@@ -1,23 +1,19 @@
-"""The cores of a GPU run. They do their share of its rounds, and fit some loci by themselves."""
+"""The cores of a GPU run. They do their share of its rounds, and fit the long and the hard loci by themselves."""
 
 import collections
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
-
-import numpy as np
 
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.task import Result, Task
 from phyloacc_gpu.sampler.fit import Bench, fit_loci, new_bench
-from phyloacc_gpu.sampler.posterior import Fits
 from phyloacc_gpu.sampler.sampler import Sampler
-from phyloacc_gpu.sampler.state import DONE
 
 STRETCH = 2**21
-"""The budget of a call of `fit_loci`: about one typical locus, after which a core looks for work from the GPU."""
+"""The budget of a call of `fit_loci`: about one typical locus, after which a core may stop or checkpoint."""
 
 KEPT_BENCHES = 4
 
@@ -32,12 +28,10 @@ def own_bench(sampler: Sampler, sites: int) -> Bench:
 
 
 class Cores:
-    """`changed` guards all of a run's queues. `spare` is called under it, and gives loci to a core that has no work."""
+    """`changed` guards all of a run's queues."""
 
-    def __init__(
-        self, changed: threading.Condition, spare: Callable[[], Task | None], report: Callable[[Result], None]
-    ) -> None:
-        self._changed, self._spare, self._report = changed, spare, report
+    def __init__(self, changed: threading.Condition, report: Callable[[Result], None]) -> None:
+        self._changed, self._report = changed, report
         self._shares: collections.deque[tuple[Callable[[], None], Future[None]]] = collections.deque()
         self.alone: collections.deque[tuple[Task, bytes | None]] = collections.deque()
         self.is_closed = False
@@ -68,15 +62,10 @@ class Cores:
 
     def work(self) -> None:
         """A core's thread. The loci that have left the GPU come first, or their snapshots would pile up."""
-        spare: Iterator[bool] | None = None
         while True:
             alone = share = None
             with self._changed:
-                while not (self.is_closed or self.alone or self._shares or spare):
-                    if task := self._spare():
-                        spare = self._stretches(task, None)
-                    else:
-                        self._changed.wait()
+                self._changed.wait_for(lambda: self.is_closed or self.alone or self._shares)
                 if self.is_closed:
                     return
                 if self.alone:
@@ -85,30 +74,22 @@ class Cores:
                 elif self._shares:
                     share = self._shares.popleft()
             if alone:
-                collections.deque(self._stretches(*alone), maxlen=0)
+                self._fit(*alone)
             elif share:
                 try:
                     share[1].set_result(share[0]())
                 except BaseException as error:
                     share[1].set_exception(error)
-            elif spare and not next(spare, False):
-                spare = None
 
-    def _stretches(self, task: Task, begun: bytes | None) -> Iterator[bool]:
-        """Pauses after each stretch of work. Only the first locus may have a checkpoint."""
+    def _fit(self, task: Task, begun: bytes | None) -> None:
         sampler, fits, state = task.sampler, task.blank_fits(), task.sampler.new_state()
-        bench = own_bench(sampler, int(np.diff(task.loci.starts).max()))
+        bench, due = own_bench(sampler, len(task.loci.columns)), time.monotonic() + checkpoints.INTERVAL
         if begun := begun or task.saved(0):
             checkpoints.restore(state, begun)
-        locus, reported, due = 0, 0, time.monotonic() + checkpoints.INTERVAL
-        while locus < len(task.keys) and not self.is_closed:
-            locus = fit_loci(
-                sampler.constants, sampler.first_chain, task.loci, task.keys, locus, state, bench, fits, STRETCH
-            )
-            if time.monotonic() >= due or locus == len(task.keys):
-                if locus > reported:
-                    self._report((task.indices[reported:locus], Fits._make(field[reported:locus] for field in fits)))
-                if state.progress[0]["stage"] != DONE:
-                    task.save(locus, checkpoints.snapshot(state))
-                reported, due = locus, time.monotonic() + checkpoints.INTERVAL
-            yield True
+        while not self.is_closed:
+            if fit_loci(sampler.constants, sampler.first_chain, task.loci, task.keys, 0, state, bench, fits, STRETCH):
+                self._report((task.indices, fits))
+                return
+            if time.monotonic() >= due:
+                task.save(0, checkpoints.snapshot(state))
+                due = time.monotonic() + checkpoints.INTERVAL

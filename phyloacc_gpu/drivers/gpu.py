@@ -32,16 +32,12 @@ WAITING_TASKS, WAITING_BYTES = 256, 2**26
 """The most that is read ahead."""
 DEVICE_SHARE = 0.8
 """Of the memory that is free at the start."""
-SPARE_LOCI = 8
-"""What a core without work takes at once."""
 
 
-def fit_on_gpus(
-    devices: Sequence[Device], gpu_sampler: str, tasks: Iterable[Task], threads: int, cores_help: bool = True
-) -> Results:
-    """Tasks are drawn on the caller's thread. Under the host sampler, idle cores fit loci too, unless told not to."""
+def fit_on_gpus(devices: Sequence[Device], gpu_sampler: str, tasks: Iterable[Task], threads: int) -> Results:
+    """Tasks are drawn on the caller's thread. Where a locus is fitted depends on it alone, and so does its result."""
     checked = set()
-    with contextlib.closing(_Run(devices, gpu_sampler, threads, cores_help and gpu_sampler == "host")) as run:
+    with contextlib.closing(_Run(devices, gpu_sampler, threads)) as run:
         for task in tasks:
             if (mode := task.sampler.problem.mode) not in checked:
                 checked.add(mode)
@@ -66,7 +62,7 @@ class _Waiting:
 class _Run:
     """A thread for each core, and one for each pool, which mostly waits for the cores or for its GPU."""
 
-    def __init__(self, devices: Sequence[Device], gpu_sampler: str, threads: int, cores_help: bool) -> None:
+    def __init__(self, devices: Sequence[Device], gpu_sampler: str, threads: int) -> None:
         self._gpu_sampler, self._threads = gpu_sampler, threads
         self._host_bytes = HOST_BYTES // POOLS_A_DEVICE // len(devices)
         self._changed, self.pending = threading.Condition(), 0
@@ -74,7 +70,7 @@ class _Run:
         self._finished: collections.deque[Result | BaseException] = collections.deque()
         self._pools: collections.Counter[Sampler] = collections.Counter()
         self._has_filled = self._has_all = False
-        self._cores = Cores(self._changed, self._spare_loci if cores_help else lambda: None, self._report)
+        self._cores = Cores(self._changed, self._report)
         duties: list[Callable[[], None]] = [self._cores.work] * threads
         for device in devices:
             device_bytes = int(DEVICE_SHARE * device.free_bytes()) // POOLS_A_DEVICE
@@ -136,19 +132,6 @@ class _Run:
         with self._changed:
             self._finished.append(result)
             self._changed.notify_all()
-
-    def _spare_loci(self) -> Task | None:
-        """Only the first of them may have a checkpoint."""
-        if not (self._waiting and SPARE_LOCI):
-            return None
-        task, first = self._waiting[0].task, self._waiting[0].first
-        count = min(SPARE_LOCI, -(-sum(map(len, self._waiting)) // self._threads), len(self._waiting[0]))
-        end = min([first + count, *(position for position in task.begun() if position > first)])
-        self._waiting[0].first = end
-        if not self._waiting[0]:
-            self._waiting.popleft()
-            self._changed.notify_all()
-        return task.part(np.arange(first, end))
 
     def _keep_pool(self, device: Device, device_bytes: int) -> None:
         rounds = None

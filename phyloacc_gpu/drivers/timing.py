@@ -35,7 +35,7 @@ def loci_a_second(engine: Engine, mode: str) -> float:
     loci = genome_like_loci(problem, int(SECONDS * engine.threads / (TIPS * SECONDS_A_TIP[mode])) + 1)
     briefest = [task_of(Sampler(problem, Settings(max_effort=1), 1), loci[:1])]
     if engine.devices:
-        list(fit_on_gpus(engine.devices, engine.gpu_sampler, briefest, 1, cores_help=False))
+        list(fit_on_gpus(engine.devices, engine.gpu_sampler, briefest, 1))
     else:
         list(fit_on(engine, briefest))
 

@@ -47,7 +47,7 @@ def left_to_cores(monkeypatch):
 
 
 def on_gpu(device, tasks, sampler="host", threads=1):
-    return collected(fit_on_gpus([device], sampler, tasks, threads, cores_help=False))
+    return collected(fit_on_gpus([device], sampler, tasks, threads))
 
 
 def assert_same_but_for_rounding(found, expected):
@@ -103,25 +103,19 @@ def test_hard_loci_and_long_ones_are_finished_by_a_core(device, monkeypatch, lef
     assert_same_results(fits_at(found, 1), fits_at(expected, 1))
 
 
-def test_cores_without_work_fit_loci_by_themselves(device, monkeypatch):
-    monkeypatch.setattr(gpu._Run, "_keep_pool", lambda *_: None)  # a GPU that never gets to its work
-    problem = synthetic_problem(TIPS, "st")
-    loci = synthetic_loci(problem, 20, 30)
-    assert_same_results(collected(fit_on(Engine((device,), 2), make_tasks(problem, loci, batch=7))), fit(problem, loci))
-
-
-def test_the_device_samplers_results_do_not_depend_on_pools_devices_or_memory(device, make_device, monkeypatch, caplog):
+@pytest.mark.parametrize("sampler", ["host", "device"])
+def test_results_do_not_depend_on_pools_devices_or_memory(device, make_device, monkeypatch, caplog, sampler):
     problem = synthetic_problem(TIPS, "gt")
     tasks = make_tasks(problem, synthetic_loci(problem, 4, 20), **QUICK)
     for_two = surveys.Layout(tasks[0].sampler, 2).sizes()
     cramped = make_device(largest_allocation=max(bytes_of({name: for_two[name]}) for name in for_two))
     with caplog.at_level("INFO", "phyloacc_gpu"):
-        expected = collected(fit_on(Engine((cramped,), 1, "device"), tasks))
+        expected = collected(fit_on(Engine((cramped,), 1, sampler), tasks))
     assert "trying half as many" in caplog.text
     monkeypatch.setattr(gpu, "MAX_SLOTS", 1)
     monkeypatch.setattr(gpu, "POOLS_A_DEVICE", 1)
     other = make_device()
-    assert_same_results(collected(fit_on(Engine((device, other), 2, "device"), tasks)), expected)
+    assert_same_results(collected(fit_on(Engine((device, other), 2, sampler), tasks)), expected)
     assert min(device.replays, other.replays) > 0
 
 
