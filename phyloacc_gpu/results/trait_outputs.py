@@ -38,7 +38,7 @@ from phyloacc_gpu.traits.genes import Neighbours, members_of, nearest_genes
 from phyloacc_gpu.traits.history import find_history, require_testable
 from phyloacc_gpu.traits.options import TraitOptions
 from phyloacc_gpu.traits.table import read_traits
-from phyloacc_gpu.traits.trait import NUMBER, Trait, UntestableError
+from phyloacc_gpu.traits.trait import NUMBER, YES, Trait, UntestableError
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +156,7 @@ def _log(summary: dict[str, Any]) -> None:
         log.info("%s is a number, known in %d species.", name, summary["species"])
     else:
         for side, lineages in summary["lineages"].items():
-            log.info("%s became %s on: %s", name, side, some(lineages, 20))
+            log.info("%s %s on: %s", name, "arose" if side == YES else f"became {side}", some(lineages, 20))
     if found["loci"] is not None:
         counts = ", ".join(f"{count:,} {table.replace('_', ' ')}" for table, count in found.items())
         log.info("%s: %s with q_value <= %g", name, counts, summary["q_value"])
