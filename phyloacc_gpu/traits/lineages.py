@@ -41,11 +41,8 @@ def moved_lineages(
     make a discovery of every trait that holds it.
     """
     tree = known.tree
-    measures = np.column_stack([tree.tips_below(np.ones(len(tree.names), bool)), known.clade_lengths])
-    like = [
-        np.flatnonzero(known.may_begin & ((measures <= LIKENESS * own) & (own <= LIKENESS * measures)).all(axis=1))
-        for own in measures[nodes]
-    ]
+    sizes = tree.tips_below(np.ones(len(tree.names), bool))
+    like = [_like_clades(known, sizes, node) for node in nodes]
     would_merge_with = np.full(len(tree.names), tree.root)  # the root is never taken
     for parent in np.flatnonzero(known.may_begin):
         would_merge_with[tree.children[parent]] = tree.children[parent][::-1]
@@ -54,6 +51,14 @@ def moved_lineages(
         offers = np.column_stack([random.choice(clades, controls) for clades in like])
         _wander(moved, kinds, offers, tree.clade_starts, would_merge_with)
     return moved
+
+
+def _like_clades(known: KnownTree, sizes: Indices, node: int) -> Indices:
+    """Only a lone species is like a lone species, since the faults of one assembly pass for its acceleration."""
+    is_like = known.may_begin & ((sizes == 1) | (sizes[node] > 1))
+    for measure in (sizes, known.clade_lengths):
+        is_like &= (measure <= LIKENESS * measure[node]) & (measure[node] <= LIKENESS * measure)
+    return np.flatnonzero(is_like)
 
 
 @entry_point

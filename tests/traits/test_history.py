@@ -85,7 +85,8 @@ def test_controls_are_drawn_evenly_from_all_like_sets_of_lineages():
 
     def like(name):
         ratios = np.array(measures[:-1]) / measures[tree.names.index(name)]
-        return np.flatnonzero(((ratios >= 0.5) & (ratios <= 2)).all(axis=1))
+        most = [1 if name in tree.tip_names else 2, 2]
+        return np.flatnonzero(((ratios >= 0.5) & (ratios <= most)).all(axis=1))
 
     ways = Counter(
         frozenset((one, other))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.validation.rate_shifts._metrics import auprc
 from benchmarks.validation.rate_shifts._plots import panels
@@ -93,13 +94,19 @@ def study(plan: Plan) -> Outcome:
     gains = []
     for name, rows in figures.items():
         (ours, *theirs), right = np.mean(rows, axis=0).tolist(), float(np.mean(is_right[name]))
-        table.append({"Loci speed up with": name, "Trait": ours, "Correlation": max(theirs), "Right direction": right})
-        gains.append(Threshold(f"Gain in AUPRC, {name}", ours - max(theirs), 0))
-        axes.scatter(np.array(rows)[:, 1 + np.argmax(theirs)], np.array(rows)[:, 0], 12, label=name)
+        own, rival = np.array(rows)[:, [0, 1 + np.argmax(theirs)]].T
+        error = float(stats.sem(own - rival))
+        areas_of = {"Trait": ours, "Correlation": max(theirs), "Error of the gain": error}
+        table.append({"Loci speed up with": name, **areas_of, "Right direction": right})
+        gains.append(Threshold(f"Gain in AUPRC, {name}", ours - max(theirs), -2 * error))
+        axes.scatter(rival, own, 12, label=name)
     axes.axline((0, 0), slope=1, color="black", linestyle=":")
     axes.set(xlabel="AUPRC of the correlation", ylabel="AUPRC of the trait's p-value")
     axes.legend(frameon=False, fontsize=6)
-    if plan.is_quick:
-        gains = [Threshold("Mean gain in AUPRC", float(np.mean([gain.value for gain in gains])), -0.05)]
+    mean_gain = float(np.mean([gain.value for gain in gains]))
     right_direction = float(np.concatenate(list(is_right.values())).mean())
-    return Outcome(table, [*gains, Threshold("Right direction, at p_value <= 0.05", right_direction, 0.9)], figure)
+    thresholds = [
+        Threshold("Mean gain in AUPRC", mean_gain, -0.05 if plan.is_quick else 0),
+        Threshold("Right direction, at p_value <= 0.05", right_direction, 0.9),
+    ]
+    return Outcome(table, thresholds if plan.is_quick else thresholds + gains, figure)
