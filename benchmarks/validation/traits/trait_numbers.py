@@ -94,12 +94,13 @@ def study(plan: Plan) -> Outcome:
     gains = []
     for name, rows in figures.items():
         (ours, *theirs), right = np.mean(rows, axis=0).tolist(), float(np.mean(is_right[name]))
-        own, rival = np.array(rows)[:, [0, 1 + np.argmax(theirs)]].T
-        error = float(stats.sem(own - rival))
+        by_trait, *by_correlations = np.transpose(rows)
+        rival = by_correlations[int(np.argmax(theirs))]
+        error = float(stats.sem(by_trait - rival))
         areas_of = {"Trait": ours, "Correlation": max(theirs), "Error of the gain": error}
         table.append({"Loci speed up with": name, **areas_of, "Right direction": right})
         gains.append(Threshold(f"Gain in AUPRC, {name}", ours - max(theirs), -2 * error))
-        axes.scatter(rival, own, 12, label=name)
+        axes.scatter(rival, by_trait, 12, label=name)
     axes.axline((0, 0), slope=1, color="black", linestyle=":")
     axes.set(xlabel="AUPRC of the correlation", ylabel="AUPRC of the trait's p-value")
     axes.legend(frameon=False, fontsize=6)
