@@ -142,6 +142,7 @@ def test_the_same_map_in_every_form(load, members):
         (nexus(), "A\ta1\nB\tb\n", "in the second column"),
         (nexus(), MEMBERS + "d\n", "line 5: expected an individual"),
         (nexus(), "a1\tOryza\na2\toryza\n", "line 2: 'oryza' is also spelt 'Oryza'"),
+        (nexus(), "a1\tOryza\na2\tOryza.\n", "is also spelt 'Oryza'"),
         (nexus(), "a1\tA\n", "fewer than two species"),
         (nexus(sites=9), None, "a1 has 8 sites, and Dimensions says nchar=9"),
         (nexus().replace("c 02100200\n", ""), None, "3 rows, and Dimensions says ntax=4"),

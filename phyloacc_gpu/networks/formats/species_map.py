@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -72,12 +73,17 @@ def _split(text: str, mark: str) -> list[str]:
     return re.findall(rf"(?:(?<!\w)'(?:[^']|'')*'|[^{mark}])+", text)
 
 
+def _plainest(species: str) -> str:
+    """Two species that share this are one, mistyped."""
+    return unicodedata.normalize("NFKC", species).lower().replace(" ", "_").rstrip(".,;")
+
+
 def _members(entries: Iterable[tuple[str, str, str]]) -> Members:
     members: Members = {}
     species_of: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for individual, species, place in entries:
-        earlier = spellings.setdefault(species.lower().replace(" ", "_"), species)
+        earlier = spellings.setdefault(_plainest(species), species)
         if earlier != species and len(species) > 2:
             raise InputError(f"{place}: '{species}' is also spelt '{earlier}'. Use one spelling, or distinct names.")
         if individual not in species_of:
