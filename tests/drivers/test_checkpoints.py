@@ -58,7 +58,9 @@ def round_by_round(monkeypatch):
     monkeypatch.setattr(threaded, "STRETCH", dict.fromkeys(threaded.STRETCH, 1))
 
 
-@pytest.mark.parametrize(("mode", "settings"), [("gt", {}), ("gt", {"evidence_se": 1, "max_effort": 1}), ("st", {})])
+@pytest.mark.parametrize(
+    ("mode", "settings"), [("gt", {"max_effort": 3}), ("gt", {"evidence_se": 1, "max_effort": 1}), ("st", {})]
+)
 def test_no_round_is_lost_or_changed_on_the_cpu(tmp_path, monkeypatch, mode, settings):
     problem = synthetic_problem(5, mode)
     loci = synthetic_loci(problem, 11, 60)[10:]

@@ -116,7 +116,8 @@ def test_results_do_not_depend_on_pools_devices_or_memory(device, make_device, m
     monkeypatch.setattr(gpu, "POOLS_A_DEVICE", 1)
     other = make_device()
     assert_same_results(collected(fit_on(Engine((device, other), 2, sampler), tasks)), expected)
-    assert min(device.replays, other.replays) > 0
+    assert device.allocations and other.allocations
+    assert bool(device.replays) == bool(other.replays) == (sampler == "device")
 
 
 def test_tasks_of_more_samplers_than_pools_are_drawn_only_as_there_is_room(device, monkeypatch):
