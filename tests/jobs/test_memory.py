@@ -54,6 +54,7 @@ def test_the_outputs_hold_little_more_than_the_q_values_for_all_loci(genome, mon
 
 def test_a_long_fasta_sequence_is_never_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(fasta, "PIECE", 2**14)
+    monkeypatch.setattr("phyloacc_gpu.inputs.source.BATCH_CELLS", 2**16)  # the check of the scale reads some loci
     monkeypatch.setattr(text, "MAX_TEXT", 2**14)  # reading a model reserves this much, without touching it
     loci, sites, tip = 5000, 2000, (EXAMPLE / "loci.fa").read_text().split()[0]
     (tmp_path / "long.fa").write_text(f"{tip}\n{'ACGT' * (loci * sites // 4)}\n")
