@@ -12,10 +12,10 @@ from scipy import special, stats
 
 from phyloacc_gpu.artefacts import passes
 from phyloacc_gpu.artefacts.passes import ABOVE, BELOW, NO_BRANCH, Passes
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.priors import Priors
 
 RATES = FACTORS = 8

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.artefacts import passes
 from phyloacc_gpu.artefacts.passes import ABOVE, BELOW, UP, WINDOW, Passes
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, entry_point, inlined
 from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.problem import Problem
 

@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.artefacts import passes
 from phyloacc_gpu.artefacts.passes import ABOVE, BELOW, NO_BRANCH, UP, Passes
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.locus import MISSING
 
 PLACES = 2

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import MESSAGE, Floats
+from phyloacc_gpu.likelihood.messages import MESSAGE
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.species_tree import SpeciesTree
 

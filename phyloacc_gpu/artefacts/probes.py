@@ -9,10 +9,10 @@ from phyloacc_gpu.artefacts import conversion, odd_species, passes
 from phyloacc_gpu.artefacts.conversion import GRID, SWITCH_POINTS, Conversions, Grid
 from phyloacc_gpu.artefacts.odd_species import PLACES
 from phyloacc_gpu.artefacts.passes import WINDOW, Passes
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.common.threads import in_threads
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Loci
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND

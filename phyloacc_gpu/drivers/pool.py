@@ -9,9 +9,9 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import compiled, entry_point, expanded
 from phyloacc_gpu.likelihood import lanes
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.locus import Loci, Patterns, patterns_of
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain, chain_in

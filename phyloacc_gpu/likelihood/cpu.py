@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler, profile
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, new_repeats, score_lanes
 from phyloacc_gpu.model.locus import Patterns

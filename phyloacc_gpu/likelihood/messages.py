@@ -7,13 +7,13 @@ row for the power of two by which they are scaled. The model is reversible, so m
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, inlined
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE, SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 
 MESSAGE = 5 * WIDTH
-Floats = NDArray[np.float32]
 MatrixRow = tuple[Lanes, Lanes, Lanes, Lanes]
 Message = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 Matrix = tuple[MatrixRow, MatrixRow, MatrixRow, MatrixRow]

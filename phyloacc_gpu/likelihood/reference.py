@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.model.substitution import SubstitutionModel
-
-Doubles = NDArray[np.float64]
 
 
 class ReferenceLikelihood:

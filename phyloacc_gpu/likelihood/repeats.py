@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import NONE, SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import LN2, WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import MESSAGE, Floats
+from phyloacc_gpu.likelihood.messages import MESSAGE
 from phyloacc_gpu.model.locus import Patterns
 
 SLAB = 256

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.full import FullLikelihood
 from phyloacc_gpu.networks.full.patterns import distinct_rows, scored_sites
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import binomials
-from phyloacc_gpu.networks.network import Doubles, Network
+from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo import correlations
 from phyloacc_gpu.networks.pseudo.counts import all_triples, count_triples
 from phyloacc_gpu.networks.pseudo.haploid import haploid_tables

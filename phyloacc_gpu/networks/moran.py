@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Doubles
 
 RELATIVE_STEP = 1e-5
 """Of the central differences that give the matrices' slopes, which are then good to about 1e-9."""

@@ -6,12 +6,13 @@ from collections import OrderedDict
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.full.passes import fill_weights, pass_down, pass_up
 from phyloacc_gpu.networks.full.patterns import Codes, marker_patterns
 from phyloacc_gpu.networks.full.plan import RowPlan, make_plan, order_nodes
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import RELATIVE_STEP, binomials
-from phyloacc_gpu.networks.network import NONE, Doubles, Network
+from phyloacc_gpu.networks.network import NONE, Network
 from phyloacc_gpu.networks.requirements import TooCostly
 
 MAX_SECONDS = 600.0

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks.full.plan import (
     CLIMB,
@@ -23,7 +24,6 @@ from phyloacc_gpu.networks.full.plan import (
     TARGET,
 )
 from phyloacc_gpu.networks.moran import fill_edge_matrix, fill_equilibrium
-from phyloacc_gpu.networks.network import Doubles
 
 Longs = NDArray[np.int64]
 

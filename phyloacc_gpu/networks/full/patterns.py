@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.full.passes import Leaves
 from phyloacc_gpu.networks.genotypes import is_polymorphic
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import sample_polynomial
-from phyloacc_gpu.networks.network import Doubles
 
 Codes = NDArray[np.uint16]
 
