@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
+
 NONE = -1
 THETA_RANGE = (1e-9, 10.0)
 _SHORTEST = 1e-12
 
-Doubles = NDArray[np.float64]
 Parents = NDArray[np.int32]
 Place = tuple[int, int]
 """An edge, as its child and its column. The root has one too."""

@@ -13,9 +13,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.substitution import SubstitutionModel
-from phyloacc_gpu.neutral.likelihood import Doubles, NeutralLikelihood
+from phyloacc_gpu.neutral.likelihood import NeutralLikelihood
 from phyloacc_gpu.neutral.parsimony import count_changes
 
 log = logging.getLogger(__name__)

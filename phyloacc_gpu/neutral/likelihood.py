@@ -16,12 +16,11 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point
 from phyloacc_gpu.model.locus import MISSING
 from phyloacc_gpu.model.species_tree import SpeciesTree
 from phyloacc_gpu.model.substitution import SubstitutionModel
-
-Doubles = NDArray[np.float64]
 
 _BLOCK = 128
 _C, _G, _T = _BLOCK, 2 * _BLOCK, 3 * _BLOCK

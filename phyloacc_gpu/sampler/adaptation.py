@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler.constants import BETA, Constants
 from phyloacc_gpu.sampler.digest import Digest
 from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.sampler.surrogate.grid import PARAMETERS, lay_out
-from phyloacc_gpu.sampler.weights import Doubles
 
 MEMORY = 0.25
 """What the sums of earlier rounds count for, beside those of the next."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
@@ -22,7 +22,6 @@ from phyloacc_gpu.sampler.lengths import close_changes
 from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, RUNG, STAGES, WALKING, State
 from phyloacc_gpu.sampler.step import begin_tours
 from phyloacc_gpu.sampler.wang_landau import choose_cell, count_jump, count_visit, find_probabilities, weigh_cells
-from phyloacc_gpu.sampler.weights import Doubles
 
 TOURS, SETTLING_TOURS = 2, 4
 """In a cycle. Gene trees need more while they settle, from the start or from jumps."""

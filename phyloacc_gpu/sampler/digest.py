@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.sampler.constants import MODELS, STATE_AFTER_BITS, STAYS_CONSERVED, Constants
 from phyloacc_gpu.sampler.surrogate.density import COUNTS
 from phyloacc_gpu.sampler.surrogate.grid import LOGISTIC_SCALE, PARAMETERS
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan, Survey
-from phyloacc_gpu.sampler.weights import Doubles, rows_of_switch, weigh
+from phyloacc_gpu.sampler.weights import rows_of_switch, weigh
 
 STEP_BITS, STEPS_A_WORD = 4, 8
 ALL_CONSERVED = STAYS_CONSERVED * 0x11111111

@@ -10,11 +10,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled
 from phyloacc_gpu.model.hypotheses import BAYES_FACTORS
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.state import BAND, QUANTITIES, RUNG
-from phyloacc_gpu.sampler.weights import Doubles
 
 COLUMNS = 2 * BAND + 1
 

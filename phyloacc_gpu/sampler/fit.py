@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.likelihood import focus
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler
 from phyloacc_gpu.likelihood.repeats import Repeats, new_repeats
 from phyloacc_gpu.likelihood.rescoring import Rescorer, new_rescorer, rescore

@@ -3,17 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats, list_top_down
+from phyloacc_gpu.likelihood.messages import list_top_down
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.digest import Digest
 from phyloacc_gpu.sampler.lengths import time_in
 from phyloacc_gpu.sampler.state import Sample
-from phyloacc_gpu.sampler.weights import Doubles, switch_counts
+from phyloacc_gpu.sampler.weights import switch_counts
 
 FIRST_MASS = 32.0
 """The cycles' worth of a posterior that first fills its sample."""

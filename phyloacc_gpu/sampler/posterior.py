@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import random
@@ -18,7 +18,6 @@ from phyloacc_gpu.sampler.beta import draw_beta
 from phyloacc_gpu.sampler.constants import ALPHA, BETA2, MODELS, TURNS_FAST, Constants
 from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, state_after, step_in
 from phyloacc_gpu.sampler.state import State
-from phyloacc_gpu.sampler.weights import Doubles
 
 PARAMETERS = ("r1", "r2", "alpha", "beta", "beta2", "pi_a")
 STATISTICS = ("mean", "median", "lower", "upper")

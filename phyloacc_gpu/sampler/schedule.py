@@ -7,6 +7,7 @@ If that promises to take long, a new attempt starts from what this one has found
 
 import math
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
@@ -19,7 +20,6 @@ from phyloacc_gpu.sampler.sharing import share_references
 from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, QUANTITIES, RUNG, WALKING, State
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES
 from phyloacc_gpu.sampler.wang_landau import guess_from_rises
-from phyloacc_gpu.sampler.weights import Doubles
 
 ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 4, 5, 16
 """How often the surrogates are adapted while exploring."""

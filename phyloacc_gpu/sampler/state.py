@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.likelihood.messages import Floats
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.survey import Plan

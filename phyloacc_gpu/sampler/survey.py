@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.likelihood.profiles import Profiler, profile
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, score_lanes
 from phyloacc_gpu.model.locus import Patterns

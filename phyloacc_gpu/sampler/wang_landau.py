@@ -10,12 +10,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.state import BAND, MEASURING, RUNG
 from phyloacc_gpu.sampler.step import power_of_block
-from phyloacc_gpu.sampler.weights import Doubles
 
 UNLIKELY = 1e-120
 """No cell's probability is less, so that any two cells are linked."""

@@ -10,10 +10,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.priors import CONSERVED
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.constants import (
@@ -31,8 +31,6 @@ from phyloacc_gpu.sampler.constants import (
     Constants,
 )
 from phyloacc_gpu.sampler.survey import HELD, Survey
-
-Doubles = NDArray[np.float64]
 
 
 @inlined

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import expanded
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.state import State

@@ -8,8 +8,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.network import Doubles
 
 SMALLEST_PROBABILITY = 1e-300
 _MANTISSA_BITS = 52

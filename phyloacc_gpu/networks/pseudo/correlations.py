@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.network import NONE, Doubles, Parents
+from phyloacc_gpu.networks.network import NONE, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import add_product
 
 # An edge's terms: what a moment of one, two or three lineages at its foot takes from a moment of each order at its top.

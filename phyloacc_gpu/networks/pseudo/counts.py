@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.moran import binomials
-from phyloacc_gpu.networks.network import Doubles
 from phyloacc_gpu.networks.pseudo.arithmetic import popcount
 
 MAX_SPECIES = 500

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.device import Device, DeviceArray
 from phyloacc_gpu.common.launcher import Kernel
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Doubles, Network
+from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood, HaploidTables
 
 KERNEL = "network_triples"

@@ -6,9 +6,9 @@ which determines theta and betrays recent hybrids.
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.network import Doubles
 from phyloacc_gpu.networks.pseudo.arithmetic import SMALLEST_PROBABILITY
 
 _SITES_AT_ONCE = 10_000

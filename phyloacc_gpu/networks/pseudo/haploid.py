@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import Doubles, Network
+from phyloacc_gpu.networks.network import Network
 from phyloacc_gpu.networks.pseudo import correlations
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient, add_product, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts

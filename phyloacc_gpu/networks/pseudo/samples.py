@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks import moran
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.network import NONE, Doubles, Network
+from phyloacc_gpu.networks.network import NONE, Network
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient, weighted_logs
 from phyloacc_gpu.networks.pseudo.counts import Integers, TripleCounts, all_triples
 from phyloacc_gpu.networks.pseudo.plan import (

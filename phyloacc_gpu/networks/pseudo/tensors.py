@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
 from phyloacc_gpu.networks import moran
-from phyloacc_gpu.networks.network import Doubles
 from phyloacc_gpu.networks.pseudo.arithmetic import add_product
 from phyloacc_gpu.networks.pseudo.plan import (
     AFTER,

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Doubles, Parents
+from phyloacc_gpu.networks.network import NONE, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import dot
 
 _ROUNDING = 1e-13

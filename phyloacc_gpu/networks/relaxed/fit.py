@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point
-from phyloacc_gpu.networks.network import NONE, THETA_RANGE, Doubles, Network, Parents
+from phyloacc_gpu.networks.network import NONE, THETA_RANGE, Network, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import dot
 from phyloacc_gpu.networks.relaxed.expected import Slopes, add_clock, least_squares
 from phyloacc_gpu.networks.relaxed.observed import Contrasts

@@ -6,8 +6,8 @@ its two parents are fixed for different alleles. A species that merely has a lar
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.markers import Markers
-from phyloacc_gpu.networks.network import Doubles
 
 _CELLS_AT_ONCE = 2**17
 _BLANK_SITES = 20

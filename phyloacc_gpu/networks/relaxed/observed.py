@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.blocks import Blocks
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import Doubles
 
 _CELLS_AT_ONCE = 2**20
 _FLOOR = 0.3

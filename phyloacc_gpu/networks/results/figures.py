@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import Affine2D
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.adequacy import Comparison
 from phyloacc_gpu.networks.layout import levels, network_layout
 from phyloacc_gpu.networks.major_tree import major_columns
-from phyloacc_gpu.networks.network import NONE, Doubles, Network
+from phyloacc_gpu.networks.network import NONE, Network
 
 _INK, _GREY = "#222222", "#777777"
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#56B4E9")

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined
-from phyloacc_gpu.networks.network import Doubles
 from phyloacc_gpu.networks.pseudo.arithmetic import dot
 
 ZERO = -1

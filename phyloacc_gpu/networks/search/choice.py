@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from phyloacc_gpu.networks.network import Doubles
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.relaxed.expected import paths
 from phyloacc_gpu.networks.relaxed.fit import Point, RelaxedFitter, saturation_index
 from phyloacc_gpu.networks.search.dated import Dated, Draft

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Doubles, Network, Parents
+from phyloacc_gpu.networks.network import NONE, Network, Parents
 
 MIN_GAMMA = 1e-4
 

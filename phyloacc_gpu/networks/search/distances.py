@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import Doubles
 
 _MOST_SITES, _SITES_AT_ONCE = 200_000, 10_000
 _CONDITIONED_DEPTH = 0.1

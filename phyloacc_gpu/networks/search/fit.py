@@ -7,8 +7,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Doubles, Network, Parents
+from phyloacc_gpu.networks.network import NONE, Network, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import Gradient
 from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
 from phyloacc_gpu.networks.search.ascent import ZERO, Ascent, Constraints, ascend

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.blocks import genome_blocks
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
-from phyloacc_gpu.networks.network import Doubles
 from phyloacc_gpu.networks.relaxed.fit import SATURATION_RANGE, RelaxedFitter
 from phyloacc_gpu.networks.relaxed.mixing import mixing_of
 from phyloacc_gpu.networks.relaxed.observed import Contrasts, Observed

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Doubles, Parents, Place
+from phyloacc_gpu.networks.network import NONE, Parents, Place
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
 from phyloacc_gpu.networks.search.dated import Dated
 from phyloacc_gpu.networks.search.moves import RECENT, Add, MoveTop

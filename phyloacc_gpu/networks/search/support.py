@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.major_tree import major_columns
-from phyloacc_gpu.networks.network import NONE, Doubles, Network
+from phyloacc_gpu.networks.network import NONE, Network
 
 Clade = frozenset[int]
 

@@ -7,10 +7,10 @@ distribution like it, cut to the prior's range.
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.sampler.constants import (
     MODELS,
     STAYS_CONSERVED,

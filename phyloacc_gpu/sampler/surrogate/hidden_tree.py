@@ -8,11 +8,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.sampler.constants import STEPS, TURNS_BACK, TURNS_FAST, Constants
 from phyloacc_gpu.sampler.surrogate.grid import GRID, MAX_SWITCH_POINTS
 from phyloacc_gpu.sampler.surrogate.potentials import TOPS, table_rows

@@ -10,11 +10,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.likelihood.messages import Floats
 from phyloacc_gpu.sampler.chain import Chain
 from phyloacc_gpu.sampler.constants import (
     STATE_AFTER,
