@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hardware import usable_cores
+from phyloacc_gpu.common.idle import refuse_idle
 from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.common.options import deciding_values
 from phyloacc_gpu.common.outputs import Outputs, recorded_in, write_record
@@ -28,7 +29,7 @@ from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.neutral.fit import NeutralFit, fit_model, with_gc_share
 from phyloacc_gpu.neutral.options import NeutralOptions
 from phyloacc_gpu.neutral.sites import NeutralSites, neutral_sites
-from phyloacc_gpu.neutral.topology import topology, unrooted
+from phyloacc_gpu.neutral.topology import has_root, topology, unrooted
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ def write_neutral_model(options: NeutralOptions) -> Path:
     if outputs.is_done(identity, dict.fromkeys((MODEL, result.name, RECORD)), options.overwrite):
         log.info("%s holds this model already.", out)
         return result
+    if has_root(read_tree(options.tree)):
+        refuse_idle(options, ["species.outgroup"], f"on the model, since {options.tree} is rooted already")
     with outputs.writing(identity, options.overwrite) as drafts, cache_for(out, None) as cache:
         write_record(drafts / RECORD, {**identity, "fit": _fit_into(drafts, options, cache)})
     log.info("Wrote %s", result)

@@ -12,13 +12,20 @@ def topology(tree: Tree, present: Collection[str], outgroup: Sequence[str], sour
     clades = tree.clades(bits_of(list(present)))
     absent = {label for label, clade in zip(tree.labels, clades, strict=True) if not clade}
     tree = _only([node for node, clade in enumerate(clades) if clade], replace(tree, lengths=[1.0] * len(clades)))
-    outgroup, children = [name for name in outgroup if name not in absent], tree.children()
-    top = next(below for below in reversed(children) if len(below) > 1)
-    if is_rooted := len(top) == 2 or bool(outgroup):
+    outgroup = [name for name in outgroup if name not in absent]
+    if is_rooted := has_root(tree) or bool(outgroup):
         return species_tree(tree, outgroup, source), is_rooted
     bits = bits_of(tree.tip_names())
-    first_clade = tree.clades(bits)[top[0]]
+    first_clade = tree.clades(bits)[_first_split(tree)[0]]
     return species_tree(tree, [name for name, bit in bits.items() if bit & first_clade], source), is_rooted
+
+
+def has_root(tree: Tree) -> bool:
+    return len(_first_split(tree)) == 2
+
+
+def _first_split(tree: Tree) -> list[int]:
+    return next((below for below in reversed(tree.children()) if len(below) > 1), [])
 
 
 def unrooted(species: SpeciesTree) -> Tree:

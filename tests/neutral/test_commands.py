@@ -90,6 +90,7 @@ def test_an_unrooted_tree_stays_so_and_loses_the_species_that_have_no_sites(in_e
     [
         ("neutral input.bed=few.bed", "found 999 sites .* needs at least 1,000"),
         ("neutral input.bed=few.bed input.annotation=few.bed", "each say which sites are neutral"),
+        ("neutral species.outgroup=reptiles", "species.outgroup has no effect .* rooted already"),
         ("neutral neutral.gc=41", "expected genome, or a share"),
         ("run", "input.model is not set. .* input.tree and input.annotation"),
         ("run input.annotation=few.bed", "input.bed is not set.* phastCons"),
