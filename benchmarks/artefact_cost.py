@@ -1,4 +1,4 @@
-"""The CPU time of masking and of probing, against that of the fits, on simulated loci of which 5% are accelerated."""
+"""The CPU time of masking and of probing, as shares of a run in which 5% of the loci are accelerated."""
 
 import argparse
 import time
@@ -32,7 +32,7 @@ def seconds(tips: int, mode: str, count: int) -> list[float]:
         times.append(time.process_time() - start)
 
     with mock.patch.object(probing, "fit_on", timed):
-        list(probing.fit_and_probe(Engine((), 1), [task], count))
+        probing.fit_and_probe(Engine((), 1), [probing.Order(task, lambda _: None)])
     return times
 
 
@@ -47,8 +47,9 @@ def main() -> None:
     for mode in arguments.modes:
         for tips in arguments.species:
             masking, fitting, *probes = seconds(tips, mode, arguments.loci)
+            total = masking + fitting + sum(probes)
             each = (f"{1000 * value / arguments.loci:.2f}" for value in (fitting, masking))
-            print(mode, tips, *each, f"{masking / fitting:.1%}", f"{sum(probes) / fitting:.1%}", sep="\t", flush=True)
+            print(mode, tips, *each, *(f"{part / total:.1%}" for part in (masking, sum(probes))), sep="\t", flush=True)
 
 
 if __name__ == "__main__":

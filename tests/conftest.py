@@ -57,9 +57,9 @@ def fitted(monkeypatch):
     """The index of every locus that this process hands to the sampler."""
     indices, fit = [], stream.fit_and_probe
 
-    def noted(task):
-        indices.extend(task.indices.tolist())
-        return task
+    def noted(order):
+        indices.extend(order.task.indices.tolist())
+        return order
 
-    monkeypatch.setattr(stream, "fit_and_probe", lambda engine, tasks, count: fit(engine, map(noted, tasks), count))
+    monkeypatch.setattr(stream, "fit_and_probe", lambda engine, orders: fit(engine, map(noted, orders)))
     return indices

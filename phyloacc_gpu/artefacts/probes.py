@@ -11,7 +11,6 @@ from phyloacc_gpu.artefacts.odd_species import PLACES
 from phyloacc_gpu.artefacts.passes import WINDOW, Passes
 from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.common.threads import in_threads
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.locus import MISSING, Loci
@@ -27,7 +26,6 @@ PLACED_TIPS = 3
 """So many of the most influential species are tried elsewhere in the tree."""
 
 _USUAL_THETA = 0.03
-_LOCI_A_THREAD = 2
 
 
 class Probes(NamedTuple):
@@ -84,8 +82,8 @@ class _Tree(NamedTuple):
 
 
 class Prober:
-    def __init__(self, problem: Problem, threads: int = 1) -> None:
-        self._problem, self._threads = problem, threads
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
         nodes, exchanges = (
             passes.nodes_of(problem.species),
             np.ascontiguousarray(problem.substitution.exchangeabilities),
@@ -100,16 +98,10 @@ class Prober:
         influence, log_sums = np.zeros((count, tips)), np.zeros((count, SWITCH_POINTS * GRID), np.float32)
         by_place = np.zeros((count, min(PLACED_TIPS, tips), branches * PLACES * WIDTH), np.float32)
         has_data = np.logical_or.reduceat(loci.columns != MISSING, loci.starts[:-1])
-        ranked = np.zeros(by_place.shape[:2], np.int64)
-
-        def probe(part: NDArray[np.int64]) -> None:
-            work = passes.new_passes(tips, int(sites[part].max()))
-            _weigh(tree, loci, known, part, work, conversion.new_conversions(branches), influence, log_sums)
-            order = np.argsort(np.where(has_data[part], -influence[part], np.inf), axis=1, kind="stable")
-            ranked[part] = order[:, :PLACED_TIPS]
-            _place(tree.nodes, loci, known, part, work, ranked, np.zeros(WINDOW, np.uint8), by_place)
-
-        in_threads(probe, np.arange(count), self._threads, _LOCI_A_THREAD)
+        work = passes.new_passes(tips, int(sites.max()))
+        _weigh(tree, loci, known, work, conversion.new_conversions(branches), influence, log_sums)
+        ranked = np.argsort(np.where(has_data, -influence, np.inf), axis=1, kind="stable")[:, :PLACED_TIPS].copy()
+        _place(tree.nodes, loci, known, work, ranked, np.zeros(WINDOW, np.uint8), by_place)
         found, rows = blank_probes(count), np.arange(count)
         found.influential_tip[:] = ranked[:, 0]
         found.log_bf_gbgc[:] = conversion.against_acceleration(log_sums, tree.grid)
@@ -176,14 +168,13 @@ def _weigh(
     tree: _Tree,
     loci: Loci,
     known: _Posteriors,
-    part: NDArray[np.int64],
     work: Passes,
     own: Conversions,
     influence: NDArray[np.float64],
     log_sums: Floats,
 ) -> None:
     """A species' influence is what it adds to the log-likelihood ratio of the fitted rates to the null ones."""
-    for locus in part:
+    for locus in range(len(loci.deleted)):
         spectrum, end = known.spectra[locus], loci.starts[locus + 1]
         conversion.begin(own, tree.grid, known.conserved_rates[locus])
         for first in range(loci.starts[locus], end, WINDOW):
@@ -203,13 +194,12 @@ def _place(
     nodes: NDArray[np.void],
     loci: Loci,
     known: _Posteriors,
-    part: NDArray[np.int64],
     work: Passes,
     tips: NDArray[np.int64],
     sequence: NDArray[np.uint8],
     by_place: Floats,
 ) -> None:
-    for locus in part:
+    for locus in range(len(loci.deleted)):
         spectrum, lengths, end = known.spectra[locus], known.lengths[locus], loci.starts[locus + 1]
         for first in range(loci.starts[locus], end, WINDOW):
             for rank in range(tips.shape[1]):

@@ -1,10 +1,16 @@
-"""Fitting loci, and probing those with evidence. That takes a second fit, without the most influential species."""
+"""All that is sampled for a locus: its fit, the probes of a call, and second fits.
 
+A call is fitted again without its most influential species. A locus whose copies differ is also fitted with the others.
+"""
+
+import collections
 import contextlib
 import dataclasses
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
-from typing import NamedTuple
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,136 +18,159 @@ from numpy.typing import NDArray
 from phyloacc_gpu.artefacts.probes import Prober, Probes, blank_probes, is_worth_probing, leading_evidence
 from phyloacc_gpu.drivers.backends import Engine, fit_on
 from phyloacc_gpu.drivers.task import Task
-from phyloacc_gpu.model.locus import MISSING, Loci, starts_of
+from phyloacc_gpu.model.locus import MISSING, Loci
 from phyloacc_gpu.sampler.posterior import Fits
 from phyloacc_gpu.sampler.sampler import Sampler
 
 REFIT_EVIDENCE = 3.0
 """Only a locus with a log Bayes factor above this is fitted again."""
+REFIT_ERROR_FACTOR = 2.5
+"""A second fit may have errors so many times as large."""
+
+PROBED_AT_A_TIME = 16
+
+Positions = NDArray[np.int64]
+"""Of some loci in their task, ascending."""
 
 
 class Probed(NamedTuple):
-    """Some loci of one task."""
-
-    indices: NDArray[np.int64]
+    positions: Positions
     fits: Fits
     probes: Probes
-
-    def part(self, positions: NDArray[np.int64]) -> "Probed":
-        fits, probes = (field[positions] for field in self.fits), (field[positions] for field in self.probes)
-        return Probed(self.indices[positions], Fits._make(fits), Probes._make(probes))
+    other_log_bf: NDArray[np.float64]
 
 
-def fit_and_probe(engine: Engine, tasks: Iterable[Task], count: int) -> Generator[Probed, None, None]:
-    """As `fit_on`. The loci with an index below `count` are probed, and no index may reach twice that."""
-    run = _Probing(engine, count)
-    yield from run.fit(tasks)
-    if run.has_work:  # loci that finished after the engine drew its last task
-        yield from run.fit(())
+class Order(NamedTuple):
+    """`hand_in` is given the loci as they become complete. `other_copies` has some of them, by the same indices."""
+
+    task: Task
+    hand_in: Callable[[Probed], None]
+    other_copies: Sequence[Task] = ()
 
 
-@dataclasses.dataclass
-class _Open[Held]:
-    held: Held
-    loci_left: int
+def fit_and_probe(engine: Engine, orders: Iterable[Order]) -> None:
+    """Orders are drawn and handed in on the caller's thread. Their indices ascend, and are not negative."""
+    with ThreadPoolExecutor(engine.threads) as pool:
+        run = _Run(engine, pool)
+        run.fit(orders)
+        if run.unprobed:  # loci that finished after the engine drew its last task
+            run.fit(())
 
 
-class _Probing:
-    """A locus with evidence waits until the engine asks for a task, and is then probed and given to it again."""
+class _Findings:
+    """Those of one order. `steps_left` counts the fits and probes that each locus still waits for."""
 
-    def __init__(self, engine: Engine, count: int) -> None:
-        self._engine, self._count = engine, count
-        self._first_of = np.zeros((2, count), np.int32)  # a task goes by its first index
-        self._fitting: dict[int, _Open[Task]] = {}
-        self._refitting: dict[int, _Open[Probed]] = {}
-        self._waiting: defaultdict[int, list[tuple[Task, Fits]]] = defaultdict(list)
-        self._ready: list[Probed] = []
-        self._helpers: dict[Sampler, tuple[Prober, Sampler]] = {}
+    def __init__(self, order: Order) -> None:
+        self.task, self._hand_in, count = order.task, order.hand_in, len(order.task.keys)
+        self.fits, self.probes = self.task.blank_fits(), blank_probes(count)
+        self.other_log_bf, self.steps_left = np.full((count, 3), np.nan), np.zeros(count, np.int8)
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self._waiting)
+    def end_step(self, positions: Positions) -> None:
+        self.steps_left[positions] -= 1
+        if len(done := positions[self.steps_left[positions] == 0]):
+            self._hand_in(Probed(done, _rows(self.fits, done), _rows(self.probes, done), self.other_log_bf[done]))
 
-    def fit(self, tasks: Iterable[Task]) -> Iterator[Probed]:
-        with contextlib.closing(fit_on(self._engine, self._with_refits(tasks))) as results:
+
+class _Fitting(NamedTuple):
+    """A task that the engine has. `positions` are those of its loci among the findings."""
+
+    findings: _Findings
+    indices: NDArray[np.int64]
+    positions: Positions
+    keep: Callable[[Positions, Fits], None]
+
+
+class _Run:
+    def __init__(self, engine: Engine, pool: Executor) -> None:
+        self._engine, self._pool, self._lowest_index = engine, pool, 0
+        self._fitting: dict[int, _Fitting] = {}  # by the index of each locus
+        self.unprobed: collections.defaultdict[_Findings, list[int]] = collections.defaultdict(list)
+        self._probing: collections.deque[tuple[_Findings, Positions, Future[Probes]]] = collections.deque()
+        self._prober = functools.cache(lambda sampler: Prober(sampler.problem))
+        # On a GPU, the few loci of a rougher sampler would take a whole pool.
+        self._refitter = functools.cache(lambda sampler: sampler if engine.devices else _rough(sampler))
+
+    def fit(self, orders: Iterable[Order]) -> None:
+        with contextlib.closing(fit_on(self._engine, self._tasks(orders))) as results:
             for indices, fits in results:
-                yield from self._take_ready()
-                yield from self._take(indices, fits)
-        yield from self._take_ready()
+                fitting, *_ = map(self._fitting.pop, indices.tolist())
+                positions = fitting.positions[np.searchsorted(fitting.indices, indices)]
+                fitting.keep(positions, fits)
+                fitting.findings.end_step(positions)
 
-    def _with_refits(self, given: Iterable[Task]) -> Iterator[Task]:
-        for task in given:
-            if (first := int(task.indices[0])) < self._count:
-                self._first_of[0, task.indices], self._fitting[first] = first, _Open(task, len(task.indices))
-            yield task
-            yield from self._refits()
-        yield from self._refits()
+    def _tasks(self, orders: Iterable[Order]) -> Iterator[Task]:
+        for order in orders:
+            findings, indices = _Findings(order), order.task.indices
+            keep = functools.partial(self._keep_first_fits, findings)
+            first = self._expect(order.task, findings, np.arange(len(indices)), keep)
+            for other in order.other_copies:
+                yield self._second_fit(other, findings, np.searchsorted(indices, other.indices), findings.other_log_bf)
+            yield first
+            yield from self._refits(most_probing=2 * self._engine.threads)
+        yield from self._refits(most_probing=0)
 
-    def _take(self, indices: NDArray[np.int64], fits: Fits) -> Iterator[Probed]:
-        """The loci that are complete once the engine has returned these."""
-        if indices[0] >= 2 * self._count:
-            own = indices - 2 * self._count
-            probed = _count_off(self._refitting, int(self._first_of[1, own[0]]), len(own))
-            done = probed.part(np.searchsorted(probed.indices, own))
-            done.probes.log_bf_without[:] = fits.log_bf
-            yield done
-            return
-        is_held = is_worth_probing(fits) & (indices < self._count)
-        found = Probed(indices, fits, blank_probes(len(indices)))
-        if indices[0] < self._count:
-            task = _count_off(self._fitting, first := int(self._first_of[0, indices[0]]), len(indices))
-            if len((held := found.part(np.flatnonzero(is_held))).indices):
-                self._waiting[first].append((task.part(np.searchsorted(task.indices, held.indices)), held.fits))
-        if not is_held.all():
-            yield found.part(np.flatnonzero(~is_held)) if is_held.any() else found
+    def _expect(
+        self, task: Task, findings: _Findings, positions: Positions, keep: Callable[[Positions, Fits], None]
+    ) -> Task:
+        findings.steps_left[positions] += 1
+        self._fitting |= dict.fromkeys(task.indices.tolist(), _Fitting(findings, task.indices, positions, keep))
+        return task
 
-    def _take_ready(self) -> Iterator[Probed]:
-        while self._ready:
-            yield self._ready.pop()
+    def _second_fit(self, task: Task, findings: _Findings, positions: Positions, log_bf: NDArray[np.float64]) -> Task:
+        """It goes by negative indices of its own, and only its Bayes factors are kept."""
 
-    def _refits(self) -> Iterator[Task]:
-        while self._waiting:
-            task, fits = _joined(self._waiting.popitem()[1])
-            prober, sampler = self._helpers_of(task.sampler)
-            probed = Probed(task.indices, fits, prober(task.loci, fits))
-            is_refitted = leading_evidence(fits.log_bf) > REFIT_EVIDENCE
-            if not is_refitted.all():
-                self._ready.append(probed.part(np.flatnonzero(~is_refitted)))
-            if len(chosen := np.flatnonzero(is_refitted)):
-                task, probed = task.part(chosen), probed.part(chosen)
-                self._first_of[1, task.indices] = first = int(task.indices[0])
-                self._refitting[first] = _Open(probed, len(chosen))
-                _remove(task.loci, probed.probes.influential_tip)
-                yield Task(sampler, task.loci, task.keys, task.indices + 2 * self._count)
+        def keep(done: Positions, fits: Fits) -> None:
+            log_bf[done] = fits.log_bf
 
-    def _helpers_of(self, sampler: Sampler) -> tuple[Prober, Sampler]:
-        """On a GPU, the few loci of a rougher sampler would take a whole pool."""
-        if sampler not in self._helpers:
-            rough = sampler if self._engine.devices else _rough(sampler)
-            self._helpers[sampler] = Prober(sampler.problem, self._engine.threads), rough
-        return self._helpers[sampler]
+        self._lowest_index -= len(positions)
+        task = task._replace(indices=self._lowest_index + np.arange(len(positions)), checkpoints=None)
+        return self._expect(task, findings, positions, keep)
+
+    def _keep_first_fits(self, findings: _Findings, positions: Positions, fits: Fits) -> None:
+        _set_rows(findings.fits, positions, fits)
+        if len(chosen := positions[is_worth_probing(fits)]):
+            findings.steps_left[chosen] += 1
+            self.unprobed[findings] += chosen.tolist()
+
+    def _refits(self, most_probing: int) -> Iterator[Task]:
+        """Begins the probes that are due, and gives the second fits that follow from those that have ended."""
+        while self.unprobed:
+            findings, unprobed = self.unprobed.popitem()
+            prober = self._prober(findings.task.sampler)
+            for part in np.array_split(np.sort(unprobed), math.ceil(len(unprobed) / PROBED_AT_A_TIME)):
+                future = self._pool.submit(prober, findings.task.part(part).loci, _rows(findings.fits, part))
+                self._probing.append((findings, part, future))
+        while self._probing and (len(self._probing) > most_probing or self._probing[0][2].done()):
+            findings, part, future = self._probing.popleft()
+            _set_rows(findings.probes, part, future.result())
+            if len(chosen := part[leading_evidence(findings.fits.log_bf[part]) > REFIT_EVIDENCE]):
+                task = findings.task.part(chosen)._replace(sampler=self._refitter(findings.task.sampler))
+                _remove(task.loci, findings.probes.influential_tip[chosen])
+                yield self._second_fit(task, findings, chosen, findings.probes.log_bf_without)
+            findings.end_step(part)
 
 
 def _rough(sampler: Sampler) -> Sampler:
     own = sampler.settings
-    rough = {"bayes_factor_se": 2.5 * own.bayes_factor_se, "relative_se": 2.5 * own.relative_se, "evidence_se": None}
-    return Sampler(sampler.problem, dataclasses.replace(own, **rough, draws=100, replicates=3, min_effort=0), seed=0)  # type: ignore[arg-type]
+    settings = dataclasses.replace(
+        own,
+        bayes_factor_se=REFIT_ERROR_FACTOR * own.bayes_factor_se,
+        relative_se=REFIT_ERROR_FACTOR * own.relative_se,
+        evidence_se=None,
+        draws=100,
+        replicates=3,
+        min_effort=0,
+    )
+    return Sampler(sampler.problem, settings, seed=0)
 
 
-def _count_off[Held](opened: dict[int, _Open[Held]], first: int, loci: int) -> Held:
-    opened[first].loci_left -= loci
-    return (opened[first] if opened[first].loci_left else opened.pop(first)).held
+def _rows[Table: tuple[Any, ...]](table: Table, positions: Positions) -> Table:
+    return type(table)(*(field[positions] for field in table))
 
 
-def _joined(parts: list[tuple[Task, Fits]]) -> tuple[Task, Fits]:
-    """Parts of one task, with their indices in order again."""
-    tasks, fits = zip(*parts, strict=True)
-    columns, deleted = (np.concatenate([task.loci[field] for task in tasks]) for field in (0, 2))
-    starts = starts_of(np.concatenate([np.diff(task.loci.starts) for task in tasks]))
-    keys, indices = np.concatenate([task.keys for task in tasks]), np.concatenate([task.indices for task in tasks])
-    order = indices.argsort()
-    task = Task(tasks[0].sampler, Loci(columns, starts, deleted), keys, indices).part(order)
-    return task, Fits._make(np.concatenate(fields)[order] for fields in zip(*fits, strict=True))
+def _set_rows[Table: tuple[Any, ...]](table: Table, positions: Positions, rows: Table) -> None:
+    for field, values in zip(table, rows, strict=True):
+        field[positions] = values
 
 
 def _remove(loci: Loci, tips: NDArray[np.int16]) -> None:

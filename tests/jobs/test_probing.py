@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from phyloacc_gpu.artefacts.probes import Probes
 from phyloacc_gpu.drivers.backends import Engine
-from phyloacc_gpu.jobs.probing import fit_and_probe
+from phyloacc_gpu.jobs.probing import Order, fit_and_probe
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from tests.support.problems import make_tasks
 
@@ -14,11 +15,15 @@ LOCI = synthetic_loci(PROBLEM, 60, 200)[::5]
 
 
 def probes_on(engine, batch):
-    parts = list(fit_and_probe(engine, make_tasks(PROBLEM, LOCI, batch=batch), len(LOCI)))
-    indices = np.concatenate([part.indices for part in parts])
+    parts = []
+
+    def order(task):
+        return Order(task, lambda probed: parts.append((task.indices[probed.positions], *probed.probes)))
+
+    fit_and_probe(engine, map(order, make_tasks(PROBLEM, LOCI, batch=batch)))
+    indices, *probes = map(np.concatenate, zip(*parts, strict=True))
     assert sorted(indices) == list(range(len(LOCI)))
-    probes = [np.concatenate(fields)[indices.argsort()] for fields in zip(*(p.probes for p in parts), strict=True)]
-    return parts[0].probes._make(probes)
+    return Probes._make(field[indices.argsort()] for field in probes)
 
 
 def test_probes_do_not_depend_on_threads_or_batches():
