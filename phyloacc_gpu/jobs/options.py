@@ -26,7 +26,7 @@ from phyloacc_gpu.sampler.settings import Settings
 MAX_SHARDS, MAX_SIMULATED_SITES, MAX_TWINS = 10_000, 10**6, 10**6
 HAZARDS = (
     *("patch", "patch_elsewhere", "inversion", "contamination", "paralog"),
-    *("gbgc", "site_rates", "branch_noise", "double_hits", "cpg"),
+    *("gbgc", "weak_gbgc", "site_rates", "branch_noise", "double_hits", "cpg"),
 )
 
 

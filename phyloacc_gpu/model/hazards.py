@@ -21,7 +21,7 @@ from phyloacc_gpu.model.simulation import (
 Bases = NDArray[np.uint8]
 
 RUN_SITES = (12, 30)
-CONVERSION_RATES = (1.0, 3.0)
+CONVERSION_RATES = {"gbgc": (1.0, 3.0), "weak_gbgc": (0.05, 0.15)}
 """Of an A or T, in units of the neutral rate."""
 BRANCH_NOISE, SITE_RATE_SHAPE, DOUBLE_HIT_SHARE, CPG_FACTOR = 0.4, 1.0, 0.1, 10.0
 PARALOG_LENGTH = 0.1
@@ -35,7 +35,7 @@ def simulate_with_hazard(
     problem: Problem, states: States, sites: int, hazard: str, random: np.random.Generator
 ) -> tuple[SimulatedLocus, str]:
     """Also returns where the hazard lies. It strikes the targets, or without any, all that M2 frees."""
-    if hazard in ("gbgc", "site_rates", "branch_noise", "double_hits", "cpg"):
+    if hazard in (*CONVERSION_RATES, "site_rates", "branch_noise", "double_hits", "cpg"):
         return _evolved(problem, states, sites, hazard, random), "all"
     locus = simulate_locus(problem, states, sites, random)
     if hazard == "none":
@@ -90,7 +90,7 @@ def _evolved(problem: Problem, states: States, sites: int, hazard: str, random: 
     if hazard == "site_rates":
         factors, classes = random.gamma(SITE_RATE_SHAPE, size=_SITE_CLASSES), random.integers(_SITE_CLASSES, size=sites)
         factors /= factors.mean()
-    lengths, conversion = np.array(tree.lengths[:-1], float), random.uniform(*CONVERSION_RATES)
+    lengths, conversion = np.array(tree.lengths[:-1], float), random.uniform(*CONVERSION_RATES.get(hazard, (0, 0)))
     matrix = problem.substitution.rate_matrices(frequencies)
     limits = np.array([transitions(matrix, frequencies, lengths * factor) for factor in factors]).cumsum(axis=3)
 
@@ -99,7 +99,7 @@ def _evolved(problem: Problem, states: States, sites: int, hazard: str, random: 
     for node in reversed(range(len(lengths))):
         old, draws = sequences[tree.parents[node]], random.random((2, sites))
         new = (draws[0, :, None] > limits[classes, node, old, :3]).sum(axis=1).astype(np.uint8)
-        if hazard == "gbgc":
+        if conversion:
             is_hit = draws[1] < -np.expm1(-conversion * (exposure[node] or 0.0))
             new = np.select([is_hit & (new == _A), is_hit & (new == _T)], [np.uint8(_G), np.uint8(_C)], new)
         elif hazard == "double_hits":

@@ -36,10 +36,11 @@ def test_a_run_lies_where_the_truth_says_and_nowhere_else(hazard):
     assert (clean == bases).all()
 
 
-def test_conversion_turns_only_the_targets_to_g_and_c():
-    bases, _ = simulated("gbgc", 20_000)
+@pytest.mark.parametrize(("hazard", "least", "most"), [("gbgc", 6, 100), ("weak_gbgc", 1.2, 3)])
+def test_conversion_turns_only_the_targets_to_g_and_c(hazard, least, most):
+    bases, _ = simulated(hazard, 20_000)
     to_strong = [(np.isin(bases[old], [A, T]) & np.isin(bases[old - 1], [C, G])).mean() for old in (1, 3)]
-    assert to_strong[0] > 6 * to_strong[1]
+    assert least < to_strong[0] / to_strong[1] < most
 
 
 def test_substitutions_cluster_as_each_hazard_says():

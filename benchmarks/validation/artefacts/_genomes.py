@@ -21,7 +21,10 @@ from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.results.discovery import Evidence
 from phyloacc_gpu.results.reader import StoredRun
 
-HAZARDS = ("patch", "patch_elsewhere", "inversion", "gbgc", "site_rates", "branch_noise", "double_hits", "cpg")
+HAZARDS = (
+    *("patch", "patch_elsewhere", "inversion", "gbgc", "weak_gbgc"),
+    *("site_rates", "branch_noise", "double_hits", "cpg"),
+)
 """Those that the calls must survive. No test of sequences can tell a paralog from one fast species."""
 
 THETA = 0.03

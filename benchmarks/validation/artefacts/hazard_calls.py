@@ -1,6 +1,6 @@
 """Null loci with each hazard must not be called, and accelerated ones with it must still be.
 
-A call that gene conversion alone explains is counted apart, as the run counts it.
+Strong gene conversion does speed a locus up, so its calls count only if conversion alone does not explain them.
 """
 
 from benchmarks.validation.artefacts._genomes import birds, hazardous
@@ -20,10 +20,11 @@ def study(plan: Plan) -> Outcome:
         loci = loci.assign(left=loci["called"] & ~(loci["p_gbgc_alone"] > 0.5))
         shares = loci.groupby(["hazard", "scenario"], sort=False)[["called", "left"]].mean().unstack()
         for hazard, own in shares.iterrows():
-            false, kept = own["left", "null"], own["left", "target"] / shares["left", "target"]["none"]
+            calls = "left" if hazard == "gbgc" else "called"
+            false, kept = own[calls, "null"], own[calls, "target"] / shares[calls, "target"]["none"]
             cells = {
                 "Null, called": own["called", "null"],
-                "Null, without conversion": false,
+                "Null, without conversion": own["left", "null"],
                 "Accelerated, kept": kept,
             }
             table.append({"Species": tips, "Hazard": str(hazard), **cells})
