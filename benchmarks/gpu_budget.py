@@ -22,7 +22,7 @@ import numpy as np
 from phyloacc_gpu.common.launcher import THREADS, WARP, Program, callee_of, kernel_source
 from phyloacc_gpu.common.python_kernels import cubin_of
 from phyloacc_gpu.drivers import rounds
-from phyloacc_gpu.drivers.surveys import Layout, Surveys, bytes_a_slot
+from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.drivers.timing import genome_like_loci
@@ -159,7 +159,7 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
         yield f"| {name} | {kernel.registers} | {kernel.spilled_bytes} | {longest} | {each[name]:,.0f} |"
     yield f"\nA locus takes {each['rounds']:.0f} rounds and {each['launches']:,.0f} launches, which its pool shares."
     yield "It needs {:.1f} MB on the host and {:.1f} MB on the device.".format(
-        *(n / 1e6 for n in bytes_a_slot(sampler))
+        *(n / 1e6 for n in rounds.bytes_a_slot(sampler, gpu_sampler))
     )
     yield f"In scoring, {WARP * each['real patterns'] / each['scored patterns']:.0f} of {WARP} lanes have a pattern."
     stretches = kernels["score_draws"].stretches

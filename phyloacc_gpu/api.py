@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.errors import InputError, nearest
+from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.common.options import from_keywords
 from phyloacc_gpu.drivers.traces import Trace
 from phyloacc_gpu.formats.table import Columns
@@ -133,7 +134,7 @@ class Results:
     def report(self, overwrite: bool = False) -> Path:
         """Bring the tables and the report into line with `cutoffs`. Returns the report's path."""
         with RunFolder(self.out).locked():
-            outputs.write_outputs(Path(self._run.file.filename), self.cutoffs, overwrite)
+            outputs.write_outputs(Path(self._run.file.filename), self.cutoffs, overwrite, usable_cores())
         return self.out / outputs.REPORT
 
     def calibrate(self, design: CalibrationDesign | None = None, **options: Any) -> None:

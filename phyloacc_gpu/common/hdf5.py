@@ -66,6 +66,10 @@ def write_hdf5(path: Path, mode: str, write: Callable[[h5py.File, RaiseIfFailed]
             raise
 
 
+Chunks = list[tuple[int, bytes]]
+"""Compressed, each after its first row."""
+
+
 class RowWriter:
     """Fills a dataset from its first row on, and grows it if need be. It must have the filters shuffle and gzip.
 
@@ -76,21 +80,27 @@ class RowWriter:
         self._dataset, self._chunk = dataset, np.zeros(dataset.chunks, dataset.dtype)
         self._rows, self._room = 0, len(dataset)
 
-    def add(self, rows: NDArray[Any]) -> None:
-        if self._rows + len(rows) > self._room:
-            self._room = self._rows + len(rows)
-            self._dataset.resize(self._room, axis=0)
+    def take(self, rows: NDArray[Any]) -> Chunks:
+        """Returns the chunks that they complete. It leaves the file alone, so several writers can do this at once."""
+        chunks = []
         while len(rows):
             start = self._rows % len(self._chunk)
             part, rows = rows[: len(self._chunk) - start], rows[len(self._chunk) - start :]
             self._chunk[start : start + len(part)], self._rows = part, self._rows + len(part)
             if start + len(part) == len(self._chunk):
-                self._write(self._rows - len(self._chunk))
+                chunks.append((self._rows - len(self._chunk), self._compressed()))
+        return chunks
+
+    def write(self, chunks: Chunks) -> None:
+        if self._rows > self._room:
+            self._room = self._rows
+            self._dataset.resize(self._room, axis=0)
+        for first, content in chunks:
+            self._dataset.id.write_direct_chunk((first, *[0] * (self._chunk.ndim - 1)), content)
 
     def close(self) -> None:
         if filled := self._rows % len(self._chunk):
-            self._write(self._rows - filled)
+            self.write([(self._rows - filled, self._compressed())])
 
-    def _write(self, first: int) -> None:
-        shuffled = self._chunk.view(np.uint8).reshape(-1, self._chunk.itemsize).T.copy()
-        self._dataset.id.write_direct_chunk((first, *[0] * (self._chunk.ndim - 1)), isal_zlib.compress(shuffled, 1))
+    def _compressed(self) -> bytes:
+        return isal_zlib.compress(self._chunk.view(np.uint8).reshape(-1, self._chunk.itemsize).T.copy(), 1)

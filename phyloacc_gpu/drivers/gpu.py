@@ -14,14 +14,12 @@ import numpy as np
 
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.launcher import bytes_of
 from phyloacc_gpu.drivers.agreement import require_agreement
 from phyloacc_gpu.drivers.cores import Cores
-from phyloacc_gpu.drivers.rounds import Rounds
-from phyloacc_gpu.drivers.surveys import MAX_SITES, Layout, Surveys, bytes_a_slot
+from phyloacc_gpu.drivers.rounds import Rounds, bytes_a_slot
+from phyloacc_gpu.drivers.surveys import MAX_SITES, Layout, Surveys
 from phyloacc_gpu.drivers.task import Fitted, Result, Task
 from phyloacc_gpu.drivers.threaded import PATIENCE
-from phyloacc_gpu.drivers.tours import tour_sizes, tours_on_device
 from phyloacc_gpu.sampler.sampler import Sampler
 
 log = logging.getLogger(__name__)
@@ -148,9 +146,7 @@ class _Run:
                 self._pools[sampler] += 1
             if not rounds or rounds.sampler is not sampler:
                 rounds = None  # frees its memory
-                host, on_device = bytes_a_slot(sampler)
-                if tours_on_device(sampler, self._gpu_sampler):
-                    on_device += bytes_of(tour_sizes(Layout(sampler, 2))) - bytes_of(tour_sizes(Layout(sampler, 1)))
+                host, on_device = bytes_a_slot(sampler, self._gpu_sampler)
                 slots = min(self._host_bytes // host, device_bytes // on_device, loci if self._has_all else MAX_SLOTS)
                 with _explaining_lack_of_memory(device):
                     rounds = self._new_pool(device, sampler, min(max(slots, 1), MAX_SLOTS))

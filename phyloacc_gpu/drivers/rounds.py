@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.launcher import bytes_of
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.cores import Cores, own_bench
 from phyloacc_gpu.drivers.pool import (
@@ -22,11 +23,12 @@ from phyloacc_gpu.drivers.pool import (
     start_loci,
     state_in,
 )
-from phyloacc_gpu.drivers.surveys import Surveys
+from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Result, Task
-from phyloacc_gpu.drivers.tours import Tours, tours_on_device
+from phyloacc_gpu.drivers.tours import Tours, tour_sizes, tours_on_device
 from phyloacc_gpu.model.locus import starts_of
 from phyloacc_gpu.sampler.posterior import Fits
+from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.state import DONE
 
 HANDOVER_EFFORT = 8.0
@@ -42,6 +44,20 @@ CHECKPOINT_SHARE = 0.02
 """The most of its time that a pool spends on checkpoints."""
 
 _FREE = -1
+
+
+def bytes_a_slot(sampler: Sampler, gpu_sampler: str) -> tuple[int, int]:
+    """On the host, and on the device."""
+
+    def bytes_in(arrays: tuple[Any, ...]) -> int:
+        return sum(bytes_in(each) if isinstance(each, tuple) else each.nbytes for each in arrays)
+
+    def needs(layout: Layout) -> NDArray[np.int64]:
+        on_device = {**layout.sizes(), **(tour_sizes(layout) if tours_on_device(sampler, gpu_sampler) else {})}
+        return np.array([bytes_in(layout.new_pool()), bytes_of(on_device)])
+
+    host, device = (needs(Layout(sampler, 2)) - needs(Layout(sampler, 1))).tolist()
+    return host, device
 
 
 class Rounds:

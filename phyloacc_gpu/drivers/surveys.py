@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.device import Device
-from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records, bytes_of
+from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records
 from phyloacc_gpu.drivers.pool import TURN, Pool, Slots, list_jobs, mapped
 from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees
 from phyloacc_gpu.likelihood.interface import NONE
@@ -121,16 +121,6 @@ class Layout:
             np.zeros(self.sets, JOB),
             digests._replace(rungs=np.zeros((slots, self.chains, len(digests.rungs)))),
         )
-
-
-def bytes_a_slot(sampler: Sampler) -> tuple[int, int]:
-    """On the host, and on the device."""
-    one, two = Layout(sampler, 1), Layout(sampler, 2)
-    return _bytes_in(two.new_pool()) - _bytes_in(one.new_pool()), bytes_of(two.sizes()) - bytes_of(one.sizes())
-
-
-def _bytes_in(arrays: tuple[Any, ...]) -> int:
-    return sum(_bytes_in(each) if isinstance(each, tuple) else each.nbytes for each in arrays)
 
 
 def chain_arrays(chains: Chain, slots: int) -> dict[str, NDArray[np.void]]:

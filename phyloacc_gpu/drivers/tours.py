@@ -12,6 +12,9 @@ from phyloacc_gpu.sampler.sampler import Sampler
 TOUR_BLOCKS = 6
 """The blocks that should fit a multiprocessor. More hide more waits for memory, but leave each fewer registers."""
 
+PATTERNS_A_MOVE = 8 * WARP
+"""Proposing and deciding a move take about as long as rescoring so many site patterns."""
+
 
 def tours_on_device(sampler: Sampler, gpu_sampler: str) -> bool:
     return gpu_sampler == "device" and sampler.problem.mode == "gt"
@@ -55,7 +58,7 @@ class Tours:
         program, chains = self._program, self._pool.states.chains
         # The longest go first, so that the launch does not end with them alone.
         moves = chains.core["tours_left"][slots] * (chains.core["extra_moves"][slots] + chains.edges.shape[2])
-        work = (moves * (self._pool.spans["block_starts"][slots, -1:] + 8 * WARP)).ravel()
+        work = (moves * (self._pool.spans["block_starts"][slots, -1:] + PATTERNS_A_MOVE)).ravel()
         trees = (slots[:, None] * moves.shape[1] + np.arange(moves.shape[1])).ravel()
         moving = trees[np.argsort(-work)[: np.count_nonzero(work)]].astype(np.int32)
         arrays = chain_arrays(chains, slots[-1] + 1)

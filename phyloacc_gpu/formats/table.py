@@ -15,6 +15,8 @@ Cell = str | int | float | np.generic | None
 Columns = Mapping[str, NDArray[Any]]
 
 _ROWS_AT_A_TIME = 4096
+_BELOW_ONE, _FROM_ONE = "%.4g", "%.4f"
+_FORMS = np.array(["NA", _FROM_ONE, _BELOW_ONE], object)
 _NEEDS_QUOTES = re.compile('["\t\r\n]')
 
 
@@ -45,8 +47,12 @@ def write_blocks(path: Path, blocks: Iterable[Columns], preamble: str = "") -> N
 def joined_rows(columns: Iterable[NDArray[Any]]) -> Iterable[str]:
     """Without line ends."""
     remembered = functools.lru_cache(maxsize=256, typed=True)(_text)  # most columns of text have few values
-    texts = (map(_FORMAT_OF_KIND.get(column.dtype.kind, remembered), column.tolist()) for column in columns)
-    return map("\t".join, zip(*texts, strict=True))
+
+    def texts(column: NDArray[Any]) -> Iterable[str]:
+        kind = column.dtype.kind
+        return _numbers(column) if kind == "f" else map(str if kind in "iu" else remembered, column.tolist())
+
+    return map("\t".join, zip(*map(texts, columns), strict=True))
 
 
 def line(cells: Iterable[Cell]) -> str:
@@ -62,7 +68,11 @@ def _text(cell: Cell) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.4g}" if -1 < value < 1 else "NA" if math.isnan(value) else f"{value:.4f}"
+    return "NA" if math.isnan(value) else (_BELOW_ONE if -1 < value < 1 else _FROM_ONE) % value
 
 
-_FORMAT_OF_KIND: dict[str, Any] = {"f": _number, "i": str, "u": str}
+def _numbers(values: NDArray[np.floating]) -> list[str]:
+    """As `_number`, for a whole column in one call."""
+    is_known = ~np.isnan(values)
+    forms = _FORMS[is_known.astype(np.intp) + (np.abs(values) < 1)]
+    return ("\t".join(forms.tolist()) % tuple(values[is_known].tolist())).split()

@@ -59,7 +59,7 @@ def finish(folder: RunFolder, cutoffs: Cutoffs | None, threads: int) -> None:
             with folder.outputs.writing(identity, overwrite=False, adding=True) as drafts:
                 _write_texts(texts, drafts)
         folder.end(keeps_cache=Path(config.get("cache") or ".").resolve() == folder.cache.resolve())
-        write_outputs(folder.out, cutoffs)
+        write_outputs(folder.out, cutoffs, threads=threads)
 
 
 def _write_texts(texts: dict[str, bytes], drafts: Path) -> None:

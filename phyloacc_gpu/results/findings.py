@@ -1,5 +1,6 @@
 """What a run's numbers say under given cutoffs. Only q-values and scores are held for all loci."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.artefacts.masks import often_masked
+from phyloacc_gpu.common.threads import mapped_ahead
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import M1, M2, MODEL_NAMES
 from phyloacc_gpu.results import discovery
@@ -56,6 +58,17 @@ class Findings:
 
     def blocks(self) -> Iterator[Rows]:
         return map(self.rows, self.run.blocks())
+
+    def whole_blocks(self, threads: int) -> Iterator[Rows]:
+        """With their columns worked out already."""
+
+        def whole(rows: Rows) -> Rows:
+            _ = rows.columns
+            return rows
+
+        blocks = self.blocks()
+        yield from map(whole, itertools.islice(blocks, 1))  # alone, since it also works out what all blocks share
+        yield from mapped_ahead(whole, blocks, threads)
 
     @cached_property
     def counts(self) -> dict[str, int | None]:

@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -218,24 +219,25 @@ def fill(
     def write(file: h5py.File, check: RaiseIfFailed) -> None:
         file.attrs.update({name: json.dumps(value, default=str) for name, value in provenance.items()})
         record_type, tips = _record_type(file), len(file["tip"])
-        writers = {name: RowWriter(file[name]) for name in record_type.names or ()}
-        alignment, reasons = (
-            RowWriter(_create(file, name, ("site", "tip"), (0, tips), np.uint8, SITES_CHUNK_BYTES))
-            for name in ALIGNMENTS
-        )
+        names = record_type.names or ()
+        datasets = [file[name] for name in names]
+        datasets += [
+            _create(file, name, ("site", "tip"), (0, tips), np.uint8, SITES_CHUNK_BYTES) for name in ALIGNMENTS
+        ]
+        writers = [RowWriter(dataset) for dataset in datasets]
         widths = np.zeros(len(lengths), np.int64)
         block_of = np.cumsum(lengths + RESULT_SITES) * tips // BLOCK_BYTES
         bounds = itertools.pairwise([0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(lengths)])
         parts = list(itertools.starmap(slice, bounds))
         blocks = mapped_ahead(lambda part: _unpack(records_of(part), part, record_type, tips), parts, threads)
-        for part, (rows, sites) in zip(parts, blocks, strict=True):
-            for name, writer in writers.items():
-                writer.add(rows[name])
-            widths[part] = _stored_sites(rows)
-            alignment.add(sites & MISSING)
-            reasons.add(sites >> 4)
-            check()
-        for writer in (*writers.values(), alignment, reasons):
+        with ThreadPoolExecutor(threads) as pool:
+            for part, (rows, bases, reasons) in zip(parts, blocks, strict=True):
+                taken = pool.map(RowWriter.take, writers, [*(rows[name] for name in names), bases, reasons])
+                for writer, chunks in zip(writers, taken, strict=True):
+                    writer.write(chunks)
+                widths[part] = _stored_sites(rows)
+                check()
+        for writer in writers:
             writer.close()
         _write(file, "alignment_start", ("locus",), widths.cumsum() - widths)
         _write(file, "alignment_end", ("locus",), widths.cumsum())
@@ -245,8 +247,8 @@ def fill(
 
 def _unpack(
     records: Iterable[bytes], part: slice, record_type: np.dtype[np.void], tips: int
-) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
-    """The rows and the alignment columns of the loci in `part`, in order. Of two for one locus, the last counts."""
+) -> tuple[NDArray[np.void], NDArray[np.uint8], NDArray[np.uint8]]:
+    """The rows and the `ALIGNMENTS` of the loci in `part`, in order. Of two for one locus, the last counts."""
     rows = np.empty((part.stop - part.start, record_type.itemsize), np.uint8)
     firsts, pieces, total = np.zeros(len(rows), np.int64), [], 0
     for record in records:
@@ -260,7 +262,8 @@ def _unpack(
         pieces.append(columns.reshape(-1, tips).compress(np.repeat(is_wanted, sites), axis=0))
         total += len(pieces[-1])
     typed = rows.reshape(-1).view(record_type)
-    return typed, gathered(np.concatenate(pieces), firsts, _stored_sites(typed))
+    codes = gathered(np.concatenate(pieces), firsts, _stored_sites(typed))
+    return typed, codes & MISSING, codes >> 4
 
 
 def open_results(path: Path) -> h5py.File:
