@@ -1,6 +1,6 @@
 """The speed that the work around the sampler would allow a whole `st` run on 16 cores. It needs no GPU.
 
-A run is timed from the FASTA file to the report, with stored fits in place of the sampler. Compiled code and compression
+A run is timed from the FASTA file to the report, with stored fits in place of the sampler. Compiled code and zlib
 count as shared among the cores, if a pool of threads runs them. All the rest counts as the work of one core.
 """
 
