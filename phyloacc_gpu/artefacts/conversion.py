@@ -29,6 +29,8 @@ _SQUARINGS, _SATURATED = 12, 20.0
 """A longer branch changes nothing more, and its first step would be too long."""
 _MATRIX = 16 * WIDTH
 _TINY = 1e-30
+_WEAK = 0, 3
+"""A and T."""
 
 
 class Grid(NamedTuple):
@@ -101,14 +103,17 @@ def add_branch(
 def _store_transitions(
     own: Conversions, first: int, length: float, frequencies: Floats, exchanges: NDArray[np.float64]
 ) -> None:
-    """By scaling and squaring. They are kept as P - I until the end, since short branches would cancel."""
+    """By scaling and squaring (Moler and Van Loan 2003). They are kept as D = P - I, since short branches would cancel.
+
+    For a short step t, D = Qt + (Qt)^2 / 2. Each doubling of the step makes it 2 D + D^2.
+    """
     matrices = own.matrices
     step = lanes.minimum(lanes.load(own.rates, first) * length, _SATURATED) * 2.0**-_SQUARINGS
     for old in range(4):
         leaving = lanes.splat(0.0)
         for new in range(4):
             chance = step * (exchanges[old, new] * frequencies[new])
-            if old % 3 == 0 and new % 3 != 0:
+            if old in _WEAK and new not in _WEAK:
                 chance = chance * lanes.load(_GRID_FACTORS, first)
             leaving = leaving + chance
             lanes.store(matrices, (4 * old + new) * WIDTH, chance)

@@ -36,6 +36,13 @@ _GIVE_UP = 8.0
 """An inversion is not extended once it has lost this much."""
 _REFERENCE_RATE = 0.25
 """Of the other branches. It matters little, since the branch under test has its own."""
+_LEAST_CHANGE = 0.1
+"""A site has changed on a branch if its log-likelihood would gain this much from an endless branch."""
+_ROUNDING = 1e-3
+_FLAT = 0.99
+"""A clade has no data at a site if its least likely base is at least this likely, against its most likely."""
+_LEAD = 0.5
+"""An inversion takes the place of the best run so far only if it gains this much more."""
 _OVERLAP, _MOST_ROUNDS = 64, 64
 _OFTEN_LOCI, _OFTEN_TIMES = 10, 5
 _CANDIDATE = np.dtype([("gain", "f8"), ("start", "i8"), ("end", "i8"), ("reason", "i8")])
@@ -151,7 +158,7 @@ def _mask_loci(
 
 @compiled
 def _find_run(work: Passes, model: _Model, branch: int, threshold: float, scratch: _Scratch) -> None:
-    """The maximum-sum segment, at sixteen even rates at once."""
+    """The maximum-sum segment (Bentley 1984), at sixteen even rates at once."""
     spectrum, found = model.spectra[0], scratch.candidates[branch]
     passes.store_branch_terms(work, branch, spectrum)
     found.gain = 0.0
@@ -185,7 +192,7 @@ def _surprise(work: Passes, spectrum: Record, shortest: float, changes: Floats) 
         ratio = ratio + decays[1] * lanes.load(terms, 2 * WINDOW + first)
         ratio = ratio + decays[2] * lanes.load(terms, 3 * WINDOW + first)
         gain = 0.0 - lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY))
-        lanes.store(changes, first, gain - 0.1)
+        lanes.store(changes, first, gain - _LEAST_CHANGE)
         total = total + lanes.maximum(gain, 0.0)
     return float(lanes.total(total))
 
@@ -197,9 +204,9 @@ def _place_run(evens: NDArray[np.float64], found: Record) -> float:
     found.start = found.end = 0
     for site in range(len(evens)):
         running -= evens[site]
-        if running < 1e-3:  # so that neither end takes in sites without data
+        if running < _ROUNDING:  # so that neither end takes in sites without data
             running, start = 0.0, site + 1
-        elif running > best + 1e-3:
+        elif running > best + _ROUNDING:
             best, found.start, found.end = running, start, site + 1
     return best
 
@@ -214,7 +221,7 @@ def _find_inversion(work: Passes, spectrum: Record, branch: int, cost_of_rate: f
     for site in range(work.sites[0]):
         below = passes.at_site(work, branch, BELOW, site)
         scratch.known[count] = site
-        count += min(below) < 0.99 * max(below)
+        count += min(below) < _FLAT * max(below)
     known, last, last_but_one = scratch.known[:count], -1, -1
     for place in range(count):
         if scratch.changes[known[place]] > 0:
@@ -243,7 +250,7 @@ def _extend_inversion(
             running += _if_inverted(work, spectrum, branch, other, one) - scratch.evens[other]
         best = max(best, running)
         gain = running - cost_of_rate - math.log(2)  # there are two centres to a site
-        if gain > found.gain + 0.5:
+        if gain > found.gain + _LEAD:
             found.gain, found.start, found.end, found.reason = gain, one, other + 1, INVERSION
         left, right = left - 1, right + 1
 

@@ -21,18 +21,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from phyloacc_gpu import __version__
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.files import locked, remove_partials, write_text
-from phyloacc_gpu.common.journal import JournalWriter, journals_in, read_journals
 from phyloacc_gpu.common.options import input_files
 from phyloacc_gpu.common.provenance import METHOD, Identity, checksum, differences
 
 log = logging.getLogger(__name__)
 
-OWN_FOLDER, UNFINISHED = ".phyloacc-gpu", "unfinished"
-DIGEST_LENGTH = 16
-ANY_DIGEST = "[0-9a-f]" * DIGEST_LENGTH
+OWN_FOLDER = ".phyloacc-gpu"
 _HDF5_SIGNATURE, _RECORD_OPENING = b"\x89HDF\r\n\x1a\n", b'{\n  "'
 
 Planned = Mapping[str, bytes | Path | None]
@@ -336,66 +332,3 @@ def recorded_in(record: Path, names: Sequence[str], *results: str) -> Written | 
         paths = (record.with_name(name) for name in names)
         names = [path.name for path in paths if not (path.is_file() and checksum(path) in inputs)]
     return vouching(identity, [*names, record.name])
-
-
-# Work that is under way.
-
-
-def with_version(identity: Identity, version: str | None = None) -> Identity:
-    """Only the version that began a piece of work may carry it on."""
-    return {**identity, "version of phyloacc-gpu": version or __version__}
-
-
-def digest_of(identity: Identity) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:DIGEST_LENGTH]
-
-
-def read_work_record(path: Path, *keys: str) -> dict[str, Any] | None:
-    """None if there is none, or it is damaged. Someone else's file of that name is refused."""
-    if not os.path.lexists(path):
-        return None
-    if (record := read_record(path, *keys)) is None and os.path.lexists(path):  # another job may just have ended it
-        if not is_cut_off(path):
-            refuse([f"{path} exists already, and was not written by this command"])
-        report_damage(path)
-    return record
-
-
-def remove_matching(folder: Path, *patterns: str) -> None:
-    """What we put into a working folder, and then the folder, unless it holds something of the user's."""
-    for path in [path for pattern in patterns for path in folder.glob(pattern)]:
-        if path.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
-        else:
-            path.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        folder.rmdir()
-
-
-class UnfinishedWork:
-    """The journals of a command that is one process, kept until its outputs are safe.
-
-    They are named by the digest of their identity, so none is lost with a damaged record.
-    """
-
-    def __init__(self, out: Path, name: str) -> None:
-        self.folder = out / UNFINISHED / name
-        self._record = self.folder / "identity.json"
-
-    def take_up(self, identity: Identity, overwrite: bool) -> tuple[dict[int, bytes], JournalWriter]:
-        """What earlier attempts finished, and a journal for the rest. Other work is refused, or overwritten."""
-        wanted, stored = with_version(identity), read_work_record(self._record, *with_version({}))
-        if stored and not is_same_work(stored, wanted, overwrite, self.folder):
-            self.discard()
-        if stored != wanted:
-            write_record(self._record, wanted)
-        done = dict(read_journals(journals_in(self.folder, digest_of(wanted))))
-        return done, JournalWriter(self.folder, digest_of(wanted))
-
-    def is_empty(self) -> bool:
-        return not any(read_journals(journals_in(self.folder)))
-
-    def discard(self) -> None:
-        remove_partials(self._record)
-        remove_matching(self.folder, "*.*.journal", self._record.name)
-        remove_matching(self.folder.parent)

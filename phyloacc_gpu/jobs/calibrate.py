@@ -9,8 +9,9 @@ import numpy as np
 from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.common.journal import JournalWriter
 from phyloacc_gpu.common.messages import sampling_progress
-from phyloacc_gpu.common.outputs import ANY_DIGEST, UNFINISHED, UnfinishedWork, refuse
+from phyloacc_gpu.common.outputs import refuse
 from phyloacc_gpu.common.provenance import Identity, identity_of
+from phyloacc_gpu.common.unfinished import ANY_DIGEST, UNFINISHED, UnfinishedWork
 from phyloacc_gpu.drivers.backends import Engine, choose_engine, fit_on, forecast
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.jobs import twins

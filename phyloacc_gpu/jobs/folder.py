@@ -22,23 +22,25 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.files import locked, remove_partials
 from phyloacc_gpu.common.journal import journals_in
 from phyloacc_gpu.common.outputs import (
-    ANY_DIGEST,
     OWN_FOLDER,
-    UNFINISHED,
     Outputs,
     Planned,
     Written,
-    digest_of,
     is_cut_off,
     is_same_work,
     mark_of,
-    read_work_record,
-    remove_matching,
     report_damage,
-    with_version,
     write_record,
 )
 from phyloacc_gpu.common.provenance import FINGERPRINT_LENGTH, Identity
+from phyloacc_gpu.common.unfinished import (
+    ANY_DIGEST,
+    UNFINISHED,
+    digest_of,
+    read_work_record,
+    remove_matching,
+    with_version,
+)
 from phyloacc_gpu.jobs.options import RunOptions
 from phyloacc_gpu.results.calibration import calibration_outputs
 from phyloacc_gpu.results.outputs import REPORT_FILES, report_outputs

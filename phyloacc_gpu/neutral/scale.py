@@ -31,6 +31,12 @@ _FASTEST_NEUTRAL = 1.3
 _SPREAD_OF_LOCI = 0.5
 """The standard deviation of the log of a locus's rate, as under the default prior."""
 
+_POISSON_ERRORS = 3
+"""A count of changes may lie so many of its standard deviations outside its range."""
+
+_NEARLY_ONE = 0.95
+"""Takes in lengths of 1, whatever the rounding of the rates."""
+
 _FEWEST_LOCI = 5
 """Fewer may all be extreme, since users pick such loci to look at."""
 
@@ -56,7 +62,7 @@ def require_alignable(models: Models) -> None:
     """This needs no loci. Sequences that differ by a substitution a site on most branches could not be aligned."""
     for path, problem in zip(models.paths, models.problems, strict=True):
         lengths = problem.species.lengths * _mean_rate(problem)
-        if (typical := np.median(lengths[lengths > 0])) > 0.95:  # lengths of 1, whatever the rounding of the rates
+        if (typical := np.median(lengths[lengths > 0])) > _NEARLY_ONE:
             raise ScaleError(f"{path}: half of the tree's branches are {typical:.3g} or longer. {_REMEDY}")
 
 
@@ -66,7 +72,7 @@ def require_scale(options: InputOptions, models: Models, loci: AllLoci) -> None:
     for number, pace in _paces(options, models, loci).items():
         margin = np.exp(2 * _SPREAD_OF_LOCI / np.sqrt(pace.loci))
         fewest, most = slowest / margin * pace.expected, fastest * margin * pace.expected
-        if fewest - 3 * np.sqrt(fewest) <= pace.changes <= most + 3 * np.sqrt(most) + 1:
+        if fewest - _POISSON_ERRORS * np.sqrt(fewest) <= pace.changes <= most + _POISSON_ERRORS * np.sqrt(most) + 1:
             continue
         finding = (
             f"{models.paths[number]}: by this tree's branch lengths, the loci change at "

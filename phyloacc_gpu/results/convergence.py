@@ -18,6 +18,9 @@ Array = NDArray[np.float64]
 _PSEUDO_LOCI = (3.0, 1.0)
 """With one origin and with several. They decide in a run with few accelerated loci."""
 
+_EM_STEPS = 500
+"""Of expectation-maximisation (Dempster, Laird and Rubin 1977)."""
+
 
 def prior_counts(problem: Problem, model: int) -> Array:
     """The prior probabilities of no, one and several origins."""
@@ -65,8 +68,8 @@ def learned_factors(problem: Problem, blocks: Iterable[tuple[Array, Array]]) -> 
             continue
         chances = np.concatenate([part[part[:, model].sum(axis=1) > 0.5, model] for part in parts])
         weights, odds = chances.sum(axis=1), _PSEUDO_LOCI[1] / _PSEUDO_LOCI[0]
-        for _ in range(500):  # expectation-maximisation
-            tilted = chances[:, 1] * odds * one / several
+        for _ in range(_EM_STEPS):
+            tilted = chances[:, 1] * odds * one / several  # each fit's prior odds are replaced by `odds`
             found = weights @ (tilted / (tilted + chances[:, 0]))
             odds = (found + _PSEUDO_LOCI[1]) / (weights.sum() - found + _PSEUDO_LOCI[0])
         factors[model] = odds * one / several

@@ -33,6 +33,11 @@ UNSEEN_NULL_LOCI = 3
 NOWHERE, IN_TARGETS, ELSEWHERE = range(3)
 """Where a locus is accelerated."""
 
+CONVERTED = 3
+"""The place of gene conversion alone, after the three models."""
+
+_MOST_STEPS = 200
+
 TOO_FEW, NEEDS_NULL, NO_DRAWS, ENRICHED = "too_few_loci", "needs_calibration", "no_draws", "enriched_list"
 
 
@@ -90,39 +95,27 @@ class Discoveries:
     notes: NDArray[np.object_]
 
 
+Blocks = Callable[[], Iterable[Evidence]]
+"""Gives all loci, a few at a time, as often as it is called."""
+
+
 def discoveries(
-    blocks: Callable[[], Iterable[Evidence]], is_st: NDArray[np.bool_], has_targets: bool, null: Evidence | None = None
+    blocks: Blocks, is_st: NDArray[np.bool_], has_targets: bool, null: Evidence | None = None
 ) -> Discoveries:
-    """`blocks` gives all loci, a few at a time, as often as it is called.
-
-    `null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were.
-    """
-
-    def of_all(values_of: Callable[[Evidence], Any]) -> NDArray[Any]:
-        return np.concatenate([values_of(fits) for fits in blocks()], axis=-1)
-
-    usable, has_numbers = of_all(lambda fits: (fits.is_complete, fits.has_numbers))
+    """`null` holds loci without acceleration, simulated under the coalescent and fitted as the run's own were."""
+    usable, has_numbers = _of_all(blocks, lambda fits: (fits.is_complete, fits.has_numbers))
     gt, st = usable & ~is_st, usable & is_st
     # Lineage sorting makes st loci look accelerated, so they have a say only where there is little else.
     weights = _weights_from(blocks(), gt if gt.sum() >= MIN_LOCI else usable)
-    is_strong, is_probable = of_all(lambda fits: _look_accelerated(fits, weights))
+    is_strong, is_probable = _of_all(blocks, lambda fits: _look_accelerated(fits, weights))
     share = np.where(is_st, is_strong, is_probable)[usable].sum() / max(usable.sum(), 1)
-
-    def chance(*kinds: int) -> Array:
-        return of_all(lambda fits: probabilities(fits, weights)[1][list(kinds)].sum(axis=0))
 
     q_target, q_any = np.full((2, len(usable)), np.nan)
     if usable.sum() >= MIN_LOCI and null is not None and st.any():
-        null = null[null.is_complete]
-        typical = np.median(_log_bayes_factors(null), axis=0)
-        target, anywhere = of_all(lambda fits: _scores(fits[fits.is_complete], typical, weights))
-        null_target, null_anywhere = _scores(null, typical, weights)
-        converted = of_all(lambda fits: _posterior(fits, weights)[:, -1])[usable]
-        q_target[usable] = calibrated_q_values(-target, -null_target, chance(ELSEWHERE)[usable] + converted)
-        q_any[usable] = calibrated_q_values(-anywhere, -null_anywhere, converted)
+        q_target[usable], q_any[usable] = _against_null(blocks, usable, weights, null[null.is_complete])
     elif gt.sum() >= MIN_LOCI:
-        q_target[gt] = q_values(chance(NOWHERE, ELSEWHERE)[gt])
-        q_any[gt] = q_values(chance(NOWHERE)[gt])
+        q_target[gt] = q_values(_chance_of(blocks, weights, NOWHERE, ELSEWHERE)[gt])
+        q_any[gt] = q_values(_chance_of(blocks, weights, NOWHERE)[gt])
 
     notes = np.full(len(usable), None)
     notes[has_numbers] = NO_DRAWS
@@ -131,6 +124,27 @@ def discoveries(
     if not has_targets:
         q_target[:] = np.nan
     return Discoveries(weights, float(share), q_target, q_any, notes)
+
+
+def _of_all(blocks: Blocks, values_of: Callable[[Evidence], Any]) -> NDArray[Any]:
+    return np.concatenate([values_of(fits) for fits in blocks()], axis=-1)
+
+
+def _chance_of(blocks: Blocks, weights: Array, *places: int) -> Array:
+    return _of_all(blocks, lambda fits: probabilities(fits, weights)[1][list(places)].sum(axis=0))
+
+
+def _against_null(blocks: Blocks, usable: NDArray[np.bool_], weights: Array, null: Evidence) -> tuple[Array, Array]:
+    """The q-values of the usable loci, for the targets alone and for anywhere."""
+    typical = np.median(_log_bayes_factors(null), axis=0)
+    target, anywhere = _of_all(blocks, lambda fits: _scores(fits[fits.is_complete], typical, weights))
+    null_target, null_anywhere = _scores(null, typical, weights)
+    p_converted = _of_all(blocks, lambda fits: _posterior(fits, weights)[:, CONVERTED])[usable]
+    p_elsewhere = _chance_of(blocks, weights, ELSEWHERE)[usable]
+    return (
+        calibrated_q_values(-target, -null_target, p_elsewhere + p_converted),
+        calibrated_q_values(-anywhere, -null_anywhere, p_converted),
+    )
 
 
 def _weights_from(blocks: Iterable[Evidence], is_used: NDArray[np.bool_]) -> Array:
@@ -151,7 +165,7 @@ def mixture_weights(log_evidences: Sequence[Array]) -> Array:
     """
     is_fitted = np.any([~np.isnan(block).all(axis=0) for block in log_evidences], axis=0)
     counts = pseudo_loci = _PSEUDO_LOCI * (is_fitted | ~is_fitted.any())
-    for _ in range(200):
+    for _ in range(_MOST_STEPS):
         winners = ((_relative(block) * counts).argmax(axis=1) for block in log_evidences)
         counts, before = sum(np.bincount(models, minlength=len(counts)) for models in winners) + pseudo_loci, counts
         if (counts == before).all():
@@ -171,9 +185,13 @@ def _relative(log_evidence: Array) -> Array:
 
 
 def _posterior(fits: Evidence, weights: Array) -> Array:
-    """Gene conversion is taken to be as common among accelerated loci as among the others."""
+    """Of each model, and of gene conversion alone.
+
+    Conversion is taken to be as common among accelerated loci as among the others. If that is a share s, the evidences
+    of M1 and M2 gain the factor (1 - s) + s * (the Bayes factor for adding conversion).
+    """
     log_evidence = fits.with_conversion
-    if fits.converted is not None and (share := weights[-1] / (weights[M0] + weights[-1])):
+    if fits.converted is not None and (share := weights[CONVERTED] / (weights[M0] + weights[CONVERTED])):
         gain = np.logaddexp(np.log1p(-share), np.log(share) + np.nan_to_num(fits.converted[:, 1]))
         log_evidence[:, [M1, M2]] += gain[:, None]
     joint = _relative(log_evidence) * weights
@@ -186,7 +204,7 @@ def probabilities(fits: Evidence, weights: Array) -> tuple[Array, Array]:
 
     Gene conversion alone counts as M0.
     """
-    p_model, p_converted = np.hsplit(_posterior(fits, weights), [-1])
+    p_model, p_converted = np.hsplit(_posterior(fits, weights), [CONVERTED])
     p_model[:, M0] += p_converted[:, 0]
     accelerated, off_target = np.nan_to_num(fits.accelerated), np.nan_to_num(fits.off_target)
     kinds = np.stack([1 - accelerated, accelerated - off_target, off_target]).clip(0, 1)
@@ -206,27 +224,32 @@ def _scores(fits: Evidence, typical: Array, weights: Array) -> tuple[Array, Arra
     """
     scores = np.nan_to_num((_log_bayes_factors(fits) - typical) / np.sqrt(fits.sites)[:, None], nan=-np.inf)
     _, p_target, p_elsewhere = probabilities(fits, weights)[1]
-    scores[_posterior(fits, weights)[:, -1] > 0.5] = -np.inf
+    scores[_posterior(fits, weights)[:, CONVERTED] > 0.5] = -np.inf
     return np.where(p_elsewhere > p_target, -np.inf, scores[:, 0]), scores.max(axis=1)
 
 
 def q_values(p_false: Array) -> Array:
-    """The mean chance of being false among the loci at least as convincing as each, or its own over `WORST`."""
+    """The mean chance of being false among the loci at least as convincing as each (Newton et al. 2004).
+
+    None is below the locus's own chance over `WORST`.
+    """
     ranked = np.sort(p_false)
     calls = np.searchsorted(ranked, p_false, side="right")
     return np.clip(ranked.cumsum()[calls - 1] / calls, p_false / WORST, 1)
 
 
 def calibrated_q_values(score: Array, null_scores: Array, p_other_error: Array) -> Array:
-    """Benjamini-Hochberg on ranks among the null's scores, where low is convincing.
+    """Benjamini and Hochberg (1995), on ranks among the null's scores, where low is convincing.
 
-    `p_other_error` is each locus's chance of being false in a way that the null does not hold.
+    `p_other_error` is each locus's chance of being false in a way that the null does not hold. The list that ends
+    at a locus is expected to hold (all loci) * (its p-value) + (the list's sum of `p_other_error`) false calls.
     """
     order = score.argsort(kind="stable")
     ranked = score[order]
     calls = np.searchsorted(ranked, ranked, side="right")
-    p_values = (UNSEEN_NULL_LOCI + np.searchsorted(np.sort(null_scores), ranked, side="right")) / (1 + len(null_scores))
-    rates = (len(score) * p_values + p_other_error[order].cumsum()[calls - 1]) / calls
+    null_as_low = np.searchsorted(np.sort(null_scores), ranked, side="right")
+    p_values = (UNSEEN_NULL_LOCI + null_as_low) / (1 + len(null_scores))
+    false_calls = len(score) * p_values + p_other_error[order].cumsum()[calls - 1]
     q = np.empty(len(score))
-    q[order] = np.minimum.accumulate(rates[::-1])[::-1].clip(0, 1)
+    q[order] = np.minimum.accumulate((false_calls / calls)[::-1])[::-1].clip(0, 1)
     return q

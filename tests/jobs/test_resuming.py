@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phyloacc_gpu.common import outputs, provenance
+from phyloacc_gpu.common import provenance, unfinished
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.journal import JournalWriter, read_journals
 from phyloacc_gpu.drivers import threaded
@@ -171,7 +171,7 @@ def test_a_restart_with_other_inputs_or_settings_is_refused_by_name(tmp_path, mo
     with pytest.raises(SystemExit, match=r"another prior\.beta\.b, seed\. prior\.beta\.b was 1\.0\. seed was 1\. "):
         call(*shard, "shard=2", "seed=2", "prior.beta.b=3")
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="another version of phyloacc-gpu"):
-        patch.setattr(outputs, "__version__", "99")
+        patch.setattr(unfinished, "__version__", "99")
         call(*shard, "shard=2")
     bed.write_text(bed.read_text().replace("L3", "M3"))
     with pytest.raises(SystemExit, match=r"another input\.bed\. Choose"):

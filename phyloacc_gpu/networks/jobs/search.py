@@ -15,8 +15,9 @@ from phyloacc_gpu.common.errors import InputError, nearest
 from phyloacc_gpu.common.hardware import choose_devices, usable_cores
 from phyloacc_gpu.common.idle import refuse_idle
 from phyloacc_gpu.common.options import values_of
-from phyloacc_gpu.common.outputs import Outputs, UnfinishedWork, Written, refuse, vouching
+from phyloacc_gpu.common.outputs import Outputs, Written, refuse, vouching
 from phyloacc_gpu.common.provenance import Identity, identity_of, nested, versions
+from phyloacc_gpu.common.unfinished import UnfinishedWork
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.formats.text import read_text, split_names
 from phyloacc_gpu.inputs.markers import MarkerInput, load_markers
