@@ -263,7 +263,7 @@ def _unpack(
         total += len(pieces[-1])
     typed = rows.reshape(-1).view(record_type)
     codes = gathered(np.concatenate(pieces), firsts, _stored_sites(typed))
-    return typed, codes & MISSING, codes >> 4
+    return typed, codes & np.uint8(MISSING), codes >> np.uint8(4)
 
 
 def open_results(path: Path) -> h5py.File:
