@@ -1,7 +1,9 @@
 """The program: `phyloacc-gpu COMMAND key=value ...`. Each command is a Hydra application."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import pkgutil
 import signal
 import sys
@@ -85,6 +87,7 @@ _PRESETS = ("launcher", "experiment")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last collection of garbage would take a third of a second
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
