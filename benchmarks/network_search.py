@@ -5,6 +5,7 @@ topology, fitted to the same data. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import os
 import resource
 import statistics
 import subprocess
@@ -25,6 +26,8 @@ from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import simulate_markers
 
 _NEGLIGIBLE = 0.1
+_WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
+"""As an installed package has it."""
 
 
 def trial(truth: Network, sites: int, seed: int, likelihood: str = "distances") -> Recovery:
@@ -60,9 +63,8 @@ def command() -> bool:
         for run in range(4):  # the first may compile
             keys = f"input.markers={folder}/snps.vcf", f"input.species_map={folder}/map.tsv", f"out={folder}/{run}"
             before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            subprocess.run(
-                [sys.executable, "-m", "phyloacc_gpu", "network-search", *keys], check=True, capture_output=True
-            )
+            words = [sys.executable, "-m", "phyloacc_gpu", "network-search", *keys]
+            subprocess.run(words, check=True, capture_output=True, env=os.environ | _WITH_BYTECODE)
             seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
     print(f"The command on 8 species: median {(median := statistics.median(seconds[1:])):.2f} s", flush=True)
     return median < 3

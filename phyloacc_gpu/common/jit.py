@@ -45,6 +45,11 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(function, **_INTERNAL))
 
 
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
+    """Like `compiled`, for code that makes arrays."""
+    return cast(Function, numba.njit(function, **_INTERNAL | {"_nrt": True}))
+
+
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for helpers so small or hot that the call would cost more than the work."""
     return cast(Function, numba.njit(function, forceinline=True, **_INTERNAL))

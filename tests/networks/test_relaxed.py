@@ -11,10 +11,13 @@ from phyloacc_gpu.networks.blocks import genome_blocks, resampled
 from phyloacc_gpu.networks.markers import POSITION_BITS, MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
 from phyloacc_gpu.networks.relaxed import fit
-from phyloacc_gpu.networks.relaxed.expected import add_clock, least_squares, paths
+from phyloacc_gpu.networks.relaxed.correlation import diagram_of, products_with
 from phyloacc_gpu.networks.relaxed.mixing import mixing_of
 from phyloacc_gpu.networks.relaxed.observed import Observed
+from phyloacc_gpu.networks.relaxed.priors import add_clock
 from phyloacc_gpu.networks.relaxed.ranking import relaxed_ranking
+from phyloacc_gpu.networks.relaxed.squares import least_squares
+from phyloacc_gpu.networks.relaxed.step import bounded_step, factor_of
 from phyloacc_gpu.networks.search.dated import dated_from
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.moves import apply, random_network
@@ -39,7 +42,8 @@ def test_the_correlations_are_the_likelihoods_where_lineages_meet_at_once(seed):
     network = fit.network_at(start, values, 1.0)
     terms = edge_terms(network.parents, network.lengths, network.gammas, network.thetas, values[last])
     expected, pairs = pair_moments(network.parents, terms), np.triu_indices(6, 1)
-    assert paths(start.parents, 6, values)[2][pairs] == pytest.approx(expected[pairs], abs=1e-7)
+    f = products_with(diagram_of(start.parents, 6, values), np.eye(6))[1]
+    assert f[pairs] == pytest.approx(expected[pairs], abs=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -49,7 +53,7 @@ def test_slopes_match_differences(seed):
     contrasts, observed = contrasts - contrasts.mean(axis=1, keepdims=True), observed + observed.T
 
     def squares(values):
-        return least_squares(start.parents, values, contrasts, observed)
+        return least_squares(start.parents, values, contrasts, contrasts.T @ contrasts, observed)
 
     def clock(values, gradient=None):
         gradient = np.zeros(len(values)) if gradient is None else gradient
@@ -71,10 +75,35 @@ def test_the_bounded_step_is_scipys(seed):
     random = np.random.default_rng(seed)
     design, target = random.normal(size=(14, 12)), 3 * random.normal(size=14)
     bounds = -random.random(12) * (random.random(12) < 0.7), random.random(12)
-    step, rise = fit._bounded_step(fit.cholesky(design.T @ design, 1e-12), design.T @ target, *bounds)
+    step, rise = bounded_step(factor_of(design.T @ design, 12 - seed, 1e-12), design.T @ target, *bounds)
     expected = lsq_linear(design, target, bounds, method="bvls")
     assert step == pytest.approx(expected.x, abs=1e-8)
     assert rise == pytest.approx(target @ target / 2 - expected.cost)
+
+
+def test_a_curvature_that_rounding_left_indefinite_is_damped_more():
+    lower = factor_of(np.diag([1.0, -5.0]), 2, 1.0).lower
+    assert lower @ lower.T == pytest.approx(np.diag([31, 25]))
+    with pytest.raises(FloatingPointError):
+        factor_of(np.diag([1.0, -np.inf]), 2, 1.0)
+
+
+def test_the_ranking_is_a_regression_of_the_residuals_on_each_new_edge_and_the_present_slopes():
+    land = Landscape(simulate_markers(FIVE, MarkerModel(), 1, 5000, 1), MarkerModel(), SearchSettings(), None)
+    start, contrasts = land.for_relaxed(dated(FIVE_TEXT)), land.relaxed.contrasts.matrix
+    point, ranking = land.relaxed.solve(start), relaxed_ranking(start, land.relaxed)
+    diagram, sources = diagram_of(start.parents, 5, point.values), ranking._sources
+    through, f = products_with(diagram, np.eye(len(start.parents)))
+    present = np.array([point.slopes.combined(one).ravel() for one in np.eye(len(point.slopes.mixing))])
+    projection = present.T @ np.linalg.solve(present @ present.T + np.eye(len(present)), present)
+    for edge, source in np.argwhere(sources.is_allowed[..., -1]):
+        child, own = sources.children[edge], through[sources.children[edge]]
+        change = (f[sources.children[source]] + f[sources.tops[source]]) / 2 - f[sources.tops[edge]]
+        half = np.outer(contrasts @ own[:5], contrasts @ (change - change[child] * own)[:5])
+        share = diagram.passing[sources.edges[edge]] / (2 * point.values[fit.saturation_index(start)])
+        column = share * (half + half.T).ravel()
+        assert ranking._slopes[edge, source] == pytest.approx(column @ point.residuals.ravel(), abs=1e-6)
+        assert ranking._curvatures[edge, source] == pytest.approx(1 + column @ (column - projection @ column))
 
 
 def test_the_missing_reticulation_ranks_among_the_first():

@@ -6,7 +6,6 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,16 +31,11 @@ _FAULTS = {
     _POLYPLOID: "a sample has more than two alleles. Only haploids and diploids are supported",
 }
 
+_Record = tuple[int, int, int, int, int, str]
+"""The line, the place, the highest allele allowed, a sample's fields of depth and of quality, and the calls.
 
-class _Record(NamedTuple):
-    """`allowed` is the highest allele that the calls may use. `depth` and `quality` number the fields of a sample."""
-
-    line: int
-    place: int
-    allowed: int
-    depth: int
-    quality: int
-    calls: str
+A named tuple would be slower to make than all the calls of a few samples are to read.
+"""
 
 
 def read_vcf(path: Path) -> Genotypes:
@@ -56,7 +50,7 @@ def read_vcf(path: Path) -> Genotypes:
     skipped: Counter[str] = Counter()
     records, batches, places, sites, no_calls = _records(lines, path, skipped), [], [], 0, 0
     while first := next(records, None):
-        size = _BATCH_CHARACTERS // max(len(first.calls), 100) + 1
+        size = _BATCH_CHARACTERS // max(len(first[-1]), 100) + 1
         numbers, own_places, allowed, depths, qualities, calls = zip(
             first, *itertools.islice(records, size), strict=True
         )
@@ -115,7 +109,8 @@ def _records(lines: Iterator[tuple[int, str]], path: Path, skipped: Counter[str]
             raise InputError(f"{path}, line {number}: POS is '{position[:20]}'. Give a whole number.")
         else:
             place = contigs.setdefault(contig, len(contigs)) << POSITION_BITS | int(position)
-            yield _Record(number, place, allowed, *_evidence_fields(layout), calls)
+            depth, quality = _evidence_fields(layout)
+            yield number, place, allowed, depth, quality, calls
 
 
 @functools.lru_cache(maxsize=1024)

@@ -66,6 +66,13 @@ def dot(left: Doubles, right: Doubles) -> float:
 
 
 @inlined
+def add_scaled(total: Doubles, factor: float, vector: Doubles) -> None:
+    """Adds to as many of the first elements of `total` as the vector has."""
+    for index in range(len(vector)):
+        total[index] += factor * vector[index]
+
+
+@inlined
 def _log(x: float) -> float:
     exponent, mantissa = _split_exponent(x)
     ratio = (mantissa - 1) / (mantissa + 1)

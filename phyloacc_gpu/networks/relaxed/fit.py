@@ -1,38 +1,41 @@
-"""Least-squares fits of a topology to the distances, by Gauss and Newton's method."""
+"""Least-squares fits of a topology to the distances, by Gauss and Newton's method with Levenberg's damping."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from phyloacc_gpu.common.arrays import Doubles
-from phyloacc_gpu.common.jit import compiled, entry_point
+from phyloacc_gpu.common.jit import allocating, entry_point
 from phyloacc_gpu.networks.network import NONE, THETA_RANGE, Network, Parents
-from phyloacc_gpu.networks.pseudo.arithmetic import dot
-from phyloacc_gpu.networks.relaxed.expected import Slopes, add_clock, least_squares
+from phyloacc_gpu.networks.pseudo.arithmetic import add_scaled, dot
 from phyloacc_gpu.networks.relaxed.observed import Contrasts
-from phyloacc_gpu.networks.search.ascent import solve_in_place
+from phyloacc_gpu.networks.relaxed.priors import add_clock, place_odds
+from phyloacc_gpu.networks.relaxed.squares import Slopes, least_squares
+from phyloacc_gpu.networks.relaxed.step import MORE_DAMPING, bounded_step, factor_of
 from phyloacc_gpu.networks.search.dated import MIN_GAMMA, Dated, edge_values
 from phyloacc_gpu.networks.search.fit import FittedNetwork
-from phyloacc_gpu.networks.search.ranking import shares_through
 
 SATURATION_RANGE, _SATURATION_SD = (0.01, 0.95), 0.25
 TOLERANCE, _POOR_SCORE = 0.01, -100.0
 """Below that score the tolerance grows in proportion, since a poor fit creeps on for many steps to no purpose."""
-_NEARNESS = 3.0
-"""Gene flow is likelier between close relatives: its odds fall as this power of the nodes between its parents."""
-_SLACK = 1e-10
 _LONGEST = 10.0
 _SHORTEST_BELOW_HYBRID = -0.25
 """Two lineages that part at a reticulation meet later than either parent's would, by up to this much."""
-_MOST_STEPS, _DAMPING, _MORE_DAMPING, _OPTIMISM = 40, 2.0, 30.0, 2.0
+_MOST_STEPS = 40
+_DAMPING = 2.0
+"""The least that is added to the curvature's diagonal."""
+_POOR_GAIN, _POOR_DAMPING, _GOOD_DAMPING = 0.25, 10.0, 3.0
+"""A gain below this share of what was promised multiplies the damping, which ends a zigzag. A larger one divides it."""
+_OPTIMISM = 2.0
+"""A fit is given up if it would miss its floor with so many times the rise that its next step promises."""
 
 
 class Point(NamedTuple):
-    """`values` is laid out as expected.py says. `excess` is the saturation's, in its prior's standard deviations."""
+    """`values` is laid out as correlation.py says. `excess` is the saturation's, in its prior's standard deviations."""
 
     values: Doubles
     score: float
@@ -41,6 +44,18 @@ class Point(NamedTuple):
     slopes: Slopes
     gradient: Doubles
     curvature: Doubles
+
+
+class _Problem(NamedTuple):
+    """What compiled code needs of a fitter."""
+
+    contrasts: Doubles
+    metric: Doubles
+    products: Doubles
+    saturation: float
+    most_saturation: float
+    hybrid_odds: Doubles
+    has_clock: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,62 +79,27 @@ class RelaxedFitter:
         """Gives up on those that will not reach `floor`, or come within `margin` of the best so far."""
         fits = []
         for start in starts:
-            point, promise = self.solve(start, floor, tolerance)
+            point, promise = _solve(self._problem, start.parents, start.values, floor, tolerance)
             floor = max(floor, point.score - margin)
             fits.append(FittedNetwork(self._dated(start, point.values), point.score, promise))
         return fits
 
-    def solve(self, start: Dated, floor: float = -math.inf, tolerance: float = TOLERANCE) -> tuple[Point, float]:
-        """The best point, and the most that further steps might reach.
+    def solve(self, start: Dated) -> Point:
+        return _solve(self._problem, start.parents, start.values, -math.inf, TOLERANCE)[0]
 
-        A gamma and a length trade along a curved valley. A step that leaves it is mended by the next, so the search
-        goes back to the best point only after two steps without a gain.
-        """
-        values, lowest, highest = _start(start.parents, len(start.names), start.values, self.saturation)
-        highest[saturation_index(start)] = self.most_saturation
-        odds = _place_odds(start.parents, self.hybrid_odds) if self.has_clock else 0.0
-        best = point = self._point(start, values, odds)
-        damping = _DAMPING
-        for steps in range(_MOST_STEPS):
-            room = lowest - point.values, highest - point.values
-            step, rise = _bounded_step(cholesky(point.curvature, damping), point.gradient, *room)
-            if point is best and rise < tolerance * max(1, best.score / _POOR_SCORE):
-                break
-            if point is best and steps and (promise := best.score + _OPTIMISM * rise) < floor:
-                return best, promise
-            is_second_try, point = point is not best, self._point(start, point.values + step, odds)
-            if point.score > best.score:
-                best, damping = point, max(damping / 3, _DAMPING)
-            elif is_second_try:
-                point, damping = best, damping * _MORE_DAMPING
-        return best, best.score
-
-    def _point(self, dated: Dated, values: Doubles, odds: float) -> Point:
-        contrasts, fitted = self.contrasts, saturation_index(dated) + 1
-        slopes, residuals, gradient, curvature = least_squares(
-            dated.parents, values, contrasts.matrix, contrasts.products
-        )
-        excess = (values[fitted - 1] - self.saturation) / _SATURATION_SD
-        gradient[fitted - 1] -= excess / _SATURATION_SD
-        curvature[fitted - 1, fitted - 1] += 1 / _SATURATION_SD**2
-        score = odds - float(np.vdot(residuals, residuals) + excess**2) / 2
-        if self.has_clock:
-            score += add_clock(dated.parents, len(dated.names), values, gradient, curvature)
-        return Point(values, score, residuals, excess, slopes, gradient, curvature)
+    @functools.cached_property
+    def _problem(self) -> _Problem:
+        data = self.contrasts.matrix, self.contrasts.metric, self.contrasts.products
+        return _Problem(*data, self.saturation, float(self.most_saturation), self.hybrid_odds, self.has_clock)
 
     def _dated(self, start: Dated, values: Doubles) -> Dated:
         """It keeps the gammas and the clock's heights, from which the lengths are soon found again."""
-        last = saturation_index(start)
-        heights = values[last + 1 :].clip(0) if self.has_clock else start.heights[len(start.names) :]
-        return start.with_values(np.concatenate([heights, values[last - start.reticulations : last], [start.theta]]))
-
-
-def cholesky(curvature: Doubles, ridge: float) -> Doubles:
-    """The lower factor, after `ridge` is added to the diagonal. The other half of the result is not cleared."""
-    damped = curvature.copy()
-    damped.flat[:: len(damped) + 1] += ridge
-    factor, failure = dpotrf(damped.T, clean=False, overwrite_a=True)
-    return cholesky(curvature, ridge * _MORE_DAMPING) if failure else np.asarray(factor.T)
+        last, kept = saturation_index(start), start.values.copy()
+        inner = len(values) - last - 1
+        kept[inner:-1] = values[last - start.reticulations : last]
+        if self.has_clock:
+            np.maximum(values[last + 1 :], 0, out=kept[:inner])
+        return start.with_values(kept)
 
 
 def saturation_index(dated: Dated) -> int:
@@ -136,19 +116,54 @@ def network_at(dated: Dated, values: Doubles, scale: float) -> Network:
 
 
 @entry_point
-def _place_odds(parents: Parents, hybrid_odds: Doubles) -> float:
-    """The log prior of the reticulations' places."""
-    paths_up, total = shares_through(parents, np.ones(parents.shape)), 0.0
-    for hybrid in range(len(parents)):
-        left, right = parents[hybrid, 0], parents[hybrid, 1]
-        if right != NONE:
-            cycle_nodes, of_species = 2, np.inf
-            for node in range(len(parents)):
-                cycle_nodes += (paths_up[node, left] > 0) != (paths_up[node, right] > 0)
-                if node < len(hybrid_odds) and paths_up[hybrid, node] > 0:
-                    of_species = min(of_species, hybrid_odds[node])
-            total += of_species - _NEARNESS * math.log(cycle_nodes)
-    return total
+def _solve(
+    problem: _Problem, parents: Parents, dated_values: Doubles, floor: float, tolerance: float
+) -> tuple[Point, float]:
+    """The best point, and the most that further steps might reach.
+
+    A gamma and a length trade along a curved valley. A step that leaves it is mended by the next, so the search goes
+    back to the best point only after two steps without a gain.
+    """
+    values, lowest, highest = _start(parents, len(problem.metric), dated_values, problem.saturation)
+    odds = place_odds(parents, problem.hybrid_odds) if problem.has_clock else 0.0
+    best = point = _point(problem, parents, values, odds)
+    dense, damping, is_at_best, promised = len(best.slopes.mixing), _DAMPING, True, 0.0
+    highest[dense - 1] = problem.most_saturation
+    for steps in range(_MOST_STEPS):
+        factor = factor_of(point.curvature, dense, damping)
+        values, rise = bounded_step(factor, point.gradient, lowest - point.values, highest - point.values)
+        if is_at_best:
+            promised = rise
+            if rise < tolerance * max(1, best.score / _POOR_SCORE):
+                break
+            if steps and best.score + _OPTIMISM * rise < floor:
+                return best, best.score + _OPTIMISM * rise
+        add_scaled(values, 1.0, point.values)
+        point = _point(problem, parents, values, odds)
+        if point.score > best.score:
+            is_poor = point.score - best.score < _POOR_GAIN * promised
+            damping = damping * _POOR_DAMPING if is_poor else max(damping / _GOOD_DAMPING, _DAMPING)
+            best, is_at_best = point, True
+        elif is_at_best:
+            is_at_best = False
+        else:
+            point, damping, is_at_best = best, damping * MORE_DAMPING, True
+    return best, best.score
+
+
+@allocating
+def _point(problem: _Problem, parents: Parents, values: Doubles, odds: float) -> Point:
+    slopes, residuals, gradient, curvature = least_squares(
+        parents, values, problem.contrasts, problem.metric, problem.products
+    )
+    last = len(slopes.lefts)
+    excess = (values[last] - problem.saturation) / _SATURATION_SD
+    gradient[last] -= excess / _SATURATION_SD
+    curvature[last, last] += 1 / _SATURATION_SD**2
+    score = odds - (dot(residuals.ravel(), residuals.ravel()) + excess**2) / 2
+    if problem.has_clock:
+        score += add_clock(parents, len(problem.metric), values, gradient, curvature)
+    return Point(values, score, residuals, excess, slopes, gradient, curvature)
 
 
 @entry_point
@@ -172,64 +187,3 @@ def _start(parents: Parents, leaves: int, dated_values: Doubles, saturation: flo
     for inner in range(nodes - leaves):
         values[last + 1 + inner] = dated_values[inner]
     return values, lowest, highest
-
-
-@compiled
-def _back_solve(factor: Doubles, vector: Doubles) -> None:
-    """Divides by a matrix in place, given its lower Cholesky factor."""
-    for row in range(len(vector)):
-        vector[row] = (vector[row] - dot(factor[row, :row], vector[:row])) / factor[row, row]
-    for row in range(len(vector) - 1, -1, -1):
-        own = vector[row] = vector[row] / factor[row, row]
-        for earlier in range(row):
-            vector[earlier] -= factor[row, earlier] * own
-
-
-@entry_point
-def _bounded_step(factor: Doubles, gradient: Doubles, lowest: Doubles, highest: Doubles) -> tuple[Doubles, float]:
-    """The best step within the bounds, and its rise, on the quadratic model whose curvature has this factor.
-
-    Each round holds the value that lies farthest out of bounds, or lets go of one that pulls inwards.
-    """
-    size, count = len(gradient), 0
-    free, step = gradient.copy(), np.empty(size)
-    _back_solve(factor, free)
-    held, bounds, pushes = np.empty(size, np.int64), np.empty(size), np.empty((size, size))
-    system = np.empty((size, size + 1))
-    for _ in range(2 * size):
-        for rank in range(count):
-            for other in range(count):
-                system[rank, other] = pushes[other, held[rank]]
-            system[rank, -1] = bounds[rank] - free[held[rank]]
-        solve_in_place(system, count)
-        worst, most = NONE, _SLACK
-        for rank in range(count):
-            inwards = system[rank, -1] * (1 if bounds[rank] == highest[held[rank]] else -1)
-            worst, most = (rank, inwards) if inwards > most else (worst, most)
-        for index in range(size):
-            step[index] = free[index]
-        for rank in range(count):
-            for index in range(size):
-                step[index] += system[rank, -1] * pushes[rank, index]
-        rise = (dot(step, gradient) - dot(system[:count, -1], bounds[:count])) / 2
-        if worst != NONE:
-            count -= 1
-            held[worst], bounds[worst] = held[count], bounds[count]
-            for index in range(size):
-                pushes[worst, index] = pushes[count, index]
-            continue
-        for rank in range(count):
-            step[held[rank]] = bounds[rank]
-        for index in range(size):
-            outside = max(lowest[index] - step[index], step[index] - highest[index])
-            worst, most = (index, outside) if outside > most else (worst, most)
-        if worst == NONE:
-            break
-        held[count], bounds[count] = worst, min(max(step[worst], lowest[worst]), highest[worst])
-        for index in range(size):
-            pushes[count, index] = index == worst
-        _back_solve(factor, pushes[count])
-        count += 1
-    for index in range(size):
-        step[index] = min(max(step[index], lowest[index]), highest[index])
-    return step, rise

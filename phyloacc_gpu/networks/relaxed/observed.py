@@ -37,7 +37,7 @@ class Observed:
     """`distances` are in units of the largest, which is `largest` differences per site.
 
     `errors` has a row for each block, such that the sum of their squares is the jackknife's variance, also for any
-    weighted sum of distances.
+    weighted sum of distances. A row is (distances - distances without the block) x sqrt(1 - the block's share).
     """
 
     def __init__(self, markers: Markers, model: MarkerModel, blocks: Blocks) -> None:
@@ -55,7 +55,8 @@ class Observed:
         self.one_site = 1 / (self.largest * float(total.sites))
 
         shares = np.array([own.sites for own in by_block]) / total.sites
-        self.degrees_of_freedom = max(1 / float(shares @ shares) - 1, 1.0)
+        effective_blocks = 1 / float(shares @ shares)
+        self.degrees_of_freedom = max(effective_blocks - 1, 1.0)
         self.errors = np.empty((len(blocks), *distances.shape))
         for block, own in enumerate(by_block):
             without = _distances(_Sums(*(whole - part for whole, part in zip(total, own, strict=True))))
@@ -82,7 +83,9 @@ def _block_sums(markers: Markers, model: MarkerModel) -> _Sums:
 
 def _distances(sums: _Sums) -> Doubles:
     """A file of SNPs lacks the sites at which only an uncalled species would have differed. Each species then seems to
-    be called more often than it is, which the sites that do not depend on it correct.
+    be called more often than it is, which the sites that do not depend on it correct:
+
+        distance(a, b) = mismatches / (shared sites x c[a] x c[b]),  where c = true call rate / seeming call rate.
     """
     seeming_rate = sums.shared.diagonal() / max(float(sums.sites), 1)
     true_rate = (sums.called + seeming_rate) / (sums.telling + 1)
@@ -94,7 +97,8 @@ def _distances(sums: _Sums) -> Doubles:
 
 class Contrasts:
     """`matrix` has a row for each contrast, scaled so that the squares of the `products` sum as a chi-square does.
-    `errors` is as in `Observed`, and `one_site` is about what a single site adds to each product.
+    `metric` is its transpose times itself. `errors` is as in `Observed`, and `one_site` is about what a single site
+    adds to each product.
 
     Edge lengths absorb the noise that follows the tree, so only the rest sets the scales. They decide the power of a
     fit, and not whether its test is valid.
@@ -115,12 +119,14 @@ class Contrasts:
             lengths = to_lengths @ ((sides @ errors) * sides).sum(axis=1)
             variances += (errors - (sides.T * lengths) @ sides) ** 2
         variances += _FLOOR * variances.mean() + observed.one_site**2
-        spreads = np.ones(species - 1)  # a product's variance is taken to be that of two of these
+        # Sinkhorn's balancing fits 2 variances[i, j] = spreads[i] spreads[j], so one scale for each contrast will do.
+        spreads = np.ones(species - 1)
         for _ in range(_BALANCING_ROUNDS):
             spreads = np.sqrt(spreads * (2 * variances / spreads).mean(axis=1))
 
         scales = spreads**-0.5
         self.matrix, self.one_site = plain * scales[:, None], observed.one_site * np.outer(scales, scales)
+        self.metric = self.matrix.T @ self.matrix
         self.products, self.errors = _products(self.matrix, observed.distances), _products(self.matrix, observed.errors)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from phyloacc_gpu.common.arrays import Doubles
-from phyloacc_gpu.networks.relaxed.expected import paths
+from phyloacc_gpu.networks.relaxed.correlation import diagram_of, products_with
 from phyloacc_gpu.networks.relaxed.fit import Point, RelaxedFitter, saturation_index
 from phyloacc_gpu.networks.search.dated import Dated, Draft
 from phyloacc_gpu.networks.search.fit import FittedNetwork
@@ -25,6 +25,8 @@ from phyloacc_gpu.networks.search.support import Clade, parts_of
 
 _CONFIDENCE = 0.95
 _VARIANCE_OF_ANY_GAMMA = 1 / 12
+"""That of a uniform distribution."""
+_EDGES_OF_A_RETICULATION = 3
 _UNSEEN_SATURATION = 0.5
 """That of DNA which differs at over a third of its sites."""
 CLOSE = 2.0
@@ -60,7 +62,7 @@ def _tested(land: Landscape, dated: Dated, smaller: Dated, rivals: Sequence[Date
     (clocked,) = land.relaxed.fit([land.for_relaxed(dated)])
     free = _without_clock(land.relaxed, clocked.dated)
     explorer = land.explorer_of(free)
-    whole, hybrids = _Free(clocked.dated, free.solve(clocked.dated)[0]), dated.network.reticulations
+    whole, hybrids = _Free(clocked.dated, free.solve(clocked.dated)), dated.network.reticulations
     fallback = land.for_relaxed(smaller)
     nulls = {node: explorer.fit(_without(whole.dated, node) or [fallback])[0] for node in hybrids}
     # The weakest must also beat whatever else has a reticulation fewer.
@@ -76,15 +78,15 @@ def _tested(land: Landscape, dated: Dated, smaller: Dated, rivals: Sequence[Date
     def named(clade: Clade) -> tuple[str, ...]:
         return tuple(dated.names[leaf] for leaf in sorted(clade))
 
-    found = []
+    edges = len(dated.parents) - 1 + dated.reticulations - _EDGES_OF_A_RETICULATION
+    placements, found = edges * (edges - 1), []  # Bonferroni's allowance for the search
     for node, half_width in zip(hybrids, half_widths.tolist(), strict=True):
-        null, hybrid = _Free(nulls[node].dated, free.solve(nulls[node].dated)[0]), parts[node, None].clade
+        null, hybrid = _Free(nulls[node].dated, free.solve(nulls[node].dated)), parts[node, None].clade
         z, minor = _z(land, null.point, whole.point), int(network.gammas[node, 1] <= network.gammas[node, 0])
-        gamma, edges = float(network.gammas[node, minor]), len(dated.parents) - 1 + dated.reticulations - 3
-        placements = edges * (edges - 1)  # Bonferroni's allowance for the search
+        gamma = float(network.gammas[node, minor])
         others = set[Clade]().union(*(own - own_hybrids for own in rivals_hybrids if hybrid not in own))
         major = (_without(whole.dated, node, [minor]) or [null.dated])[0]
-        quartet = _telling_quartet(land, _Free(major, free.solve(major)[0]), whole, hybrid)
+        quartet = _telling_quartet(land, _Free(major, free.solve(major)), whole, hybrid)
         found.append(
             Reticulation(
                 hybrid=named(hybrid),
@@ -104,7 +106,7 @@ def _tested(land: Landscape, dated: Dated, smaller: Dated, rivals: Sequence[Date
 
 def _without_clock(relaxed: RelaxedFitter, dated: Dated) -> RelaxedFitter:
     """With few species, extreme saturation and extreme rates together can mimic a hybrid. So saturation has a limit."""
-    seen = max(relaxed.saturation, relaxed.solve(dated)[0].values[saturation_index(dated)])
+    seen = max(relaxed.saturation, relaxed.solve(dated).values[saturation_index(dated)])
     return dataclasses.replace(
         relaxed, has_clock=False, most_saturation=min(seen + _UNSEEN_SATURATION, relaxed.most_saturation)
     )
@@ -119,9 +121,11 @@ def _without(dated: Dated, hybrid: int, sides: Sequence[int] = (0, 1)) -> list[D
 
 
 def _z(land: Landscape, null: Point, whole: Point) -> float:
-    """The root of the fall in the squares, over its standard error. The fall's slopes are the residuals' change.
+    """With Q the fall in the squares, this is sqrt(Q) / se(sqrt(Q)), which is Q / se(Q / 2).
 
-    The saturation's prior counts as one more observation, with a variance of 1.
+    The slope of Q / 2 in the observed products is the change in the residuals, so its variance is the sum over blocks
+    of (change . error)^2. One site's worth is added, in case the blocks agree by chance. The saturation's prior counts
+    as one more observation, with a variance of 1.
     """
     contrasts, change = land.relaxed.contrasts, null.residuals - whole.residuals
     by_block, by_one_site = np.tensordot(contrasts.errors, change), contrasts.one_site * change
@@ -130,8 +134,12 @@ def _z(land: Landscape, null: Point, whole: Point) -> float:
 
 
 def _half_widths(land: Landscape, dated: Dated) -> Doubles:
-    """Of each gamma's interval: the jackknife's noise, and the play that the rates of the edges leave it."""
-    point, last = land.relaxed.solve(dated)[0], saturation_index(dated)
+    """Of each gamma's interval: the jackknife's noise, and the play that the rates of the edges leave it.
+
+    With H the curvature, J the slopes of the products, and r gamma's row of H's inverse, gamma moves by (J r) . error.
+    Of its variance r H r, the part |J r|^2 comes from the data, and is replaced by the jackknife's.
+    """
+    point, last = land.relaxed.solve(dated), saturation_index(dated)
     gammas, curvature = np.arange(last - dated.reticulations, last), point.curvature.copy()
     curvature[gammas, gammas] += 1 / _VARIANCE_OF_ANY_GAMMA
     responses = np.linalg.pinv(curvature, 1e-15, hermitian=True)[gammas]
@@ -144,7 +152,8 @@ def _half_widths(land: Landscape, dated: Dated) -> Doubles:
 
 def _distances(fit: _Free) -> Doubles:
     leaves, values = len(fit.dated.names), fit.point.values
-    return (1 - paths(fit.dated.parents, leaves, values)[2][:leaves, :leaves]) / values[saturation_index(fit.dated)]
+    f = products_with(diagram_of(fit.dated.parents, leaves, values), np.eye(leaves))[1]
+    return (1 - f[:leaves]) / values[saturation_index(fit.dated)]
 
 
 def _telling_quartet(land: Landscape, null: _Free, whole: _Free, hybrid: Clade) -> tuple[int, ...]:

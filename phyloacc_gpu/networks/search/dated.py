@@ -1,14 +1,18 @@
 """The networks that the search visits. Their heights follow a clock, with all leaves at height 0."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Network, Parents
+from phyloacc_gpu.networks.network import NONE, Network, Parents, Place
+from phyloacc_gpu.networks.search.tidying import tidied
 
 MIN_GAMMA = 1e-4
+_SPARE_ROWS, _SPARE_VALUES = np.full((2, 2), NONE, np.int32), np.zeros(2)
+"""For the two nodes that a move may add."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,35 +99,44 @@ def value_slopes(parents: Parents, leaves: int, by_length: Doubles, by_gamma: Do
 
 
 class Draft:
-    """A network that is being edited. An edge is its child and its rank among that child's parents."""
+    """A network that is being edited. `heights` and `gammas`, those of first edges, have an element for each node."""
 
     def __init__(
-        self,
-        names: tuple[str, ...],
-        parents: list[list[int]],
-        heights: list[float],
-        gammas: dict[int, float],
-        theta: float,
+        self, names: tuple[str, ...], parents: Parents, heights: Doubles, gammas: Doubles, theta: float
     ) -> None:
-        self.names, self.parents, self.heights, self.gammas, self.theta = names, parents, heights, gammas, theta
+        self.names, self.theta, self._nodes = names, theta, len(parents)
+        self.parents = np.concatenate([parents, _SPARE_ROWS], dtype=np.int32)
+        self.heights, self.gammas = (np.concatenate([own, _SPARE_VALUES]) for own in (heights, gammas))
 
     @classmethod
     def of(cls, dated: Dated) -> "Draft":
-        parents = [pair[:1] if pair[1] == NONE else pair for pair in dated.parents.tolist()]
-        parents[-1] = []
-        hybrids = [node for node, above in enumerate(parents) if len(above) == 2]
-        gammas = dict(zip(hybrids, dated.gammas.tolist(), strict=True))
-        return cls(dated.names, parents, dated.heights.tolist(), gammas, dated.theta)
+        gammas = np.zeros(len(dated.parents))
+        gammas[dated.parents[:, 1] != NONE] = dated.gammas
+        return cls(dated.names, dated.parents, dated.heights, gammas, dated.theta)
 
-    def divide(self, edge: tuple[int, int], fraction: float) -> int:
+    @classmethod
+    def of_tree(cls, names: tuple[str, ...], joins: Sequence[Sequence[int]], heights: Doubles, theta: float) -> "Draft":
+        """Each inner node has the two children in `joins`, and one of the `heights`."""
+        parents = np.full((2 * len(names) - 1, 2), NONE, np.int32)
+        parents[joins, 0] = np.arange(len(names), len(parents))[:, None]
+        return cls(names, parents, np.append(np.zeros(len(names)), heights), np.zeros(len(parents)), theta)
+
+    def divide(self, edge: Place, fraction: float) -> int:
         """Puts a node on an edge, `fraction` of the way up. The root's edge counts as half the root's height."""
-        (child, side), node = edge, len(self.parents)
-        above, foot = self.parents[child][side : side + 1], self.heights[child]
-        top = self.heights[above[0]] if above else 1.5 * foot
-        self.parents.append(above)
-        self.heights.append(foot + fraction * (top - foot))
-        self.parents[child][side : side + 1] = [node]
+        node, above, foot = self._nodes, self.parents[edge], self.heights[edge[0]]
+        top = 1.5 * foot if above == NONE else self.heights[above]
+        self.parents[node, 0], self.heights[node], self.parents[edge] = above, foot + fraction * (top - foot), node
+        self._nodes += 1
         return node
+
+    def attach(self, node: int, parent: int) -> None:
+        self.parents[node, int(self.parents[node, 0] != NONE)] = parent
+
+    def detach(self, edge: Place) -> int:
+        """Removes an edge of a reticulation, and returns its parent."""
+        (node, side), parent = edge, int(self.parents[edge])
+        self.parents[node] = self.parents[node, 1 - side], NONE
+        return parent
 
     def finish(self, allow_any: bool = False) -> Dated | None:
         """Drops nodes that no longer branch, and raises those that lie below a child.
@@ -131,58 +144,22 @@ class Draft:
         None if the edits left no network, or one with a reticulation whose parents are the same or adjacent: gene flow
         between sister lineages is all but invisible to these data.
         """
-        parents, heights, leaves = self.parents, self.heights, len(self.names)
-        children = [0] * len(parents)
-        for above in parents:
-            for parent in above:
-                children[parent] += 1
-        is_kept = [node < leaves or len(above) == 2 or children[node] == 2 for node, above in enumerate(parents)]
-        order, below = list(range(leaves)), [[] for _ in parents]  # type: list[int], list[list[int]]
-        for node in order:
-            above = parents[node]
-            for side, parent in enumerate(above):
-                while not is_kept[parent] and parents[parent]:
-                    parent = parents[parent][0]
-                if not is_kept[parent]:
-                    above.clear()
-                    break
-                above[side] = parent
-                below[parent].append(node)
-                if len(below[parent]) == children[parent]:
-                    order.append(parent)
-        if len(order) < sum(is_kept) or 0 in children[leaves:] or sum(not parents[node] for node in order) != 1:
+        edited = self.parents[: self._nodes], self.heights, self.gammas
+        parents, values, shapes = tidied(*edited, len(self.names), MIN_GAMMA, allow_any)
+        if not len(parents):
             return None
-
-        hybrids = [node for node in order if len(parents[node]) == 2]
-        for node in hybrids:
-            left, right = parents[node]
-            if not allow_any and (left == right or left in parents[right] or right in parents[left]):
-                return None
-            heights[node] = min(heights[node], heights[left], heights[right])
-        shapes = list(range(len(parents)))
-        for node in order[leaves:]:
-            first, last = below[node][0], below[node][-1]
-            heights[node] = max(heights[node], heights[first], heights[last])
-            shapes[node] = hash((shapes[first] + shapes[last], shapes[first] * shapes[last]))
-
-        rank = dict(zip(order, range(len(order)), strict=True))
-        rows = [([rank[parent] for parent in parents[node]] + [NONE, NONE])[:2] for node in order]
-        gammas = [min(max(self.gammas[node], MIN_GAMMA), 1 - MIN_GAMMA) for node in hybrids]
-        values = np.array([*(heights[node] for node in order[leaves:]), *gammas, self.theta])
-        key = hash(tuple(sorted(shapes[node] for node in order)))
-        return Dated(self.names, np.array(rows, np.int32), values, key)
+        values[-1] = self.theta
+        return Dated(self.names, parents, values, hash(tuple(sorted(shapes.tolist()))))
 
 
 def dated_from(network: Network, theta: float) -> Dated:
     """A node's height is that of its longest path to a leaf. Missing lengths count as theta, and gammas as a half."""
     lengths, shares = np.nan_to_num(network.lengths, nan=theta), np.nan_to_num(network.gammas, nan=0.5)
-    heights = [0.0] * len(network.parents)
-    parents = [[parent for parent in pair if parent != NONE] for pair in network.parents.tolist()]
-    for node, above in enumerate(parents):
-        for parent, length in zip(above, lengths[node].tolist(), strict=False):
-            heights[parent] = max(heights[parent], heights[node] + length)
-    gammas = {node: float(shares[node, 0]) for node in network.reticulations}
-    dated = Draft(network.names, parents, heights, gammas, theta).finish(allow_any=True)
+    heights = np.zeros(len(network.parents))
+    for node, side in np.argwhere(network.parents != NONE):
+        parent = network.parents[node, side]
+        heights[parent] = max(heights[parent], heights[node] + lengths[node, side])
+    dated = Draft(network.names, network.parents, heights, shares[:, 0], theta).finish(allow_any=True)
     assert dated is not None
     return dated
 
@@ -196,10 +173,7 @@ def upgma(names: tuple[str, ...], heights: Doubles, outgroup: frozenset[int], th
     lift, lowest = np.ptp(heights[pairs]) + 1, heights[pairs].min()
     joins = linkage(heights[pairs] - lowest + lift * (is_outside[pairs[0]] != is_outside[pairs[1]]), "average")
     joins[-1, 2] -= lift * bool(outgroup)
-    parents: list[list[int]] = [[] for _ in range(2 * len(names) - 1)]
-    for node, children in enumerate(joins[:, :2].astype(int), start=len(names)):
-        parents[children[0]], parents[children[1]] = [node], [node]
-    tree = Draft(names, parents, [0.0] * len(names) + (joins[:, 2] + lowest).clip(0).tolist(), {}, theta).finish()
+    tree = Draft.of_tree(names, joins[:, :2].astype(int).tolist(), (joins[:, 2] + lowest).clip(0), theta).finish()
     assert tree is not None
     return tree
 

@@ -1,5 +1,6 @@
 """Hill climbing and annealing over topologies, each of which is fitted before it is judged."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,8 @@ from phyloacc_gpu.networks.search.moves import Move, Surroundings, apply
 from phyloacc_gpu.networks.search.ranking import Ranking
 
 _BATCH = 64
+_RANKINGS_KEPT = 8
+"""A climb returns to the same smaller networks as it moves each reticulation."""
 _NOTICEABLE = 0.01
 _HOT, _COLD = 10.0, 0.5
 """Temperatures, like all differences here, in the fitter's units."""
@@ -35,7 +38,8 @@ class Explorer:
         proxy: "Explorer | None" = None,
         shortlist: int = 0,
     ) -> None:
-        self.fitter, self._ranking, self._proxy, self._tick = fitter, ranking, proxy, tick
+        self.fitter, self._proxy, self._tick = fitter, proxy, tick
+        self._ranking = functools.lru_cache(_RANKINGS_KEPT)(ranking)
         self._allows, self._width, self._shortlist = allows, width, shortlist
         self.fits: dict[int, FittedNetwork] = {}
         self.climbed: set[int] = set()

@@ -28,7 +28,7 @@ class Add(NamedTuple):
         hybrid = draft.divide(self.target, 0.5)
         if self.is_recent:
             draft.heights[hybrid] = min(draft.heights[hybrid], draft.heights[self.target[0]] + RECENT * draft.theta)
-        draft.parents[hybrid].append(draft.divide(self.source, self.fraction))
+        draft.attach(hybrid, draft.divide(self.source, self.fraction))
         draft.gammas[hybrid] = 1 - self.gamma
 
 
@@ -36,7 +36,7 @@ class Delete(NamedTuple):
     edge: Place
 
     def edit(self, draft: Draft) -> None:
-        del draft.parents[self.edge[0]][self.edge[1]]
+        draft.detach(self.edge)
 
 
 class MoveTop(NamedTuple):
@@ -47,7 +47,7 @@ class MoveTop(NamedTuple):
     fraction: float
 
     def edit(self, draft: Draft) -> None:
-        draft.parents[self.edge[0]][self.edge[1]] = draft.divide(self.source, self.fraction)
+        draft.parents[self.edge] = draft.divide(self.source, self.fraction)
 
 
 class MoveFoot(NamedTuple):
@@ -58,7 +58,7 @@ class MoveFoot(NamedTuple):
 
     def edit(self, draft: Draft) -> None:
         (old, side), hybrid = self.edge, draft.divide(self.target, 0.5)
-        draft.parents[hybrid].append(draft.parents[old].pop(side))
+        draft.attach(hybrid, draft.detach(self.edge))
         draft.gammas[hybrid] = draft.gammas[old] if side else 1 - draft.gammas[old]
 
 
@@ -69,10 +69,10 @@ class Reverse(NamedTuple):
 
     def edit(self, draft: Draft) -> None:
         old, side = self.edge
-        hybrid = draft.parents[old].pop(side)
-        draft.parents[hybrid].append(old)
+        hybrid = draft.detach(self.edge)
+        draft.attach(hybrid, old)
         draft.gammas[hybrid] = draft.gammas[old] if side else 1 - draft.gammas[old]
-        draft.heights[old] = min(draft.heights[hybrid], draft.heights[draft.parents[old][0]])
+        draft.heights[old] = min(draft.heights[hybrid], draft.heights[draft.parents[old, 0]])
 
 
 class Swap(NamedTuple):
@@ -82,8 +82,7 @@ class Swap(NamedTuple):
     other: Place
 
     def edit(self, draft: Draft) -> None:
-        ours, theirs = draft.parents[self.edge[0]], draft.parents[self.other[0]]
-        ours[self.edge[1]], theirs[self.other[1]] = theirs[self.other[1]], ours[self.edge[1]]
+        draft.parents[self.edge], draft.parents[self.other] = draft.parents[self.other], draft.parents[self.edge]
 
 
 Move = Add | Delete | MoveTop | MoveFoot | Reverse | Swap
@@ -166,15 +165,12 @@ class Surroundings:
 
 def random_network(taxa: int, reticulations: int, random: np.random.Generator) -> Network:
     """A Yule tree of height 0.1, with edges added between the midpoints of random edges, as in the paper."""
-    parents: list[list[int]] = [[] for _ in range(taxa)]
-    lineages, heights = list(range(taxa)), [0.0] * taxa
-    while len(lineages) > 1:
-        heights.append(heights[-1] + random.exponential(1 / len(lineages)))
-        for _ in range(2):
-            parents[lineages.pop(random.integers(len(lineages)))] = [len(parents)]
-        lineages.append(len(parents))
-        parents.append([])
-    dated = Draft(tuple(f"T{leaf + 1}" for leaf in range(taxa)), parents, heights, {}, 0.01).finish()
+    lineages, waits, joins = list(range(taxa)), [], []
+    for node in range(taxa, 2 * taxa - 1):
+        waits.append(random.exponential(1 / len(lineages)))
+        joins.append([lineages.pop(random.integers(len(lineages))) for _ in range(2)])
+        lineages.append(node)
+    dated = Draft.of_tree(tuple(f"T{leaf + 1}" for leaf in range(taxa)), joins, np.cumsum(waits), 0.01).finish()
     assert dated is not None
     dated = dated.with_root_height(0.1)
     while dated.reticulations < reticulations:

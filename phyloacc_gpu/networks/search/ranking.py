@@ -10,13 +10,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from phyloacc_gpu.common.arrays import Doubles
-from phyloacc_gpu.common.jit import entry_point
-from phyloacc_gpu.networks.network import NONE, Parents, Place
+from phyloacc_gpu.networks.network import NONE, Place
 from phyloacc_gpu.networks.pseudo.haploid import FoldedLikelihood
+from phyloacc_gpu.networks.relaxed.correlation import shares_through
 from phyloacc_gpu.networks.search.dated import Dated
 from phyloacc_gpu.networks.search.moves import RECENT, Add, MoveTop
 
 _FRACTIONS = np.array([0.05, 0.35, 0.7])
+"""How far up a source edge a new edge may start."""
+_LOWEST_SOURCE = 0.8
+"""Of the height of the edge's foot. A source may lie a little too low, since the heights are fitted again."""
+_LARGEST_GAMMA, _STARTING_GAMMAS = 0.9, (0.05, 0.6)
+"""The first is credited in the ranking, and a fit starts within the others."""
+_MOST_ABSORBED = 0.98
+"""This keeps the curvature positive."""
 
 
 class Sources:
@@ -32,7 +39,7 @@ class Sources:
         feet = heights[self.children]
         self.heights = feet[:, None] + fractions * np.append((heights[self.tops] - feet)[:-1], feet[-1] / 2)[:, None]
         is_below = self.shares[self.children[:, None], self.children] > 0
-        self.is_allowed = ~is_below[..., None] & (self.heights > 0.8 * feet[:, None, None])
+        self.is_allowed = ~is_below[..., None] & (self.heights > _LOWEST_SOURCE * feet[:, None, None])
 
 
 class Ranking:
@@ -45,10 +52,11 @@ class Ranking:
         self._curvatures = np.maximum(curvatures, 1e-300)
 
     def additions(self) -> Iterator[Add]:
-        edges, fractions = self._sources.edges, self._sources.fractions
-        gammas = np.clip(self._slopes, 0, 0.9 * self._curvatures) / self._curvatures
+        """By the gain gamma x slope - gamma^2 x curvature / 2, at its best gamma."""
+        edges, fractions, (lowest, highest) = self._sources.edges, self._sources.fractions, _STARTING_GAMMAS
+        gammas = np.clip(self._slopes, 0, _LARGEST_GAMMA * self._curvatures) / self._curvatures
         for edge, source, choice in self._best_first(gammas * (self._slopes - gammas * self._curvatures / 2)):
-            gamma = min(max(float(gammas[edge, source, choice]), 0.05), 0.6)
+            gamma = min(max(float(gammas[edge, source, choice]), lowest), highest)
             is_recent, place = divmod(choice, len(fractions))
             yield Add(edges[edge], edges[source], float(fractions[place]), gamma, bool(is_recent))
 
@@ -99,7 +107,7 @@ def clock_ranking(dated: Dated, proxy: FoldedLikelihood, weights: Doubles) -> Ra
     siblings = shares[tops, :leaves] - through
     norms = (stiffness * siblings**2).sum(axis=1)[:, None, None]
     absorbed = towards(stiffness * siblings) ** 2 / np.maximum(norms, 1e-300)
-    additions = [(slope, curvature - 0.98 * absorbed)]
+    additions = [(slope, curvature - _MOST_ABSORBED * absorbed)]
     if weights.diagonal().any():  # a recent reticulation also parts two lineages of one species
         height = heights[children, None] + RECENT * dated.theta
         parting, base = 2 * through**2 * np.exp(-2 * height / dated.theta), meeting(height)
@@ -107,14 +115,3 @@ def clock_ranking(dated: Dated, proxy: FoldedLikelihood, weights: Doubles) -> Ra
         additions.append((slope + within[0], additions[0][1] + within[1]))
     slopes, curvatures = (np.concatenate(parts, axis=2) for parts in zip(*additions, strict=True))
     return Ranking(sources, slopes, curvatures, slope - curvature / 2)
-
-
-@entry_point
-def shares_through(parents: Parents, gammas: Doubles) -> Doubles:
-    """The chance that a lineage at the column's node passes through the row's."""
-    shares = np.eye(len(parents))
-    for node in range(len(parents) - 1):
-        for side in range(1 + (parents[node, 1] != NONE)):
-            for below in range(node + 1):
-                shares[parents[node, side], below] += gammas[node, side] * shares[node, below]
-    return shares

@@ -87,7 +87,7 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
 def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
     if isinstance(land, ClockLandscape):
         return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
-    values, model = land.relaxed.solve(fit.dated)[0].values, land.model
+    values, model = land.relaxed.solve(fit.dated).values, land.model
     # SNPs show the scale only by how often a site has mutated twice.
     scale = (
         values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
