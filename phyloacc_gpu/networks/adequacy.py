@@ -37,7 +37,10 @@ class Comparison(NamedTuple):
 
     @property
     def z(self) -> Doubles:
-        """The signed root of the binomial deviance: standard errors of unlinked sites, fair to small counts too."""
+        """The signed root of the binomial deviance: standard errors of unlinked sites, fair to small counts too.
+
+        The deviance is 2 (o log(o / e) + (n - o) log((n - o) / (n - e))), for o observed and e expected of n sites.
+        """
         pairs = np.maximum([[self.observed, self.expected], self.sites - np.array(self[:2])], 1e-150)
         deviance = 2 * (pairs[:, 0] * np.log(pairs[:, 0] / pairs[:, 1])).sum(axis=0)
         return np.sign(self.observed - self.expected) * np.sqrt(np.maximum(deviance, 0))
@@ -96,6 +99,7 @@ def triple_patterns(network: Network, markers: Markers, model: MarkerModel) -> t
 
 
 def _triple_chances(network: Network, model: MarkerModel) -> Doubles:
+    """By the formula in pseudo/haploid.py."""
     terms = correlations.edge_terms(network.parents, network.lengths, network.gammas, network.thetas, model.u + model.v)
     f, (a, b, c) = correlations.pair_moments(network.parents, terms), all_triples(len(network.names)).T
     q, p, third = model.pi0, 1 - model.pi0, np.zeros(len(a))

@@ -1,4 +1,4 @@
-"""The pseudo-likelihood: the sum of the log-likelihoods of all triples of species."""
+"""The pseudo-likelihood of Zhu and Nakhleh (2018): the sum of the log-likelihoods of all triples of species."""
 
 from phyloacc_gpu.networks.pseudo.likelihood import PseudoLikelihood
 

@@ -23,7 +23,14 @@ _IMAGINARY_STEP = 1e-30
 
 @compiled
 def _terms(one: Any, drift: Any, theta: Any, rate: float) -> Any:
-    """`one` is exp(-rate x length), and `drift` the chance that two lineages do not meet. Real or complex."""
+    """`one` is exp(-rate x length), and `drift` the chance that two lineages do not meet. Real or complex.
+
+    Going down an edge, each lineage decays at `rate`, and each pair meets at 2 / theta. The terms solve
+
+        d F(a, a)    = -2 rate F(a, a)    + 2 / theta (1 - F(a, a))
+        d G(a, a, b) = -2 rate G(a, a, b) + 2 / theta (F(a, b) - G(a, a, b))
+        d G(a, a, a) = -3 rate G(a, a, a) + 6 / theta (F(a, a) - G(a, a, a)).
+    """
     two, three = one * one * drift, (one * drift) * (one * drift) * (one * drift)
     pair_limit, meeting = 1 / (1 + rate * theta), 1 / (1 + rate * theta / 2)
     from_pair = 3 * (two - three) / (2 + rate * theta / 2)

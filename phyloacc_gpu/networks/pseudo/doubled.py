@@ -1,7 +1,8 @@
 """Triples of two gene copies from one species and one from another.
 
 They are no part of the pseudo-likelihood's sum as such. They let its cheap stand-in see the diversity within species,
-which determines theta and betrays recent hybrids.
+which determines theta and betrays recent hybrids. The two copies from a differ with the chance 2 pq (1 - F(a, a)). The
+copy from b alone differs with the chance 2 pq (1 - F(a, b)), less half of that.
 """
 
 import numpy as np

@@ -1,4 +1,10 @@
-"""The pseudo-likelihood of one gene copy per species, from the moments alone.
+"""The pseudo-likelihood of one gene copy per species, from the moments F and G of correlations.py alone.
+
+With m the stationary frequency of the allele that a species shows, and s = 1 if that is allele 1 and -1 if not,
+
+    P = m_a m_b m_c + pq s_a s_b s_c (s_a m_a F(b, c) + s_b m_b F(a, c) + s_c m_c F(a, b) + (q - p) G(a, b, c)).
+
+A pattern and its complement together, in which a alone differs, have the chance pq (1 - F(a, b) - F(a, c) + F(b, c)).
 
 Where a species has more copies, the tables hold the counts expected of one copy drawn at random. That is no longer the
 pseudo-likelihood of the data, but it is cheap, and serves the search as a proxy.

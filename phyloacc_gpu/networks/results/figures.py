@@ -23,6 +23,16 @@ _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#B8860B", "#56B4E9")
 _MOST_POINTS, _NOTABLE_Z = 4000, 4
 _LONGEST_LABEL = 60
 _VISIBLE_SHARE = 0.01
+_POINTER = 20
+"""In points."""
+_POINTER_STYLE = {"arrowstyle": "-", "color": _GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 1}
+_OUTLIER_STYLE: dict[str, Any] = {
+    "size": 7,
+    "color": _INK,
+    "ha": "center",
+    "va": "center",
+    "arrowprops": _POINTER_STYLE,
+}
 
 Side = tuple[int, int]
 _CORNERS = [(-1, 1), (-1, -1), (1, 1), (1, -1)]
@@ -159,6 +169,7 @@ def fit_figure(comparisons: Mapping[str, tuple[Comparison, list[str]]]) -> Figur
         counts, residuals = panels[index], panels[len(comparisons) + index]
         limits = min(observed.min(), expected.min()) / 1.5, max(observed.max(), expected.max()) * 1.5
         counts.plot(limits, limits, color=_GREY, linewidth=0.8)
+        residuals.margins(y=0.08)
         residuals.axhline(0, color=_GREY, linewidth=0.8)
         is_notable = np.abs(z[shown]) > _NOTABLE_Z
         for axes, values in ((counts, observed), (residuals, z[shown])):
@@ -167,10 +178,9 @@ def fit_figure(comparisons: Mapping[str, tuple[Comparison, list[str]]]) -> Figur
             axes.set(xscale="log", xlim=limits, xlabel="Expected sites")
         outliers = list(enumerate(names[: is_notable.sum()], start=1))
         for number, _ in outliers:
-            point = expected[number - 1], z[shown[number - 1]]
-            residuals.annotate(
-                str(number), point, (3 if number % 2 else -7, -2), textcoords="offset points", size=7, color=_INK
-            )
+            point, turn = (expected[number - 1], z[shown[number - 1]]), 2 * np.pi * number / len(outliers)
+            offset = _POINTER * np.cos(turn), _POINTER * np.sin(turn) / 2  # in a fan, since outliers often coincide
+            residuals.annotate(str(number), point, offset, textcoords="offset points", **_OUTLIER_STYLE)
         key = "\n".join(
             f"{number}  {name[:_LONGEST_LABEL]}{'...' * (len(name) > _LONGEST_LABEL)}" for number, name in outliers
         )

@@ -18,6 +18,10 @@ ZERO = -1
 """As an index in a constraint, the number 0."""
 MAX_ITERATIONS = 300
 _MAX_HALVINGS = 12
+_SUFFICIENT_RISE, _LEAST_SHRINK = 1e-4, 0.1
+"""Armijo's rule: a step must gain this share of what its slope promises, or it shrinks to the top of a parabola."""
+_UNTRUSTED_TOLERANCE = 0.01
+"""A factor on the tolerance, until the curvature has been learned."""
 _OPTIMISM = 4
 """An ascent may gain this many times what its quadratic model predicts."""
 
@@ -48,16 +52,16 @@ def ascend(x: Doubles, inverse: Doubles, constraints: Constraints, tolerance: fl
     for iteration in range(MAX_ITERATIONS):
         step, rise = _newton_step(x, slopes, inverse, *constraints)
         is_trusted = iteration > 2 * rescale
-        if not rise > tolerance * (1 if is_trusted else 0.01):
+        if not rise > tolerance * (1 if is_trusted else _UNTRUSTED_TOLERANCE):
             break
         if is_trusted and value + _OPTIMISM * rise < floor:
             return Summit(x, value, value + _OPTIMISM * rise)
         for _ in range(_MAX_HALVINGS):
             trial = x + step
             new_value, new_slopes, floor = yield trial
-            if new_value >= value + 1e-4 * rise:
+            if new_value >= value + _SUFFICIENT_RISE * rise:
                 break
-            shrink = max(0.1, 0.5 * rise / (rise + value - new_value))
+            shrink = max(_LEAST_SHRINK, 0.5 * rise / (rise + value - new_value))
             step, rise = shrink * step, shrink * rise
         else:
             break
@@ -73,6 +77,7 @@ def _difference(vector: Doubles, upper: int, lower: int) -> float:
 
 @entry_point
 def _update(inverse: Doubles, step: Doubles, old_slopes: Doubles, new_slopes: Doubles, rescale: bool) -> None:
+    """With s the step and y the fall in the slopes: H + (1 + y'Hy / s'y) ss' / s'y - (Hy s' + s y'H) / s'y."""
     size = len(step)
     change, image = np.empty(size), np.empty(size)
     for row in range(size):

@@ -8,6 +8,8 @@ from phyloacc_gpu.networks.markers import MarkerModel, Markers
 _MOST_SITES, _SITES_AT_ONCE = 200_000, 10_000
 _CONDITIONED_DEPTH = 0.1
 """Polymorphic sites say little of absolute distances, so the largest 1 - F starts at this."""
+_LARGEST_DIFFERENCE = 0.95
+"""At 1, the alleles would be unrelated and the split infinitely old."""
 
 
 class Distances:
@@ -20,7 +22,7 @@ class Distances:
         raw = (mismatches + 0.5) / (shared + 1)
         raw[shared == 0] = (mismatches.sum() + 0.5) / (shared.sum() + 1)
         scale = _CONDITIONED_DEPTH * most / raw.max() if model.polymorphic_only else 1.0
-        self.differences = np.minimum(scale * raw / most, 0.95)
+        self.differences = np.minimum(scale * raw / most, _LARGEST_DIFFERENCE)
         self.weights = (
             stride * shared / scale * (species - 2) * most / (self.differences * (1 - most * self.differences))
         )
@@ -32,7 +34,10 @@ class Distances:
         self.theta = float(within / (1 - within) / self._rate)
 
     def heights(self, theta: float, random: np.random.Generator | None = None) -> Doubles:
-        """Of each pair's split. With `random`, the distances first get about twice their sampling noise."""
+        """Of each pair's split, from F = exp(-2 rate height) / (1 + rate theta).
+
+        With `random`, the distances first get about twice their sampling noise.
+        """
         depths = -np.log1p(-self.differences)
         if random is not None:
             depths *= np.exp(random.normal(0, 2 * self._noise))

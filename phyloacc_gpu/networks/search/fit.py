@@ -20,6 +20,10 @@ MIN_THETA, MAX_THETA = 1e-6, 10.0
 ROUGH, FINE = 1e-3, 1e-7
 """Tolerances, in `Fitter.unit`s."""
 _ROUNDING = 4e-15
+_RIDGE = 4.0
+"""In units. With no other curvature, a step as large as a value's scale would cost half of this."""
+_ROOT_IN_HEIGHTS_SCALE, _ROOT_IN_THETAS_SCALE = 0.1, 0.01
+"""These shares of the root's height keep a scale from vanishing with its value."""
 
 
 class FittedNetwork(NamedTuple):
@@ -105,9 +109,9 @@ def _curvature(parents: Parents, leaves: int, values: Doubles, rate: float, weig
     slopes, latest = [(0.0, 0, NONE)], np.full((leaves, leaves), NONE)
     for index in range(size):
         if index < inner:
-            scale, step = values[index] + theta + 0.1 * values[inner - 1], 1e-4 * theta
+            scale, step = values[index] + theta + _ROOT_IN_HEIGHTS_SCALE * values[inner - 1], 1e-4 * theta
         else:
-            scale = 1.0 if index < size - 1 else theta + 0.01 * values[inner - 1]
+            scale = 1.0 if index < size - 1 else theta + _ROOT_IN_THETAS_SCALE * values[inner - 1]
             step = 1e-5 * scale
         nudged = _nudged_moments(parents, leaves, values, rate, index, step)
         for a in range(leaves):
@@ -121,7 +125,7 @@ def _curvature(parents: Parents, leaves: int, values: Doubles, rate: float, weig
                         curvature[index, other] += weights[a, b] * slope * other_slope
         for other in range(index):
             curvature[other, index] = curvature[index, other]
-        curvature[index, index] += 1e-6 * curvature[index, index] + 4 * unit / scale**2
+        curvature[index, index] += 1e-6 * curvature[index, index] + _RIDGE * unit / scale**2
     return curvature
 
 
