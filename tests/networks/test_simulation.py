@@ -44,10 +44,11 @@ def msprime_states(network, model, copies, sites):
     rates = np.array([[0, model.u], [model.v, 0]]) / max(model.u, model.v)
     mutations = msprime.MatrixMutationModel(["0", "1"], stationary, rates + np.diag(1 - rates.sum(axis=1)))
     samples = {f"n{leaf}_0": count for leaf, count in enumerate(copies)}
-    trees = msprime.sim_ancestry(samples, demography=demography, ploidy=1, num_replicates=sites, random_seed=1)
+    quick = {"record_provenance": False}
+    trees = msprime.sim_ancestry(samples, demography=demography, ploidy=1, num_replicates=sites, random_seed=1, **quick)
     random, columns = np.random.default_rng(1), []
     for seed, tree in enumerate(trees, start=1):
-        tree = msprime.sim_mutations(tree, rate=max(model.u, model.v), model=mutations, random_seed=seed)
+        tree = msprime.sim_mutations(tree, rate=max(model.u, model.v), model=mutations, random_seed=seed, **quick)
         constant = np.full(sum(copies), random.random() >= model.pi0)
         columns.append(tree.genotype_matrix(alleles=("0", "1"))[0] if tree.num_sites else constant)
     return np.array(columns, np.uint8).T
