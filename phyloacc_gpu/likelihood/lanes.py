@@ -4,6 +4,7 @@ Numba's own vectoriser gives up on short loops over site patterns. LLVM maps the
 processor has: AVX-512, AVX2 or NEON. Offsets count elements from the start of a contiguous array, unchecked.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -112,6 +113,28 @@ def load_bytes(_: Any, array: Any, offset: Any) -> Lowering:
 
 
 @intrinsic
+def are_all_same(_: Any, array: Any, offset: Any) -> Lowering:
+    """Whether sixteen bytes are."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        packed = builder.load(_address(context, builder, signature, arguments, _BYTES), typ=_BYTES, align=1)
+        differs = builder.icmp_unsigned("!=", packed, builder.shuffle_vector(packed, packed, _INTEGERS(None)))
+        return builder.icmp_unsigned("==", builder.bitcast(differs, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
+
+    return types.boolean(array, types.intp), lower
+
+
+@intrinsic
+def element(_: Any, lanes: Any, lane: Any) -> Lowering:
+    """One lane. If no other is used, LLVM does not compute the others."""
+
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return types.float32(_SINGLE, types.intp), lower
+
+
+@intrinsic
 def store_bytes(_: Any, array: Any, offset: Any, lanes: Any) -> Lowering:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         packed = builder.trunc(builder.fptosi(arguments[2], _INTEGERS), _BYTES)
@@ -198,14 +221,18 @@ def uniform(_: Any, key: Any, serial: Any) -> Lowering:
 
 @intrinsic
 def polynomial(_: Any, x: Any, coefficients: Any) -> Lowering:
-    """From a tuple with the highest power first."""
+    """From a tuple with the highest power first. Estrin's scheme joins terms in pairs, so few wait for each other."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        terms = zip(cgutils.unpack_tuple(builder, arguments[1]), coefficients, strict=True)
-        value, *others = (_as_vector(context, builder, *term) for term in terms)
-        for other in others:
-            value = builder.fadd(builder.fmul(value, arguments[0], flags=["contract"]), other, flags=["contract"])
-        return value
+        typed = zip(cgutils.unpack_tuple(builder, arguments[1]), coefficients, strict=True)
+        terms, power = [_as_vector(context, builder, *term) for term in typed][::-1], arguments[0]
+        while len(terms) > 1:
+            terms = [
+                builder.fadd(builder.fmul(*high, power, flags=["contract"]), low, flags=["contract"]) if high else low
+                for low, *high in itertools.batched(terms, 2)
+            ]
+            power = builder.fmul(power, power)
+        return terms[0]
 
     return _SINGLE(_SINGLE, coefficients), lower
 

@@ -27,10 +27,10 @@ def store_matrix(matrices: Floats, start: int, spectrum: Record, length: float) 
     """The transition probabilities along an edge."""
     rates = spectrum.eigenvalues
     exponents = lanes.load(_FIRST_THREE, 0) * rates[0] + lanes.load(_FIRST_THREE, WIDTH) * rates[1]
-    lanes.store(matrices, start, lanes.expm1((exponents + lanes.load(_FIRST_THREE, 2 * WIDTH) * rates[2]) * length))
+    decays = lanes.expm1((exponents + lanes.load(_FIRST_THREE, 2 * WIDTH) * rates[2]) * length)
     change = lanes.splat(0.0)
     for term in range(3):
-        change = change + lanes.load(spectrum.projectors, WIDTH * term) * matrices[np.uint64(start + term)]
+        change = change + lanes.load(spectrum.projectors, WIDTH * term) * lanes.element(decays, term)
     lanes.store(matrices, start, lanes.maximum(lanes.load(_IDENTITY, 0) + change, SMALLEST_PROBABILITY))
 
 

@@ -59,19 +59,8 @@ def describe(
     proposal: Floats,
 ) -> None:
     """How the surrogate would propose these states, and rates for them."""
-    species = constants.species
-    root, by_point = species[len(species) - 1], scratch[GRID * WIDTH :]
-    for lane in range(WIDTH):
-        top = steps[(len(species) - 1) * WIDTH + lane] // 2 + steps[root.left * WIDTH + lane] % 2 * 2
-        top += steps[root.right * WIDTH + lane] % 2 * 4
-        row = (len(species) * STEPS + top) * GRID
-        low = lanes.load(surrogate.log_weights, 0) + lanes.load(table, row)
-        high = lanes.load(surrogate.log_weights, WIDTH) + lanes.load(table, row + WIDTH)
-        for branch in range(len(species)):  # both halves of the grid at once, as each sum waits for its last term
-            row = (branch * STEPS + steps[np.uint64(branch * WIDTH + lane)]) * GRID
-            low, high = low + lanes.load(table, row), high + lanes.load(table, row + WIDTH)
-        lanes.store(scratch, lane * GRID, low)
-        lanes.store(scratch, lane * GRID + WIDTH, high)
+    by_point = scratch[GRID * WIDTH :]
+    _add_up_steps(constants.species, surrogate, table, steps, scratch)
     for point in range(GRID):
         lanes.store(by_point, point * WIDTH, lanes.gather(scratch, point, lanes.load(_LANE_STARTS, 0)))
     log_probability = _log_sum(by_point, GRID)
@@ -97,6 +86,36 @@ def describe(
     lanes.store(proposal, 0, lanes.where_less(allowed, origins, NEVER, log_probability))
 
 
+@inlined
+def _add_up_steps(
+    species: NDArray[np.void], surrogate: Record, table: Floats, steps: NDArray[np.uint8], sums: Floats
+) -> None:
+    """The log weight of each lane's states, by point of the grid. On most branches all lanes take the same step."""
+    root = len(species) - 1
+    for lane in range(WIDTH):
+        top = steps[root * WIDTH + lane] // 2 + steps[species[root].left * WIDTH + lane] % 2 * 2
+        top += steps[species[root].right * WIDTH + lane] % 2 * 4
+        for half in (0, WIDTH):
+            lanes.store(sums, lane * GRID + half, lanes.load(table, (len(species) * STEPS + top) * GRID + half))
+    low, high = lanes.load(surrogate.log_weights, 0), lanes.load(surrogate.log_weights, WIDTH)
+    for branch in range(len(species)):
+        if lanes.are_all_same(steps, branch * WIDTH):
+            row = (branch * STEPS + steps[np.uint64(branch * WIDTH)]) * GRID
+            low, high = low + lanes.load(table, row), high + lanes.load(table, row + WIDTH)
+            continue
+        for lane in range(WIDTH):
+            row = (branch * STEPS + steps[np.uint64(branch * WIDTH + lane)]) * GRID
+            _add_to_row(sums, lane * GRID, lanes.load(table, row), lanes.load(table, row + WIDTH))
+    for lane in range(WIDTH):
+        _add_to_row(sums, lane * GRID, low, high)
+
+
+@inlined
+def _add_to_row(sums: Floats, at: int, low: Lanes, high: Lanes) -> None:
+    lanes.store(sums, at, lanes.load(sums, at) + low)
+    lanes.store(sums, at + WIDTH, lanes.load(sums, at + WIDTH) + high)
+
+
 @compiled
 def _log_sum(rows: Floats, count: int) -> Lanes:
     largest, total = lanes.splat(NEVER), lanes.splat(0.0)
@@ -109,7 +128,10 @@ def _log_sum(rows: Floats, count: int) -> Lanes:
 
 @inlined
 def _fit_logistic(prior: Record, middle: float, slope: Lanes, curvature: Lanes, fit: Floats) -> None:
-    """The data can only add to the prior's shape and rate, but for saturation and rounding."""
+    """The log of a gamma variable has about the mean log(shape / rate) - 1 / (2 shape), and the variance below.
+
+    The data can only add to the prior's shape and rate, but for saturation and rounding.
+    """
     curvature = lanes.maximum(curvature, prior.rate * np.exp(middle) / 2)
     shape = lanes.maximum(slope + curvature, prior.shape / 2)
     centre = lanes.log(shape / curvature) + middle - 0.5 / shape
