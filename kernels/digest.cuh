@@ -132,9 +132,9 @@ __device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* s
                 mean = draw.log_rate(parameter), variance = spread * spread / (2 * LOGISTIC_SCALE * LOGISTIC_SCALE);
             } else {
                 const Switch counts = draw.counts(parameter - 2, model);
-                const float a = counts.taken + (float)(rules.switch_prior[parameter - 2][0] + 0.01);
-                const float b = counts.passed + (float)(rules.switch_prior[parameter - 2][1] + 0.01);
-                mean = logf(a / b), variance = 1.5f / a + 1.5f / b;
+                const float a = counts.taken + (float)(rules.switch_prior[parameter - 2][0] + LEAST_SHAPE);
+                const float b = counts.passed + (float)(rules.switch_prior[parameter - 2][1] + LEAST_SHAPE);
+                mean = logf(a / b), variance = TRIGAMMA / a + TRIGAMMA / b;
             }
             sums[parameter] += (double)share * mean;
             squares[parameter] += (double)share * mean * mean + share * variance;

@@ -33,7 +33,7 @@ _SHARED_CONSTANTS = {
     constants: ("MODELS", "STEPS", "STATE_AFTER_BITS", "ALPHA", "BETA", "BETA2", *_STEP_NAMES),
     digest: ("STEP_BITS", "STEPS_A_WORD", "LEAST_SHARE", "ALONE"),
     survey: ("MAX_SURROGATES", "HELD"),
-    grid: ("GRID", "MAX_SWITCH_POINTS", "LOGISTIC_SCALE", "PARAMETERS"),
+    grid: ("GRID", "MAX_SWITCH_POINTS", "LOGISTIC_SCALE", "PARAMETERS", "TRIGAMMA", "LEAST_SHAPE"),
     potentials: ("TOPS",),
     hidden_tree: ("NEVER", "POINTS"),
     density: ("COUNTS",),

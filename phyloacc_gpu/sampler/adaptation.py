@@ -9,7 +9,7 @@ from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler.constants import BETA, Constants
 from phyloacc_gpu.sampler.digest import Digest
 from phyloacc_gpu.sampler.state import State
-from phyloacc_gpu.sampler.surrogate.grid import PARAMETERS, lay_out
+from phyloacc_gpu.sampler.surrogate.grid import LEAST_SHAPE, PARAMETERS, TRIGAMMA, lay_out
 
 MEMORY = 0.25
 """What the sums of earlier rounds count for, beside those of the next."""
@@ -36,8 +36,8 @@ def add_draws(state: State, digest: Digest, chances: Doubles) -> None:
 @inlined
 def _log_odds(rules: Record, switch: int, taken: float, passed: float) -> tuple[float, float]:
     """About their mean and their variance."""
-    a, b = rules.switch_prior[switch, 0] + taken + 0.01, rules.switch_prior[switch, 1] + passed + 0.01
-    return math.log(a / b), 1.5 / a + 1.5 / b
+    a, b = rules.switch_prior[switch, 0] + taken + LEAST_SHAPE, rules.switch_prior[switch, 1] + passed + LEAST_SHAPE
+    return math.log(a / b), TRIGAMMA / a + TRIGAMMA / b
 
 
 @compiled

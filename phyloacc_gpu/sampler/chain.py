@@ -48,7 +48,10 @@ CORE = np.dtype(
         ("guessed_loglik", "f8"),  # of the mixture of cells before a jump, by the guess at their evidence
         ("jump_log_ratio", "f8"),  # all of its acceptance ratio but the new survey
         ("old_place", PLACE),
+        # The last step of pi that it tried, and the gain in log-likelihood.
         ("old_composition", "i4"),
+        ("tried_composition", "i4"),
+        ("composition_gain", "f8"),
     ],
     align=True,
 )

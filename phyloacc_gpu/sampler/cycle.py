@@ -13,6 +13,7 @@ from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, VAULT, Chain, chain_in
+from phyloacc_gpu.sampler.composition import count_step
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.digest import STEPS_A_WORD, Digest, state_after, step_in
 from phyloacc_gpu.sampler.evidence import COLUMNS
@@ -60,6 +61,7 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     elif not has_jumped:
         core.guessed_loglik = count_visit(progress, cells, core.cell, state.flows[progress.era, index])
         _learn(constants, state, chain, digest, work)
+    core.tried_composition = core.old_composition  # so that no step counts twice
     loglik = find_probabilities(cells, False) if is_free else cells[core.cell].loglik
 
     log_ratio = 0.0 if core.stays_shallow else core.jump_log_ratio + loglik
@@ -95,6 +97,7 @@ def _learn(constants: Constants, state: State, chain: Chain, digest: Digest, wor
     if progress.stage == MEASURING:
         keep_draws(progress, state.sample, chain, digest, chances)
         if constants.rules[0].has_gene_tree:
+            count_step(constants.spectra, chain.core, chances, state.sample.composition_sums)
             _find_mean_rates(state, digest, work.mean_rates)
             keep_topology(progress, state.sample, chain, work.mean_rates, chances, work.nodes)
 

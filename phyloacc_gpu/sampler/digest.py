@@ -15,7 +15,7 @@ from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 from phyloacc_gpu.sampler.constants import MODELS, STATE_AFTER_BITS, STAYS_CONSERVED, Constants
 from phyloacc_gpu.sampler.surrogate.density import COUNTS
-from phyloacc_gpu.sampler.surrogate.grid import LOGISTIC_SCALE, PARAMETERS
+from phyloacc_gpu.sampler.surrogate.grid import LEAST_SHAPE, LOGISTIC_SCALE, PARAMETERS, TRIGAMMA
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan, Survey
 from phyloacc_gpu.sampler.weights import rows_of_switch, weigh
 
@@ -165,9 +165,9 @@ def _add_up(rules: Record, model: int, own: int, sets: int, survey: Survey, work
                 variance = spread * spread / 2
             else:
                 (taken, passed), prior = rows_of_switch(parameter - 2, model), rules.switch_prior[parameter - 2]
-                a = lanes.load(survey.counts[index], taken * WIDTH) + (prior[0] + 0.01)
-                b = lanes.load(survey.counts[index], passed * WIDTH) + (prior[1] + 0.01)
-                mean, variance = lanes.log(a / b), 1.5 / a + 1.5 / b  # about those of the log odds
+                a = lanes.load(survey.counts[index], taken * WIDTH) + (prior[0] + LEAST_SHAPE)
+                b = lanes.load(survey.counts[index], passed * WIDTH) + (prior[1] + LEAST_SHAPE)
+                mean, variance = lanes.log(a / b), TRIGAMMA / a + TRIGAMMA / b  # about those of the log odds
             share, exact = lanes.load(work.shares, index * WIDTH), lanes.to_double(mean)
             sums = sums + lanes.to_double(share) * exact
             squares = squares + lanes.to_double(share) * exact * exact + lanes.to_double(share * variance)

@@ -2,7 +2,9 @@
 
 The flow from one cell to another is the other's mean probability, over the gene trees that chains had in the first.
 These obey detailed balance, so their stationary distribution gives each cell's evidence, however long the chains
-happened to stay in each (Thiede et al. 2016).
+happened to stay in each (Thiede et al. 2016). With F_ij the flow from i to j, and Z_i the evidence over its guess,
+
+    sum_i Z_i F_ij = Z_j.
 """
 
 import math
@@ -51,6 +53,7 @@ def estimate(progress: Record, cells: NDArray[np.void], flows: Doubles, scratch:
                 sums[quantity, 0] += shift
                 sums[quantity, 1] += shift * shift
         for quantity in range(QUANTITIES):
+            # (n - 1) / n times the sum of squares, about their mean, of the n estimates that each leave one unit out
             variance = (sums[quantity, 1] - sums[quantity, 0] ** 2 / units) * (1 - 1 / units)
             if not variance <= progress.errors[quantity] ** 2:
                 progress.errors[quantity] = math.sqrt(variance)

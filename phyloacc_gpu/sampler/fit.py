@@ -62,7 +62,7 @@ def new_bench(sampler: Sampler, sites: int) -> Bench:
         new_digest(branches, sampler.blocks),
         new_tally(branches, sampler.cells),
         np.zeros(MAX_BLOCKS),
-        aligned(2, draws + WIDTH),
+        aligned(2, max(draws + WIDTH, len(sampler.constants.spectra))),
         np.zeros(3 * draws, np.uint64),
     )
 

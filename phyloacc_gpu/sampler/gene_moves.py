@@ -10,7 +10,7 @@ from phyloacc_gpu.sampler.genealogy import climb, draw_place, graft, is_in_clade
 from phyloacc_gpu.sampler.lengths import update_length
 
 LEAP_HAZARD = 6.0
-"""The median hazard of coalescing that a leap passes. Under the prior it is 0.7."""
+"""The median m of the hazard h that a leap passes, whose density is m / (m + h)^2. The prior's median is 0.7."""
 
 BLIND = ((1.0, 1.3), (4.0, 1.0))
 """The median and the shape of a vault's hazard: below the gate, and beyond it."""
@@ -59,7 +59,8 @@ def move_lineage(chain: Chain) -> bool:
 def _vault_hazard(chain: Chain, old_hazard: float) -> float:
     """From below the suspect's gate to above it, or back. NaN if the lineage would stay on its side.
 
-    On each side the hazard is log-logistic about that of earlier visits, or else drawn blindly.
+    On each side the hazard h is log-logistic about that of earlier visits, or else drawn blindly. Its density is
+    (shape / h) odds / (1 + odds)^2, with odds = (h / median)^shape, where the prior's is exp(-h).
     """
     core, own = chain.core, chain.branches[chain.core.suspect]
     if chain.genes[core.node].branch >= own.gate:

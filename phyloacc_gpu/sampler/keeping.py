@@ -16,8 +16,8 @@ from phyloacc_gpu.sampler.lengths import time_in
 from phyloacc_gpu.sampler.state import Sample
 from phyloacc_gpu.sampler.weights import switch_counts
 
-FIRST_MASS = 32.0
-"""The cycles' worth of a posterior that first fills its sample."""
+FIRST_MASS = 6.0
+"""The cycles' worth of a posterior that first fills its sample. The shortest runs give about so many."""
 
 
 @inlined
@@ -25,9 +25,17 @@ def clear(progress: Record, sample: Sample) -> None:
     progress.topologies = 0
     for model in range(MODELS):
         progress.draws[model] = 0
-        progress.mass[model] = progress.heaviest[model] = 0.0
+        progress.mass[model] = progress.heaviest[model] = progress.squares[model] = 0.0
+        sums = sample.composition_sums[model]
+        sums.ww = sums.ws = sums.ss = sums.wg = sums.sg = 0.0
         progress.spacing[model] = FIRST_MASS / sample.draws.shape[1]
         progress.until_draw[model] = progress.spacing[model] / 2
+
+
+@inlined
+def effective_draws(progress: Record, model: int) -> float:
+    """(sum of weights)^2 / (sum of squared weights), over all the draws that were weighed for a model."""
+    return float(progress.mass[model] ** 2 / progress.squares[model])
 
 
 @compiled
@@ -37,8 +45,10 @@ def keep_draws(progress: Record, sample: Sample, chain: Chain, digest: Digest, c
         draws, steps, heaviest = sample.draws[model], sample.steps[model], 0.0
         for draw in range(progress.sets * WIDTH):
             sheet, lane = digest.sheets[draw // WIDTH], draw % WIDTH
-            heaviest = max(heaviest, sheet.weights[model * WIDTH + lane])
-            progress.until_draw[model] -= chances[model] * sheet.weights[model * WIDTH + lane]
+            weight = chances[model] * sheet.weights[model * WIDTH + lane]
+            heaviest = max(heaviest, weight)
+            progress.squares[model] += weight * weight
+            progress.until_draw[model] -= weight
             while progress.until_draw[model] < 0:
                 if progress.draws[model] == len(draws):
                     _halve(draws, steps)
@@ -47,7 +57,6 @@ def keep_draws(progress: Record, sample: Sample, chain: Chain, digest: Digest, c
                 progress.draws[model] += 1
                 progress.until_draw[model] += progress.spacing[model] * (0.5 + random.uniform(chain.core))
                 kept = draws[slot]
-                kept.composition = chain.request.composition
                 for rate in range(2):
                     kept.log_rates[rate] = sheet.log_rates[rate * WIDTH + lane]
                 for switch in range(3):
@@ -55,7 +64,7 @@ def keep_draws(progress: Record, sample: Sample, chain: Chain, digest: Digest, c
                 for word in range(steps.shape[1]):
                     steps[slot, word] = digest.steps[draw // WIDTH, word, lane]
         progress.mass[model] += chances[model]
-        progress.heaviest[model] += chances[model] * heaviest
+        progress.heaviest[model] += heaviest
 
 
 @inlined

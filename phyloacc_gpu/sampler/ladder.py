@@ -12,7 +12,8 @@ from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.sampler.constants import MODELS
-from phyloacc_gpu.sampler.state import RUNG, State
+from phyloacc_gpu.sampler.state import ABOVE, BELOW, GAP, RUNG, SQUARED_GAP, State
+from phyloacc_gpu.sampler.wang_landau import fade_sums, mean_of
 
 MAX_BRIDGE = WIDTH - 1
 """The last lane is the top of the ladder."""
@@ -29,6 +30,9 @@ RUNG_SHARE = 0.5
 EXTRA_CHANGE = 5.0
 """The log-likelihood lost to each extra substitution that a wrong topology needs."""
 
+USUAL_RATE = 0.3
+"""About the mean rate of a conserved element's branches."""
+
 _POWERS = np.concatenate([[0], np.geomspace(1e-8, 1, 200)])
 
 
@@ -36,8 +40,7 @@ _POWERS = np.concatenate([[0], np.geomspace(1e-8, 1, 200)])
 def _add_cell(progress: Record, cells: NDArray[np.void], model: int, lane: int, power: float) -> None:
     cell = cells[progress.cells]
     cell.model, cell.lane, cell.power, cell.share = model, lane, power, RUNG_SHARE if model == RUNG else 1.0
-    cell.guess = cell.log_weight = cell.visits = cell.rise_below = cell.rise_above = 0.0
-    cell.square_below = cell.square_above = 0.0
+    cell.guess = cell.log_weight = 0.0
     progress.cells += 1
 
 
@@ -75,6 +78,7 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
     elif with_ladder:
         _place_rung(state, MAX_BRIDGE, M2, M2, 0.0)
         _add_ladder(progress, cells, cores[0], state.chains.genes.shape[1] // 2 + 1)
+    fade_sums(cells[: progress.cells], 0.0)
     total = 0.0
     for cell in cells[: progress.cells]:
         total += cell.share
@@ -104,7 +108,7 @@ def _spread(core: Record, tips: int, power: float) -> float:
 
     A parameter that costs `information` when drawn from its prior adds (information / (1 + power x information))^2.
     """
-    changes_per_wait = 0.3 * core.sites * core.typical_wait
+    changes_per_wait = USUAL_RATE * core.sites * core.typical_wait
     variance = 0.0
     for count, information in (
         (1.0, core.sites / core.composition_prior_sites),
@@ -142,19 +146,23 @@ def _add_ladder(progress: Record, cells: NDArray[np.void], core: Record, tips: i
 def bridge_sizes(progress: Record, cells: NDArray[np.void]) -> tuple[int, int]:
     """The rungs before the second and the third model, by the longest distances that were measured.
 
-    If the rises between two cells were normal, their variance in either cell and the gap between their means would
-    both be the squared distance. Their tails are heavy, so each can miss what the other shows.
+    If the gaps between two models were normal, their variance in either model and the difference between their means
+    would both be the squared distance. Their tails are heavy, so each can miss what the other shows.
+
+    The rungs have no say. Their fixed rates also miss gene trees that both models like, such as those with another
+    depth of the root, and more rungs would not mend that.
     """
-    gap, distance = 0, 0.0
+    bridge, last = 0, 0
     for index in range(1, len(cells)):
-        below, above = cells[index - 1], cells[index]
+        below, above = cells[last], cells[index]
+        if above.model == RUNG:
+            continue
         if min(below.visits, above.visits) > 0:
-            lower, upper = below.rise_above / below.visits, above.rise_below / above.visits
-            variance = (below.square_above / below.visits - lower**2 + above.square_below / above.visits - upper**2) / 2
-            distance += math.sqrt(max(upper - lower, variance, 0.0))
-        if above.model != RUNG:
-            progress.distances[gap] = max(progress.distances[gap], distance)
-            gap, distance = gap + 1, 0.0
+            lower, upper = mean_of(below, GAP, ABOVE), mean_of(above, GAP, BELOW)
+            squares = mean_of(below, SQUARED_GAP, ABOVE) + mean_of(above, SQUARED_GAP, BELOW)
+            distance = math.sqrt(max(upper - lower, (squares - lower**2 - upper**2) / 2, 0.0))
+            progress.distances[bridge] = max(progress.distances[bridge], distance)
+        bridge, last = bridge + 1, index
     first, second = progress.distances[0], progress.distances[1]
     spacing = max(BRIDGE_SPACING, (first + second) / MAX_BRIDGE)
     return int(first / spacing) * (first > OVERLAP), int(second / spacing) * (second > OVERLAP)

@@ -17,7 +17,7 @@ from phyloacc_gpu.model.hypotheses import M2
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, Chain
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.gene_moves import lineage_of
-from phyloacc_gpu.sampler.state import State
+from phyloacc_gpu.sampler.state import RUNG, State
 
 SUSPICIOUS = 3
 """A locus with so many extra moves is explored for longer, and scouted."""
@@ -27,6 +27,9 @@ USUAL = 1.5
 
 EXCESS_A_MOVE, MOST_MOVES = 1.5, 16
 """A tour has an extra move for so many substitutions in excess of the conserved rate."""
+
+SHAPE_OF_UNIT_SPREAD, SHARPEST, ADDED_VARIANCE = 1.4, 15.0, 0.25
+"""For aiming vaults. The log of a log-logistic variable has a standard deviation of 1.8 / shape, so they aim wide."""
 
 
 @inlined
@@ -56,14 +59,21 @@ def give_scouts_rates(state: State, chain: Chain) -> None:
 
 @compiled
 def name_suspects(constants: Constants, state: State, memory: float) -> None:
-    """From the lengths that the chains give the lineages, and from the times that they were found deep."""
+    """From the lengths that the chains give the lineages, and from the times that they were found deep.
+
+    Chance excesses add up on a large tree. So a locus that M0 seems to fit best is suspicious only if one lineage
+    passes what the longest of so many waits to coalesce would give it. Of n waits, that is about log(n) means.
+    """
     chains, r1 = state.chains, _widest_surrogate(state)[1]
-    suspicion = jumps = 0.0
+    sites, wait = chains.core[0].sites, chains.core[0].typical_wait
+    by_chance = max(math.log(len(constants.species)) - USUAL, 0.0) * r1 * wait * sites
+    suspicion = jumps = largest = 0.0
     for branch in range(len(constants.species)):
         own, lineage = chains.branches[0, branch], state.lineages[branch]
         if lineage.cycles > 0:
-            usual = USUAL * r1 * (own.top - own.bottom + chains.core[0].typical_wait)
-            suspicion += max(lineage.length / lineage.cycles - usual, 0.0) * chains.core[0].sites
+            usual = USUAL * r1 * (own.top - own.bottom + wait)
+            excess = max(lineage.length / lineage.cycles - usual, 0.0) * sites
+            suspicion, largest = suspicion + excess, max(largest, excess)
         jumps += (lineage.times_deep > 0.5) * lineage.times_deep
         for side in range(2):
             _aim_vaults(chains.branches[:, branch], side, memory)
@@ -71,8 +81,12 @@ def name_suspects(constants: Constants, state: State, memory: float) -> None:
             copy.suspicion, copy.jumps = suspicion, jumps
         lineage.cycles, lineage.length = memory * lineage.cycles, memory * lineage.length
         lineage.times_deep *= memory
+    is_real = largest > by_chance + EXCESS_A_MOVE
+    for cell in state.cells[: state.progress[0].cells]:
+        is_real |= cell.model != RUNG and cell.guess > state.cells[0].guess
+    most_moves = MOST_MOVES if is_real else SUSPICIOUS - 1
     for core in chains.core:
-        core.extra_moves = min(int(suspicion / EXCESS_A_MOVE), MOST_MOVES)
+        core.extra_moves = min(int(suspicion / EXCESS_A_MOVE), most_moves)
 
 
 @inlined
@@ -87,9 +101,9 @@ def _aim_vaults(copies: NDArray[np.void], side: int, memory: float) -> None:
     for copy in copies:
         copy.usual_hazards[side] = 0.0
         if visits > 0.5:
-            variance = (max(squares - total * total / visits, 0.0) + 0.25) / (visits + 1)
+            variance = (max(squares - total * total / visits, 0.0) + ADDED_VARIANCE) / (visits + 1)
             copy.usual_hazards[side] = math.exp(total / visits)
-            copy.hazard_shapes[side] = min(max(1.4 / math.sqrt(variance), 1.0), 15.0)
+            copy.hazard_shapes[side] = min(max(SHAPE_OF_UNIT_SPREAD / math.sqrt(variance), 1.0), SHARPEST)
 
 
 @compiled

@@ -15,6 +15,7 @@ from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.beta import draw_beta
+from phyloacc_gpu.sampler.composition import describe_composition
 from phyloacc_gpu.sampler.constants import ALPHA, BETA2, MODELS, TURNS_FAST, Constants
 from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, state_after, step_in
 from phyloacc_gpu.sampler.state import State
@@ -79,6 +80,7 @@ LABELS = {
     "parameter": PARAMETERS,
     "statistic": STATISTICS,
 }
+_PI_A = PARAMETERS.index("pi_a")
 _QUANTILES = (0.5, 0.025, 0.975)
 
 
@@ -193,14 +195,15 @@ def _best_pattern(
 def _describe_parameters(constants: Constants, state: State, model: int, work: Floats, statistics: Floats) -> None:
     rules, draws = constants.rules[0], state.sample.draws[model, : state.progress[0].draws[model]]
     values, seconds, padded = work[0], work[1], -(-len(draws) // WIDTH) * WIDTH
-    for parameter in range(len(PARAMETERS)):
+    describe_composition(constants, state.sample.composition_sums[model], _QUANTILES, values, statistics[_PI_A])
+    for parameter in range(_PI_A):
         switch = parameter - 2
-        if (model == M0 and parameter not in (0, 2 + ALPHA, 5)) or (switch == BETA2 and not rules.reversal):
+        if (model == M0 and parameter not in (0, 2 + ALPHA)) or (switch == BETA2 and not rules.reversal):
             continue
         if switch < 0:
             for index in range(len(draws)):
                 values[index] = math.exp(draws[index].log_rates[parameter])
-        elif switch <= BETA2:
+        else:
             for index in range(padded):
                 counts = draws[min(index, len(draws) - 1)].counts[switch]
                 values[index] = rules.switch_prior[switch, 0] + counts[0]
@@ -208,9 +211,6 @@ def _describe_parameters(constants: Constants, state: State, model: int, work: F
             for at in range(0, padded, WIDTH):
                 key = random.key(state.chains.core[0])
                 lanes.store(values, at, draw_beta(key, lanes.load(values, at), lanes.load(seconds, at)))
-        else:
-            for index in range(len(draws)):
-                values[index] = constants.spectra[draws[index].composition].frequencies[0]
         total, least, most = 0.0, math.inf, 0.0
         for value in values[: len(draws)]:
             total, least, most = total + value, min(least, value), max(most, value)

@@ -17,7 +17,7 @@ from phyloacc_gpu.sampler.digest import words_for
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.ladder import MAX_BRIDGE, MAX_LADDER
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, LINEAGE, PROGRESS, TOPOLOGY, Sample, State
+from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, LINEAGE, PROGRESS, STEP_SUMS, TOPOLOGY, Sample, State
 from phyloacc_gpu.sampler.surrogate.grid import SURROGATE
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan
 
@@ -77,6 +77,7 @@ class Sampler:
             Sample(
                 np.zeros((MODELS, draws), DRAW),
                 np.zeros((MODELS, draws, words_for(branches)), np.uint32),
+                np.zeros(MODELS, STEP_SUMS),
                 np.zeros(topologies, TOPOLOGY),
                 np.zeros((topologies, branches), np.uint16),
                 aligned(topologies, MODELS, branches),

@@ -19,22 +19,32 @@ from phyloacc_gpu.sampler.leaps import SUSPICIOUS, name_suspects
 from phyloacc_gpu.sampler.sharing import share_references
 from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, QUANTITIES, RUNG, WALKING, State
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES
-from phyloacc_gpu.sampler.wang_landau import guess_from_rises
+from phyloacc_gpu.sampler.wang_landau import fade_sums, guess_from_rises
 
-ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 4, 5, 16
+ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 3, 5, 16
 """How often the surrogates are adapted while exploring."""
+MOST_DOUBLINGS = 4
+"""Each new attempt explores for twice as many rounds in a step, up to so many times."""
 FIRST_DROP = 3
+"""From this step on, a surrogate that has proved needless is dropped."""
 SCOUTING_STEPS = (3, 4, 5, 6)
 """In these, M0's chains look for its rival explanations."""
 
-ST_ERA, GT_ERA = 8, 12
-"""The cycles of the first eras."""
+GUESS_MEMORY, EXPLORING_MEMORY, MEASURING_MEMORY = 0.8, 0.4, 0.7
+"""What earlier rounds count for after each adaptation: in the first guess, and in naming suspects in the two stages."""
 
-MIN_MASS = 6.0
-"""The cycles' worth of each model's posterior that its summaries need."""
+ST_ERA, GT_ERA = 4, 8
+"""The cycles of the first eras. The errors are first estimated after four eras."""
 
-MIN_SUSPICIOUS = 3
-"""The least effort for a locus with suspects. Its explanations change seldom, and the errors must have seen that."""
+MIN_DRAWS, MIN_GENE_TREES = 150, 6
+"""The effective draws of each model's posterior that its summaries need, and the cycles' worth of gene trees."""
+
+MIN_VISITS = 2
+"""To each cell."""
+
+MIN_SUSPICIOUS, USUAL_ERROR = 3, 0.2
+"""The least effort for a locus with suspects. Its explanations change seldom, and the errors must have seen that.
+If a larger error than the usual one is asked for, this falls with its square, as all other work does."""
 
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
@@ -91,7 +101,7 @@ def end_round(constants: Constants, state: State, scratch: Doubles) -> None:
 @inlined
 def _end_exploring_round(constants: Constants, state: State) -> None:
     progress, rules, cores = state.progress[0], constants.rules[0], state.chains.core
-    cells, stride = state.cells[: progress.cells], 1 << min(progress.attempt, 4)
+    cells, stride = state.cells[: progress.cells], 1 << min(progress.attempt, MOST_DOUBLINGS)
     progress.explored += 1
     guess_from_rises(cells)
     if progress.explored % stride:
@@ -99,20 +109,13 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
     steps = progress.explored // stride
     adapt(constants, state, steps >= FIRST_DROP)
     if rules.has_gene_tree:
-        name_suspects(constants, state, 0.4)
+        name_suspects(constants, state, EXPLORING_MEMORY)
     is_suspicious = cores[0].extra_moves >= SUSPICIOUS
     _send_scouts(cores, progress.attempt, is_suspicious and steps in SCOUTING_STEPS)
     last_step = SUSPICIOUS_STEPS if is_suspicious else GT_STEPS if rules.has_gene_tree else ST_STEPS
     if steps < last_step:
         share_references(state)
-        kept = 0.0 if steps < last_step // 2 else 0.8  # the first half is burn-in
-        for cell in cells:
-            cell.visits, cell.rise_below, cell.rise_above = (
-                kept * cell.visits,
-                kept * cell.rise_below,
-                kept * cell.rise_above,
-            )
-            cell.square_below, cell.square_above = kept * cell.square_below, kept * cell.square_above
+        fade_sums(cells, 0.0 if steps < last_step // 2 else GUESS_MEMORY)  # the first half is burn-in
         return
     bridges = bridge_sizes(progress, cells) if rules.has_gene_tree else (0, 0)
     if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
@@ -141,11 +144,10 @@ def _send_scouts(cores: Record, attempt: int, is_time: bool) -> None:
 def _begin_measuring(rules: Record, state: State) -> None:
     progress = state.progress[0]
     progress.stage, progress.attempt_start, progress.era = MEASURING, progress.cycles, 0
-    cycles = max(GT_ERA if rules.has_gene_tree else ST_ERA, 2 * progress.cells)
+    cycles = max(GT_ERA, MIN_VISITS * progress.cells) if rules.has_gene_tree else ST_ERA
     progress.rounds_left = progress.era_rounds = math.ceil(cycles / len(state.chains.core))
     keeping.clear(progress, state.sample)
-    for cell in state.cells:
-        cell.visits = cell.rise_below = cell.rise_above = cell.square_below = cell.square_above = 0.0
+    fade_sums(state.cells[: progress.cells], 0.0)
     _move_eras(state.flows, progress.cells, 0)
 
 
@@ -173,29 +175,26 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
         estimate(progress, cells, state.flows[: progress.era], scratch)
         shortfall = _shortfall(rules, progress, cells, chains)
         spent = progress.cycles - progress.attempt_start
-        is_far = shortfall > 2 and cap - progress.cycles > GROWTH * spent
-        if is_far and spent >= 2 * progress.wasted and _largest_correction(cells) > WRONG_GUESS:
+        has_time = cap - progress.cycles > GROWTH * spent
+        if shortfall > 2 and has_time and spent >= 2 * progress.wasted and _largest_correction(cells) > WRONG_GUESS:
             _guess_again(rules, state)
             return
         if state.chains.core[0].extra_moves >= SUSPICIOUS:
-            shortfall = max(shortfall, MIN_SUSPICIOUS * min(progress.unit, cap / 10) / spent)
+            least = MIN_SUSPICIOUS * min(progress.unit, cap / 10) * min(USUAL_ERROR / rules.bayes_factor_se, 1.0) ** 2
+            shortfall = max(shortfall, least / spent)
         progress.is_precise = shortfall <= 1
         if progress.cycles >= cap or (progress.is_precise and progress.cycles >= rules.min_effort * progress.unit):
             progress.stage = DONE
             return
         is_slow = shortfall > GROWTH and spent >= PATIENCE * progress.unit * GROWTH**progress.attempt
-        if (
-            is_slow
-            and cap - progress.cycles > GROWTH * spent
-            and (shortfall > HOPELESS or _could_do_better(rules, state))
-        ):
+        if is_slow and has_time and (shortfall > HOPELESS or _could_do_better(rules, state)):
             _try_again(constants, state)
             return
     if progress.era == ERAS:
         adapt(constants, state, False)
         share_references(state)
         if rules.has_gene_tree:
-            name_suspects(constants, state, 0.7)
+            name_suspects(constants, state, MEASURING_MEMORY)
         progress.era, progress.era_rounds = ERAS // 2, 2 * progress.era_rounds
         _move_eras(state.flows, progress.cells, progress.era)
     progress.rounds_left = max(min(progress.era_rounds, math.ceil((cap - progress.cycles) / chains)), 1)
@@ -203,7 +202,7 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
 
 @inlined
 def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> float:
-    """How many times as long the attempt must go on, for all that is asked of it."""
+    """How many times as long the attempt must go on, for all that is asked of it. Errors fall as 1 / sqrt(time)."""
     # The errors are estimates too. Without a margin, a run would stop whenever they are low by chance.
     margin = 1 + 1 / math.sqrt(progress.era * chains)
     worst = largest = 0.0
@@ -215,9 +214,10 @@ def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> f
         if not math.isnan(relative) and (quantity >= MODELS or rules.wants_evidence):
             worst = max(worst, (margin * progress.errors[quantity] / allowed) ** 2)
     for cell in cells:
-        worst = max(worst, 2 / max(cell.visits, 0.5))
+        worst = max(worst, MIN_VISITS / max(cell.visits, 0.5))
         if cell.model != RUNG:
-            worst = max(worst, MIN_MASS / progress.mass[cell.model])
+            worst = max(worst, MIN_DRAWS / keeping.effective_draws(progress, cell.model))
+            worst = max(worst, rules.has_gene_tree * MIN_GENE_TREES / progress.mass[cell.model])
     return worst
 
 

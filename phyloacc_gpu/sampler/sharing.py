@@ -33,6 +33,7 @@ def share_references(state: State) -> None:
 
 @inlined
 def _distance(state: State, one: int, other: int) -> float:
+    """A branch's count is Poisson, with the mean sites x time x rate. Twice its square root has a variance of 1."""
     references, branches, core = state.plan.references, state.chains.branches[0], state.chains.core[0]
     total = 0.0
     for index in range(len(branches)):

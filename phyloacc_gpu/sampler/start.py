@@ -14,6 +14,7 @@ from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.adaptation import add_surrogate
 from phyloacc_gpu.sampler.chain import Chain, chain_in
+from phyloacc_gpu.sampler.composition import likeliest_composition
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.ladder import ladder_length
 from phyloacc_gpu.sampler.schedule import begin_attempt
@@ -21,8 +22,8 @@ from phyloacc_gpu.sampler.sharing import share_references
 from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.sampler.survey import Survey, Surveyor, score
 
-GT_CYCLES, ST_CYCLES = 80, 50
-"""The unit of effort: a typical null locus is done after so many cycles."""
+GT_CYCLES, ST_CYCLES = 80, 40
+"""The unit of effort: about the cycles of an average null locus."""
 
 LADDER_CYCLES = 4
 """What the ladder to the prior adds to that, for each unit of its squared length."""
@@ -105,13 +106,8 @@ def _likely_composition(constants: Constants, patterns: Patterns) -> int:
         for bases in patterns.bases[:, pattern]:
             weak += patterns.weights[pattern] * (bases in (0b0001, 0b1000))
             strong += patterns.weights[pattern] * (bases in (0b0010, 0b0100))
-    best, best_merit, as_one_sequence = 0, -math.inf, sites / max(weak + strong, 1.0)
-    for index in range(len(constants.spectra)):
-        frequencies = constants.spectra[index].frequencies
-        loglik = as_one_sequence * (weak * math.log(frequencies[0]) + strong * math.log(frequencies[1]))
-        if constants.composition_log_prior[index] + loglik > best_merit:
-            best, best_merit = index, constants.composition_log_prior[index] + loglik
-    return best
+    as_one_sequence = sites / max(weak + strong, 1.0)
+    return likeliest_composition(constants, as_one_sequence * weak, as_one_sequence * strong)
 
 
 @inlined

@@ -44,6 +44,7 @@ PROGRESS = np.dtype(
         ("errors", "f8", QUANTITIES),
         ("mass", "f8", MODELS),  # the time spent in each model's posterior
         ("heaviest", "f8", MODELS),  # the part of that which the heaviest draw of each cycle took
+        ("squares", "f8", MODELS),  # the sum of the squares of the draws' parts of it
         ("draws", "i8", MODELS),
         ("spacing", "f8", MODELS),  # the mass that each kept draw stands for
         ("until_draw", "f8", MODELS),
@@ -51,6 +52,10 @@ PROGRESS = np.dtype(
     ],
     align=True,
 )
+RISE, GAP, SQUARED_GAP = range(3)
+BELOW, ABOVE = range(2)
+"""A cell's sums. A *rise* in log-likelihood is between it and its neighbour, and a *gap* between it and the next model.
+Both are taken up the line, for the same gene tree."""
 CELL = np.dtype(
     [
         ("model", "i8"),
@@ -63,17 +68,16 @@ CELL = np.dtype(
         ("loglik", "f8"),  # given the present gene tree
         ("probability", "f8"),
         ("visits", "f8"),
-        ("rise_below", "f8"),  # sums of the differences in log-likelihood to the neighbours
-        ("rise_above", "f8"),
-        ("square_below", "f8"),
-        ("square_above", "f8"),
+        ("sums", "f8", (3, 2)),  # over the visits
     ],
     align=True,
 )
-DRAW = np.dtype([("log_rates", "f4", 2), ("composition", "i4"), ("counts", "u2", (3, 2))], align=True)
+DRAW = np.dtype([("log_rates", "f4", 2), ("counts", "u2", (3, 2))], align=True)
 """`counts` says how often each switch was taken, and passed."""
 LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep")])
 """Sums over the cycles, for the lineage that leaves a species branch."""
+STEP_SUMS = np.dtype([(name, "f8") for name in ("ww", "ws", "ss", "wg", "sg")])
+"""Sums of products of the steps in log(pi_A) (w), in log(pi_C) (s), and in the log-likelihood (g, the gain)."""
 TOPOLOGY = np.dtype([("hash", "u8"), ("priority", "f8"), ("mass", "f8", MODELS)], align=True)
 
 
@@ -82,6 +86,7 @@ class Sample(NamedTuple):
 
     draws: NDArray[np.void]  # by model
     steps: NDArray[np.uint32]  # by model, draw and word, as a digest packs them
+    composition_sums: NDArray[np.void]  # by model
     topologies: NDArray[np.void]
     parents: NDArray[np.uint16]  # by topology and node
     lengths: Floats  # sums, by topology, model and node

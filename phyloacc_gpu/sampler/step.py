@@ -71,6 +71,8 @@ def decide(chain: Chain, loglik: NDArray[np.float64]) -> bool:
     for block in range(core.blocks):
         gain += power_of_block(core.power, block, core.blocks) * (loglik[block] - core.loglik[block])
     core.not_finite += not math.isfinite(gain)
+    if core.move == SHIFT_PI:
+        core.composition_gain = gain
     keep = core.move == SCORE_AFRESH or random.accepts(core, core.log_ratio + gain)
     close_changes(chain, keep)
     if keep:
@@ -128,7 +130,7 @@ def _shift_composition(chain: Chain, log_prior: NDArray[np.float64]) -> bool:
     if not 0 <= composition < len(log_prior):
         return False
     core.move, core.log_ratio = SHIFT_PI, log_prior[composition] - log_prior[request.composition]
-    core.old_composition, request.composition = request.composition, composition
+    core.old_composition, core.tried_composition, request.composition = request.composition, composition, composition
     for node in range(len(chain.edges)):
         mark_changed(chain, node)
     return True

@@ -3,6 +3,9 @@
 The cells lie on a line. A *model* has its states and rates summed out. A *rung* has fixed rates: between those of two
 models, to carry gene trees from one posterior to the other, or with the likelihood raised to a power below 1, on the
 ladder to the prior. A chain's target is a weighted mixture of the cells.
+
+Given its gene tree G, a chain chooses cell k with probability p_k, in proportion to weight_k x likelihood_k(G). Every
+cycle then lowers each log weight by gain x p_k / share_k, so that each cell comes to get its share of the time.
 """
 
 import math
@@ -14,7 +17,7 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.sampler import random
-from phyloacc_gpu.sampler.state import BAND, MEASURING, RUNG
+from phyloacc_gpu.sampler.state import ABOVE, BAND, BELOW, GAP, MEASURING, RISE, RUNG, SQUARED_GAP
 from phyloacc_gpu.sampler.step import power_of_block
 
 UNLIKELY = 1e-120
@@ -38,13 +41,7 @@ def weigh_cells(cells: NDArray[np.void], core: Record, models: Doubles, rungs: D
 @compiled
 def count_visit(progress: Record, cells: NDArray[np.void], index: int, flows: Doubles) -> float:
     """Leaves each cell's probability. Returns the log-likelihood of the guessed mixture."""
-    here = cells[index]
-    below, above = (
-        here.loglik - cells[max(index - 1, 0)].loglik,
-        cells[min(index + 1, len(cells) - 1)].loglik - here.loglik,
-    )
-    here.visits, here.rise_below, here.rise_above = here.visits + 1, here.rise_below + below, here.rise_above + above
-    here.square_below, here.square_above = here.square_below + below * below, here.square_above + above * above
+    _add_to_sums(cells, index)
     guessed_loglik = find_probabilities(cells, True)
     if progress.stage == MEASURING:
         for other in range(max(index - BAND, 0), min(index + BAND + 1, len(cells))):
@@ -54,6 +51,37 @@ def count_visit(progress: Record, cells: NDArray[np.void], index: int, flows: Do
         for cell in cells:
             cell.log_weight -= gain * cell.probability / cell.share
     return guessed_loglik
+
+
+@inlined
+def _add_to_sums(cells: NDArray[np.void], index: int) -> None:
+    here = cells[index]
+    here.visits += 1
+    for side, step in ((BELOW, -1), (ABOVE, 1)):
+        other = index + step
+        if 0 <= other < len(cells):
+            here.sums[RISE, side] += step * (cells[other].loglik - here.loglik)
+            while cells[other].model == RUNG and other < len(cells) - 1:
+                other += step
+            gap = step * (cells[other].loglik - here.loglik)
+            here.sums[GAP, side] += gap
+            here.sums[SQUARED_GAP, side] += gap * gap
+
+
+@compiled
+def fade_sums(cells: NDArray[np.void], kept: float) -> None:
+    """Keep this part of the visits and of their sums. With 0, even what is not a number goes."""
+    for cell in cells:
+        cell.visits *= kept
+        for row in range(len(cell.sums)):
+            for side in (BELOW, ABOVE):
+                cell.sums[row, side] = kept * cell.sums[row, side] if kept else 0.0
+
+
+@inlined
+def mean_of(cell: Record, row: int, side: int) -> float:
+    """Of one of its sums. It is 0 without visits."""
+    return float(cell.sums[row, side] / max(cell.visits, UNLIKELY))
 
 
 @inlined
@@ -95,7 +123,7 @@ def guess_from_rises(cells: NDArray[np.void]) -> None:
     cells[0].guess = 0.0
     for index in range(1, len(cells)):
         below, above = cells[index - 1], cells[index]
-        rises = below.rise_above / max(below.visits, UNLIKELY) + above.rise_below / max(above.visits, UNLIKELY)
+        rises = mean_of(below, RISE, ABOVE) + mean_of(above, RISE, BELOW)
         above.guess = below.guess + rises / max((below.visits > 0) + (above.visits > 0), 1)
     for cell in cells:
         cell.log_weight = math.log(cell.share) - cell.guess

@@ -3,6 +3,10 @@
 The draws of all surrogates form one pool, weighted by their mixture. The models differ only in their prior on the
 states, so the pool serves all three. A chain that is in a model's cell adds its own draw in place of a fresh one, which
 makes the chain exact however few the draws are (Andrieu, Doucet and Holenstein 2010).
+
+With n draws x of states and log rates from each surrogate, whose densities are q_j, the likelihood of model m is
+
+    L_m = (1 / n) sum over all draws of  prior_m(x) likelihood(x) / sum_j q_j(x).
 """
 
 import math
@@ -32,6 +36,9 @@ from phyloacc_gpu.sampler.constants import (
 )
 from phyloacc_gpu.sampler.survey import HELD, Survey
 
+NEGLIGIBLE = -40.0
+"""A log weight so far below the largest is lost to rounding in their sum."""
+
 
 @inlined
 def rows_of_switch(switch: int, model: int) -> tuple[int, int]:
@@ -55,7 +62,7 @@ def draw_threshold(core: Record) -> float:
 
 @inlined
 def _switch_log_prior(log_gammas: Doubles, counts: Floats, lane: int, switch: int, model: int) -> float:
-    """With the switch's probability summed out."""
+    """With the switch's probability summed out: log B(a + taken, b + passed) - log B(a, b), for a Beta(a, b) prior."""
     taken, passed = switch_counts(counts, lane, switch, model)
     return float(log_gammas[switch, 0, taken] + log_gammas[switch, 1, passed] - log_gammas[switch, 2, taken + passed])
 
@@ -110,7 +117,7 @@ def weigh(
         for weight in own:
             largest = max(largest, weight)
         for draw in range(len(own)):
-            own[draw] = math.exp(own[draw] - largest) if own[draw] - largest > -40 else 0.0
+            own[draw] = math.exp(own[draw] - largest) if own[draw] - largest > NEGLIGIBLE else 0.0
             total_weight += own[draw]
         for draw in range(len(own)):
             own[draw] *= 1 / total_weight

@@ -59,7 +59,8 @@ def round_by_round(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("mode", "settings"), [("gt", {"max_effort": 3}), ("gt", {"evidence_se": 1, "max_effort": 1}), ("st", {})]
+    ("mode", "settings"),
+    [("gt", {"max_effort": 3}), ("gt", {"evidence_se": 1, "max_effort": 1}), ("st", {"min_effort": 1.2})],
 )
 def test_no_round_is_lost_or_changed_on_the_cpu(tmp_path, monkeypatch, mode, settings):
     problem = synthetic_problem(5, mode)

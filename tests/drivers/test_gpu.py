@@ -156,7 +156,7 @@ def test_a_stopped_run_carries_on_from_its_checkpoints(device, monkeypatch, tmp_
     monkeypatch.setattr(gpu, "require_agreement", lambda *_: None)
     monkeypatch.setattr(surveys.Surveys, "run", count_or_stop)
     expected, whole = on_gpu(device, [task], sampler), len(surveyed)
-    last[0], saved = whole + 8, checkpoints.Checkpoints(tmp_path, "first", [], bool)
+    last[0], saved = 2 * whole - 2, checkpoints.Checkpoints(tmp_path, "first", [], bool)
     with pytest.raises(KeyboardInterrupt):
         on_gpu(device, [task._replace(checkpoints=saved)], sampler)
     saved.close()

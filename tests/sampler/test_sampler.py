@@ -8,11 +8,15 @@ from scipy import stats
 
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.drivers.threaded import fit_on_threads
+from phyloacc_gpu.drivers.traces import trace_locus
+from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import Beta, CutGamma
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.evidence import COLUMNS, estimate
 from phyloacc_gpu.sampler.posterior import EFFORT_CAP, FAILED, OK, PARAMETERS
+from phyloacc_gpu.sampler.sampler import Sampler
+from phyloacc_gpu.sampler.settings import Settings
 from phyloacc_gpu.sampler.state import BAND, CELL, PROGRESS, RUNG
 from tests.support.oracles import state_patterns
 from tests.support.problems import assert_same_results, collected, fit, fits_at, make_locus, make_problem, make_tasks
@@ -52,6 +56,16 @@ def test_errors_are_within_the_promise_and_match_the_spread_across_seeds(problem
 def test_a_typical_null_locus_takes_about_one_unit_of_effort(mode, evidence_se, tips, sites):
     problem = synthetic_problem(tips, mode)
     assert 0.6 < np.median(fit(problem, synthetic_loci(problem, 9, sites), evidence_se=evidence_se).effort) < 1.6
+
+
+def test_a_default_run_gives_the_interval_of_pi_that_long_chains_give():
+    """The few values that its chains visit would give one that is a tenth too narrow, with ends far off."""
+    problem = synthetic_problem(8, "gt")
+    loci = synthetic_loci(problem, 11, 100)[9:]
+    for locus, found in zip(loci, fit(problem, loci).parameters[:, M1, PARAMETERS.index("pi_a")], strict=True):
+        draws = trace_locus(Sampler(problem, Settings(), 2), locus, M1, 1000)["pi_a"]
+        expected = [draws.mean(), *np.quantile(draws, [0.5, 0.025, 0.975])]
+        np.testing.assert_allclose(found, expected, atol=0.25 * draws.std())
 
 
 def test_a_locus_at_the_cap_keeps_its_numbers_and_says_so(problem):

@@ -7,6 +7,7 @@ from phyloacc_gpu.model.hypotheses import M0, M1
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.fit import fit_loci, new_bench
 from phyloacc_gpu.sampler.posterior import OK
+from phyloacc_gpu.sampler.schedule import MIN_SUSPICIOUS
 from phyloacc_gpu.sampler.state import MEASURING
 from tests.support.problems import fit, make_tasks
 
@@ -46,3 +47,14 @@ def test_a_wrong_guess_at_the_evidence_is_mended_without_a_new_attempt():
     assert (found.status[0], state.progress[0]["attempt"]) == (OK, 0)
     assert cells["guess"][-1] - cells["guess"][0] == pytest.approx(expected.log_bf[0, 2], abs=5)
     assert (abs(found.log_bf - expected.log_bf) < 4 * np.hypot(found.log_bf_se, expected.log_bf_se)).all()
+
+
+def test_chance_excesses_do_not_add_up_to_suspicion_on_a_large_tree():
+    problem = synthetic_problem(200, "gt")
+    assert np.median(fit(problem, synthetic_loci(problem, 3, 100)).effort) < MIN_SUSPICIOUS / 2
+
+
+def test_a_locus_with_suspects_is_watched_for_longer_unless_a_rough_answer_will_do():
+    loci = synthetic_loci(PROBLEM, 11, 100)[10:]
+    usual, rough = (fit(PROBLEM, loci, bayes_factor_se=error, relative_se=0.5) for error in (0.2, 1.0))
+    assert rough.effort < MIN_SUSPICIOUS < usual.effort

@@ -21,6 +21,10 @@ LATTICE = (1, 7, 3)
 LOGISTIC_SCALE = 0.6
 """A logistic distribution of this scale is a little wider than the standard normal one, and has heavier tails."""
 
+TRIGAMMA, LEAST_SHAPE = 1.5, 0.01
+"""Under Beta(a, b), the log odds have a variance of trigamma(a) + trigamma(b). Each is taken as 1.5 / shape, which errs
+on the wide side for all but small shapes. A little is added to each shape, to keep that finite."""
+
 PARAMETERS = 5
 """log r1, log r2, and the log odds of the three switches."""
 
