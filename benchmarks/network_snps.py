@@ -21,7 +21,10 @@ _SHORTEST, _MEAN_WAIT = 0.15, 0.6
 
 @dataclass(frozen=True)
 class Scenario:
-    """`rate_sd` and `size_sd` are log-normal, for each branch. `divergence` is the outgroup's, per base."""
+    """`rate_sd` and `size_sd` are log-normal, for each branch. `divergence` is the outgroup's, per base.
+
+    With `has_uneven_errors`, every other species is free of errors.
+    """
 
     species: int = 8
     sites: int = 50_000
@@ -30,6 +33,7 @@ class Scenario:
     rate_sd: float = 0.0
     size_sd: float = 0.0
     errors: float = 0.0
+    has_uneven_errors: bool = False
     missing: float = 0.0
     rarest: float = 0.0
     flow: str | None = None
@@ -64,6 +68,8 @@ def draw_snps(scenario: Scenario, seed: int) -> Snps:
 
     states = alleles[::2] + alleles[1::2]
     is_wrong = random.random(states.shape) < scenario.errors  # one of the call's two alleles
+    if scenario.has_uneven_errors:
+        is_wrong[np.arange(len(states)) // scenario.diploids % 2 == 0] = False
     states[is_wrong] = np.where(states[is_wrong] == 1, 2 * random.integers(2, size=is_wrong.sum()), 1)
     is_called = random.random(states.shape) >= scenario.missing
     shares = (states * is_called).sum(axis=0) / (2 * is_called.sum(axis=0)).clip(1)
