@@ -32,7 +32,7 @@ SAMPLES = {
 
 
 class Case(NamedTuple):
-    """docs/validation-networks.md says how PhyloNet's seconds were measured."""
+    """PhyloNet's seconds (commit 153d202, warmed up) are from an AMD Zen 5, so a speed-up elsewhere is only a guide."""
 
     likelihood: str
     taxa: int

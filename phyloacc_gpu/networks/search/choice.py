@@ -1,8 +1,8 @@
 """How many reticulations the data support.
 
 A reticulation is tested against the best network without it. Both get a free length for every edge and a free
-saturation, and no clock, so rates, population sizes and genotype errors cannot favour either. What is left to explain
-are f4 statistics, whose noise the block jackknife gives.
+saturation, and no clock, so rates, population sizes and evenly spread genotype errors cannot favour either. What is
+left to explain are f4 statistics, whose noise the block jackknife gives.
 """
 
 import dataclasses
