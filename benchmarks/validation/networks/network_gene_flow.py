@@ -39,6 +39,7 @@ def scenario_of(flow: str | None, random: np.random.Generator, is_quick: bool = 
         sites=round(np.exp(random.uniform(np.log(fewest), np.log(most)))),
         diploids=int(random.choice([1, 2, 2])),
         divergence=float(random.choice([0.005, 0.02, 0.06])),
+        has_uneven_errors=False,
         flow=flow,
         gamma=random.uniform(0.1, 0.3) if flow else 0.0,
         **{name: size * (random.random() < _CHANCE_OF_EACH) for name, size in _DEPARTURES.items()},
