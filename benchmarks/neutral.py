@@ -65,8 +65,10 @@ def main() -> None:
     timed("neutral", [sys.executable, "-m", "phyloacc_gpu", *ours], folder / "neutral.mod", problem)
     print(f"Its peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MB")
     if arguments.phylofit:
-        theirs = ["--tree", str(tree), "--subst-mod", "REV", "--quiet", "--out-root", str(folder / "phast"), str(sites)]
-        timed("phyloFit", ["phyloFit", *theirs], folder / "phast.mod", problem)
+        starts = {"our model": ["--init-model", str(folder / "neutral.mod")], "the tree": ["--tree", str(tree)]}
+        for name, start in starts.items():
+            theirs = [*start, "--subst-mod", "REV", "--quiet", "--out-root", str(folder / "phast"), str(sites)]
+            timed(f"phyloFit, from {name}", ["phyloFit", *theirs], folder / "phast.mod", problem)
 
 
 if __name__ == "__main__":
