@@ -2,7 +2,7 @@
 
 A reticulation is tested against the best network without it. Both get a free length for every edge and a free
 saturation, and no clock, so rates, population sizes and evenly spread genotype errors cannot favour either. What is
-left to explain are f4 statistics, whose noise the block jackknife gives.
+left to explain are f4 statistics, whose noise the block jackknife gives. Errors that differ between species add to it.
 """
 
 import dataclasses
@@ -29,6 +29,8 @@ _VARIANCE_OF_ANY_GAMMA = 1 / 12
 _EDGES_OF_A_RETICULATION = 3
 _UNSEEN_SATURATION = 0.5
 """That of DNA which differs at over a third of its sites."""
+_WRONG_ALLELES_SD = 0.0025
+"""Of the share of miscalled alleles, as when some species have no wrong diploid calls and others have 1%."""
 CLOSE = 2.0
 """In the fitter's units. The data hardly prefer a network to one that scores so much less."""
 
@@ -125,12 +127,24 @@ def _z(land: Landscape, null: Point, whole: Point) -> float:
 
     The slope of Q / 2 in the observed products is the change in the residuals, so its variance is the sum over blocks
     of (change . error)^2. One site's worth is added, in case the blocks agree by chance. The saturation's prior counts
-    as one more observation, with a variance of 1.
+    as one more observation, with a variance of 1, and so does each species' rate of wrong alleles.
     """
     contrasts, change = land.relaxed.contrasts, null.residuals - whole.residuals
     by_block, by_one_site = np.tensordot(contrasts.errors, change), contrasts.one_site * change
-    error = math.hypot(np.linalg.norm(by_block), np.linalg.norm(by_one_site), null.excess - whole.excess)
+    by_species = _WRONG_ALLELES_SD * _slopes_in_wrong_alleles(land, change)
+    error = math.hypot(*map(np.linalg.norm, (by_block, by_one_site, by_species)), null.excess - whole.excess)
     return max(2 * (whole.score - null.score), 0.0) / error if error else 0.0
+
+
+def _slopes_in_wrong_alleles(land: Landscape, change: Doubles) -> Doubles:
+    """Of change . products, in each species' share e of wrong alleles. That adds e (1 - 2 d) to each distance d.
+
+    With constant sites this is just a longer edge. Among SNPs alone, no length can absorb the part -2 e d.
+    """
+    observed, matrix = land.observed, land.relaxed.contrasts.matrix
+    by_distance = -(matrix.T @ change @ matrix) * land.model.polymorphic_only
+    np.fill_diagonal(by_distance, 0)
+    return np.asarray((by_distance * (1 / observed.largest - 2 * observed.distances)).sum(axis=1))
 
 
 def _half_widths(land: Landscape, dated: Dated) -> Doubles:
