@@ -1,6 +1,7 @@
 """The report's section on traits. It holds all that the page knows of them, so it can be renewed without the rest."""
 
 import base64
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from phyloacc_gpu.results.listing import Listing, listed_in, packed_column
 from phyloacc_gpu.results.reader import StoredRun
 
 if TYPE_CHECKING:
+    import jinja2
     import pandas as pd
 
 TRAITS = "traits"
@@ -29,11 +31,16 @@ _APOSTROPHE = r"^'(?=\s*[=+\-@])"
 
 
 def rendered(template: str, **values: Any) -> str:
+    return _compiled(template).render(**values)
+
+
+@functools.cache
+def _compiled(template: str) -> "jinja2.Template":
     import jinja2
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return environment.from_string((PAGE / template).read_text("utf-8")).render(**values)
+    return environment.from_string((PAGE / template).read_text("utf-8"))
 
 
 def trait_record(path: Path) -> dict[str, Any] | None:

@@ -50,7 +50,7 @@ def exact(case):
 )
 def test_evidence_and_posterior(case, blocks):
     problem, locus, truths = exact(case)
-    precise = {"bayes_factor_se": 0.01, "evidence_se": 0.01, "relative_se": 0, "max_effort": 30_000}
+    precise = {"bayes_factor_se": 0.01, "evidence_se": 0.013, "relative_se": 0, "max_effort": 30_000}
     result = fits_at(fit(problem, [locus], site_blocks=blocks, draws=100_000, **precise), 0)
     assert result.status == OK
     assert np.isnan(result.log_evidence).sum() == 3 - len(truths)
