@@ -86,6 +86,7 @@ def _recorded_so_far(out):
         return []
 
 
+@pytest.mark.slow
 def test_a_kill_before_any_change_to_the_folder_is_survived(tmp_path):
     expected = run(example_job(tmp_path / "expected", ["L0"]))
     for out in killed_before_each_change(lambda out: run(example_job(out, ["L0"])), tmp_path):

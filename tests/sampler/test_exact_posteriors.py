@@ -46,7 +46,11 @@ def exact(case):
 
 
 @pytest.mark.parametrize(
-    ("case", "blocks"), [(case, 1) for case in CASES] + [("two tips, gt", 4), ("three tips, gt", 4)]
+    ("case", "blocks"),
+    [
+        pytest.param(case, blocks, marks=[pytest.mark.slow] * (case == "three tips, gt"))
+        for case, blocks in [*((case, 1) for case in CASES), ("two tips, gt", 4), ("three tips, gt", 4)]
+    ],
 )
 def test_evidence_and_posterior(case, blocks):
     problem, locus, truths = exact(case)
