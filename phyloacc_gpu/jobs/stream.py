@@ -3,7 +3,6 @@
 import functools
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +33,8 @@ def fit_source(
 ) -> None:
     """The engine draws a batch when it has room, so reading and writing go on while it samples. `indices` ascend."""
 
-    def record(batch: Batch, *findings: Any) -> None:
-        journal.append(int(batch.indices[0]), recorder(batch, *findings))
+    def record(batch: Batch, content: bytes) -> None:
+        journal.append(int(batch.indices[0]), content)
         checkpoints.forget(batch.indices)
         progress.update(len(batch.indices))
 
@@ -43,7 +42,7 @@ def fit_source(
         done = batch.take(probed.positions)
         for name in done.names[probed.fits.status == FAILED]:
             log.warning("Locus %s failed: a likelihood was not a finite number", name)
-        record(done, probed.fits, probed.probes, probed.other_log_bf)
+        record(done, recorder(done, probed.fits, probed.probes, probed.other_log_bf))
 
     def task_of(batch: Batch, sampler: Sampler) -> Task:
         return Task(sampler, batch.loci, sampler.keys(batch.names), batch.indices, checkpoints)
@@ -51,7 +50,8 @@ def fit_source(
     def orders() -> Iterator[Order]:
         for batch in source.batches(indices, threads=engine.threads):
             if (is_skipped := batch.skip != "").any():
-                record(batch.take(np.flatnonzero(is_skipped)), None)
+                skipped = batch.take(np.flatnonzero(is_skipped))
+                record(skipped, recorder(skipped, None))
             for problem in np.unique(batch.problems[~is_skipped]):
                 own, sampler = batch.take(np.flatnonzero((batch.problems == problem) & ~is_skipped)), samplers[problem]
                 others = [task_of(other, sampler) for other in source.with_other_copies(own)]
