@@ -6,10 +6,11 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.drivers import checkpoints
-from phyloacc_gpu.drivers.pool import load_patterns, mapped, start_loci, state_in
+from phyloacc_gpu.drivers.pool import load_patterns, start_loci, state_in
 from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, disagreement

@@ -1,7 +1,6 @@
 """The loci that are under way on a GPU, in slots of flat arrays, and the compiled share of their rounds."""
 
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
+from phyloacc_gpu.common.bundles import rows_of
 from phyloacc_gpu.common.jit import compiled, entry_point, expanded
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.model.locus import Loci, Patterns, patterns_of
@@ -65,18 +65,13 @@ class Pool(NamedTuple):
     digests: Digest  # by draw job, but the rungs by slot and chain
 
 
-def mapped[Arrays: tuple[Any, ...]](function: Callable[[NDArray[Any]], NDArray[Any]], arrays: Arrays) -> Arrays:
-    """Over named tuples of arrays, however nested."""
-    return type(arrays)(*(mapped(function, each) if isinstance(each, tuple) else function(each) for each in arrays))
-
-
 def state_in(pool: Pool, slot: int) -> State:
-    return mapped(lambda array: array[slot], pool.states)
+    return rows_of(pool.states, slot)
 
 
 @intrinsic
 def _row(_: Any, arrays: Any, index: Any) -> lanes.Lowering:
-    """`mapped(lambda array: array[index], arrays)` for compiled code."""
+    """`rows_of` for compiled code."""
 
     def row_type(whole: Any) -> Any:
         if isinstance(whole, types.Array):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.launcher import bytes_of
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.cores import Cores, own_bench
@@ -19,7 +20,6 @@ from phyloacc_gpu.drivers.pool import (
     Slots,
     carry_on,
     load_patterns,
-    mapped,
     start_loci,
     state_in,
 )

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.bundles import mapped, rows_of
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records
-from phyloacc_gpu.drivers.pool import TURN, Pool, Slots, list_jobs, mapped
+from phyloacc_gpu.drivers.pool import TURN, Pool, Slots, list_jobs
 from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
@@ -164,7 +165,7 @@ class Surveys:
         """Fill the pool's digests for these slots, which ascend."""
         program, pool, end = self.program, self.pool, slots[-1] + 1
         tables, sets = list_jobs(pool, slots, self.layout.tables_are_shared)
-        plan, trees = mapped(lambda array: array[:end], pool.states.plan)._asdict(), end * self.layout.chains
+        plan, trees = rows_of(pool.states.plan, slice(end))._asdict(), end * self.layout.chains
         if self.layout.tables_are_shared:
             del plan["rung_rates"]
         else:

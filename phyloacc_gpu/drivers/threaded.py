@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phyloacc_gpu.common.bundles import rows_of
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.task import Fitted, Result, Task
 from phyloacc_gpu.sampler.fit import Bench, fit_loci, new_bench
@@ -128,7 +129,7 @@ class Workers:
             )
             if reached > run.first:
                 done = slice(run.first, reached)
-                self._finished.put((task.indices[done], Fits._make(field[done] for field in fits)))
+                self._finished.put((task.indices[done], rows_of(fits, done)))
                 run, due = run._replace(first=reached), time.monotonic() + checkpoints.INTERVAL
 
     def _share(self, run: _Stretch) -> _Stretch:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.artefacts.probes import Prober, Probes, blank_probes, is_worth_probing, leading_evidence
+from phyloacc_gpu.common.bundles import rows_of
 from phyloacc_gpu.drivers.backends import Engine, fit_on
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.model.locus import MISSING, Loci
@@ -68,7 +69,7 @@ class _Findings:
     def end_step(self, positions: Positions) -> None:
         self.steps_left[positions] -= 1
         if len(done := positions[self.steps_left[positions] == 0]):
-            self._hand_in(Probed(done, _rows(self.fits, done), _rows(self.probes, done), self.other_log_bf[done]))
+            self._hand_in(Probed(done, rows_of(self.fits, done), rows_of(self.probes, done), self.other_log_bf[done]))
 
 
 class _Fitting(NamedTuple):
@@ -138,7 +139,7 @@ class _Run:
             findings, unprobed = self.unprobed.popitem()
             prober = self._prober(findings.task.sampler)
             for part in np.array_split(np.sort(unprobed), math.ceil(len(unprobed) / PROBED_AT_A_TIME)):
-                future = self._pool.submit(prober, findings.task.part(part).loci, _rows(findings.fits, part))
+                future = self._pool.submit(prober, findings.task.part(part).loci, rows_of(findings.fits, part))
                 self._probing.append((findings, part, future))
         while self._probing and (len(self._probing) > most_probing or self._probing[0][2].done()):
             findings, part, future = self._probing.popleft()
@@ -162,10 +163,6 @@ def _rough(sampler: Sampler) -> Sampler:
         min_effort=0,
     )
     return Sampler(sampler.problem, settings, seed=0)
-
-
-def _rows[Table: tuple[Any, ...]](table: Table, positions: Positions) -> Table:
-    return type(table)(*(field[positions] for field in table))
 
 
 def _set_rows[Table: tuple[Any, ...]](table: Table, positions: Positions, rows: Table) -> None:
