@@ -61,21 +61,16 @@ __device__ __forceinline__ void add_row(const float* row, float (&by_point)[GRID
     }
 }
 
-__device__ float log_probability_of_switches(const Surrogate& surrogate, const float* counts) {
+// False if the surrogate's model forbids these states.
+__device__ __forceinline__ bool add_switches(const Surrogate& surrogate, const float* counts, float (&by_point)[GRID]) {
     const int free = STEPS + 2 * surrogate.model - STAYS_CONSERVED;
-    if (counts[(free + TURNS_FAST) * WIDTH] < counts[TURNS_FAST * WIDTH]) return NEVER;
-    float by_point[MAX_SWITCH_POINTS];
+    for (int step = 0; step <= STEPS; ++step) {
+        const int row = step == STAYS_CONSERVED || step == TURNS_FAST ? free + step : step;
+        const float count = step < STEPS ? counts[row * WIDTH] : 1;
 #pragma unroll
-    for (int point = 0; point < MAX_SWITCH_POINTS; ++point) {
-        by_point[point] = NEVER;
-        if (point >= surrogate.switch_points) continue;
-        by_point[point] = surrogate.switch_logs[STEPS * MAX_SWITCH_POINTS + point];
-        for (int step = 0; step < STEPS; ++step) {
-            const int row = step == STAYS_CONSERVED || step == TURNS_FAST ? free + step : step;
-            by_point[point] += counts[row * WIDTH] * surrogate.switch_logs[step * MAX_SWITCH_POINTS + point];
-        }
+        for (int point = 0; point < GRID; ++point) by_point[point] += count * surrogate.switch_logs[step * GRID + point];
     }
-    return log_sum(by_point);
+    return counts[(free + TURNS_FAST) * WIDTH] == counts[TURNS_FAST * WIDTH];
 }
 
 // How the surrogate would propose these states, and rates for them.
@@ -90,15 +85,14 @@ __device__ void describe(const Species* species, const RatePrior* priors, const 
     for (int branch = 0; branch < NODES; ++branch) {
         add_row(table + (branch * STEPS + steps[branch * WIDTH]) * GRID, by_point);
     }
-    const float log_probability = log_sum(by_point);
     for (int rate = 0; rate < 2; ++rate) {
         float slope = 0, curvature = 0;
 #pragma unroll
         for (int point = 0; point < GRID; ++point) {
-            slope += (by_point[point] - log_probability) * surrogate.gamma_fit[point][2 * rate];
-            curvature += (by_point[point] - log_probability) * surrogate.gamma_fit[point][2 * rate + 1];
+            slope += (by_point[point] - by_point[CENTRAL_POINT]) * surrogate.gamma_fit[point][2 * rate];
+            curvature += (by_point[point] - by_point[CENTRAL_POINT]) * surrogate.gamma_fit[point][2 * rate + 1];
         }
         CutLogistic::fitted(priors[rate], surrogate.middle[rate], slope, curvature).store(proposal, rate);
     }
-    proposal[0] = log_probability + log_probability_of_switches(surrogate, counts) - log_total;
+    proposal[0] = add_switches(surrogate, counts, by_point) ? log_sum(by_point) - log_total : NEVER;
 }

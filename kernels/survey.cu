@@ -66,43 +66,36 @@ extern "C" __global__ void tabulate(const Job* profile_jobs, const Request* requ
     }
 }
 
-// One warp per job, and a lane per point of both grids: their distribution, and the log of the whole sum.
+// One warp per job, and a lane per point of the grid: the odds that draws need, and the log of the whole sum.
 extern "C" __global__ void sum_states(const Job* profile_jobs, const Species* species,
                                       const unsigned short* species_order, const Rules* rules,
-                                      const Surrogate* surrogates, const float* tables, float* cumulative,
-                                      float* log_totals, int count) {
+                                      const Surrogate* surrogates, const float* tables, float* odds, float* log_totals,
+                                      int count) {
+    static_assert(GRID == WARP, "GRID");
     const long long index = thread_number() / WARP;
-    const int lane = threadIdx.x % WARP;
+    const int point = threadIdx.x % WARP;
     if (index >= count) return;
     const Job job = profile_jobs[index];
     const Surrogate& surrogate = surrogates[surrogate_of(job)];
-    const HiddenTree tree = {species, species_order, surrogate, tables + (long long)job.table * TABLE, rules->reversal};
-    const int points = surrogate.switch_points * GRID;
-    cumulative += (long long)job.table * POINTS;
+    odds += (long long)job.table * ODDS;
 
-    float largest = NEVER;
-    for (int point = lane; point < points; point += WARP) {
-        float tops[TOPS];
-        const float weight =
-            surrogate.log_weights[point % GRID] + surrogate.switch_logs[STEPS * MAX_SWITCH_POINTS + point / GRID];
-        cumulative[point] = tree.upward(point, tops, [](int, const Clade&) {}) + weight;
-        largest = fmaxf(largest, cumulative[point]);
-    }
-    largest = largest_over<WARP>(largest);
-    for (int point = lane; point < points; point += WARP) cumulative[point] = expf(cumulative[point] - largest);
+    const float total = upward(species, species_order, surrogate.model, rules->reversal, surrogate.switch_logs + point,
+                               tables + (long long)job.table * TABLE + point, odds + point) +
+                        (surrogate.log_weights[point] + surrogate.switch_logs[STEPS * GRID + point]);
+    const float largest = largest_over<WARP>(total);
+    odds[CUMULATIVE + point] = expf(total - largest);
     __syncwarp();
-    if (lane > 0) return;
+    if (point > 0) return;
     double running = 0;
-    for (int point = 0; point < points; ++point) cumulative[point] = running += cumulative[point];
+    for (int at = CUMULATIVE; at < ODDS; ++at) odds[at] = running += odds[at];
     log_totals[job.table] = largest + logf(running);
 }
 
 // One thread per draw: its states and rates, and its density under each of the chain's surrogates.
 extern "C" __global__ void draw_states(const Job* draw_jobs, const Turn* turns, const unsigned char* held_steps,
-                                       const Species* species, const unsigned short* species_order, const Rules* rules,
-                                       const RatePrior* rate_priors, const Surrogate* surrogates, const float* tables,
-                                       const float* cumulative, const float* log_totals, float* odds, Survey* surveys,
-                                       int count) {
+                                       const Species* species, const RatePrior* rate_priors,
+                                       const Surrogate* surrogates, const float* tables, const float* odds,
+                                       const float* log_totals, Survey* surveys, int count) {
     const long long index = thread_number() / WIDTH;
     const unsigned lane = threadIdx.x % WIDTH;
     if (index >= count || draw_jobs[index].set == MAX_SURROGATES) return;
@@ -119,9 +112,7 @@ extern "C" __global__ void draw_states(const Job* draw_jobs, const Turn* turns, 
         held_steps += (long long)job.tree * NODES;
         for (int branch = 0; branch < NODES; ++branch) steps[branch * WIDTH] = held_steps[branch];
     } else {
-        const long long own = job.table;
-        const HiddenTree tree = {species, species_order, surrogates[job.set], tables + own * TABLE, rules->reversal};
-        tree.draw(cumulative + own * POINTS, uniform, odds + index * NODES * 3 * WIDTH + lane, steps);
+        draw_steps(species, odds + (long long)job.table * ODDS, uniform, steps);
     }
     count_steps(species, steps, survey.counts + lane);
     for (int other = 0; other < sets; ++other) {

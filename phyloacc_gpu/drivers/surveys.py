@@ -34,9 +34,9 @@ _SHARED_CONSTANTS = {
     constants: ("MODELS", "STEPS", "STATE_AFTER_BITS", "ALPHA", "BETA", "BETA2", *_STEP_NAMES),
     digest: ("STEP_BITS", "STEPS_A_WORD", "LEAST_SHARE", "ALONE"),
     survey: ("MAX_SURROGATES", "HELD"),
-    grid: ("GRID", "MAX_SWITCH_POINTS", "LOGISTIC_SCALE", "PARAMETERS", "TRIGAMMA", "LEAST_SHAPE"),
+    grid: ("GRID", "CENTRAL_POINT", "LOGISTIC_SCALE", "PARAMETERS", "TRIGAMMA", "LEAST_SHAPE"),
     potentials: ("TOPS",),
-    hidden_tree: ("NEVER", "POINTS"),
+    hidden_tree: ("NEVER",),
     density: ("COUNTS",),
 }
 
@@ -90,10 +90,9 @@ class Layout:
             "rung_rates": (slots * nodes * WIDTH, np.float32),
             "deletions": (slots * nodes, np.float32),
             "tables": (self.tables * potentials.table_rows(nodes) * grid.GRID, np.float32),
-            "cumulative": (self.tables * hidden_tree.POINTS, np.float32),
+            "odds": (self.tables * hidden_tree.odds_rows(nodes) * grid.GRID, np.float32),
             "log_totals": (self.tables, np.float32),
             "draw_jobs": (self.sets, JOB),
-            "odds": (self.sets * nodes * 3 * WIDTH, np.float32),
             "lengths": (self.sets * nodes * WIDTH, np.float32),
             "surveys": (self.sets, self.survey),
             "sheets": (self.sets, digest.SHEET),

@@ -54,7 +54,7 @@ class Surveyor(NamedTuple):
     """Scratch space."""
 
     tables: Floats
-    cumulative: Floats
+    odds: Floats
     log_totals: NDArray[np.float64]
     times: Floats
     lengths: Floats
@@ -78,12 +78,12 @@ def new_survey(branches: int, blocks: int) -> Survey:
 def new_surveyor(branches: int) -> Surveyor:
     return Surveyor(
         lanes.aligned(MAX_SURROGATES, table_rows(branches) * GRID),
-        lanes.aligned(MAX_SURROGATES, hidden_tree.POINTS),
+        lanes.aligned(MAX_SURROGATES, hidden_tree.odds_rows(branches) * GRID),
         np.zeros(MAX_SURROGATES),
         lanes.aligned(branches),
         lanes.aligned(branches * WIDTH),
         lanes.aligned(branches * KNOTS),
-        lanes.aligned(max(hidden_tree.scratch_size(branches), density.SCRATCH)),
+        lanes.aligned(max(branches * hidden_tree.ROOM, density.SCRATCH)),
     )
 
 
@@ -107,7 +107,7 @@ def prepare(
             place_knots(chain, surrogate, reference, work.times, work.lengths, work.knots)
             profile(profiler, patterns, spectrum, chain.edges, root, work.lengths, work.knots)
         tabulate(chain, constants, plan.deletions, surrogate, reference, work.times, work.lengths, work.knots, table)
-        work.log_totals[index] = hidden_tree.sum_states(constants, surrogate, table, work.rooms, work.cumulative[index])
+        work.log_totals[index] = hidden_tree.sum_states(constants, surrogate, table, work.rooms, work.odds[index])
 
 
 @inlined
@@ -126,7 +126,7 @@ def draw(constants: Constants, plan: Plan, sets: int, chain: Chain, work: Survey
         steps, counts, log_rates = survey.steps[index], survey.counts[index], survey.log_rates[index]
         key = random.key(chain.core)
         hidden_tree.draw_states(
-            constants, plan.surrogates[index], work.tables[index], work.cumulative[index], key, work.rooms, steps
+            constants.species, plan.surrogates[index].model, work.odds[index], key, work.rooms, steps
         )
         for branch in range(branches):
             steps[branch * WIDTH + HELD] = chain.branches[branch].step

@@ -18,7 +18,7 @@ from phyloacc_gpu.sampler.constants import (
     TURNS_FAST,
     Constants,
 )
-from phyloacc_gpu.sampler.surrogate.grid import GRID, LOGISTIC_SCALE, MAX_SWITCH_POINTS
+from phyloacc_gpu.sampler.surrogate.grid import CENTRAL_POINT, GRID, LOGISTIC_SCALE
 from phyloacc_gpu.sampler.surrogate.hidden_tree import NEVER
 
 COUNTS = STEPS + 2 * MODELS
@@ -63,11 +63,11 @@ def describe(
     _add_up_steps(constants.species, surrogate, table, steps, scratch)
     for point in range(GRID):
         lanes.store(by_point, point * WIDTH, lanes.gather(scratch, point, lanes.load(_LANE_STARTS, 0)))
-    log_probability = _log_sum(by_point, GRID)
+    central = lanes.load(by_point, CENTRAL_POINT * WIDTH)  # the fit's weights sum to 0, so this only keeps precision
     for rate in range(2):
         slope = curvature = lanes.splat(0.0)
         for point in range(GRID):
-            value = lanes.load(by_point, point * WIDTH) - log_probability
+            value = lanes.load(by_point, point * WIDTH) - central
             slope = slope + value * surrogate.gamma_fit[point, 2 * rate]
             curvature = curvature + value * surrogate.gamma_fit[point, 2 * rate + 1]
         _fit_logistic(
@@ -75,13 +75,13 @@ def describe(
         )
 
     free = STEPS + 2 * surrogate.model - STAYS_CONSERVED
-    for point in range(surrogate.switch_points):
-        total = lanes.splat(surrogate.switch_logs[STEPS * MAX_SWITCH_POINTS + point])
+    for point in range(GRID):
+        total = lanes.splat(surrogate.switch_logs[STEPS * GRID + point])
         for step in range(STEPS):
             count = lanes.load(counts, (step + free * (step in (STAYS_CONSERVED, TURNS_FAST))) * WIDTH)
-            total = total + count * surrogate.switch_logs[step * MAX_SWITCH_POINTS + point]
-        lanes.store(by_point, point * WIDTH, total)
-    log_probability = log_probability + _log_sum(by_point, surrogate.switch_points) - log_total
+            total = total + count * surrogate.switch_logs[step * GRID + point]
+        lanes.store(by_point, point * WIDTH, lanes.load(by_point, point * WIDTH) + total)
+    log_probability = _log_sum(by_point) - log_total
     allowed, origins = lanes.load(counts, (free + TURNS_FAST) * WIDTH), lanes.load(counts, TURNS_FAST * WIDTH)
     lanes.store(proposal, 0, lanes.where_less(allowed, origins, NEVER, log_probability))
 
@@ -116,12 +116,12 @@ def _add_to_row(sums: Floats, at: int, low: Lanes, high: Lanes) -> None:
     lanes.store(sums, at + WIDTH, lanes.load(sums, at + WIDTH) + high)
 
 
-@compiled
-def _log_sum(rows: Floats, count: int) -> Lanes:
+@inlined
+def _log_sum(rows: Floats) -> Lanes:
     largest, total = lanes.splat(NEVER), lanes.splat(0.0)
-    for row in range(count):
+    for row in range(GRID):
         largest = lanes.maximum(largest, lanes.load(rows, row * WIDTH))
-    for row in range(count):
+    for row in range(GRID):
         total = total + lanes.exp(lanes.load(rows, row * WIDTH) - largest)
     return largest + lanes.log(total)
 

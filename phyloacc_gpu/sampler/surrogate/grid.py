@@ -9,14 +9,19 @@ from phyloacc_gpu.sampler.constants import ALPHA, BETA, BETA2, STEPS, Constants
 
 R1_POINTS, R2_POINTS = 4, 8
 GRID = R1_POINTS * R2_POINTS
+CENTRAL_POINT = (GRID + R2_POINTS) // 2
 REACH = 2.4
 """The rates' grid spans so many standard deviations on each side of their centres."""
 
-MAX_SWITCH_POINTS = 16
-FEW_FREE = 24
-"""With fewer free branches, beta's posterior is wide, and half the points serve."""
-LATTICE = (1, 7, 3)
-"""The generators of a lattice over alpha, beta and beta2, in which no two points share a value."""
+LATTICE = (9, 13, 7)
+"""Each point of the grid also has its own alpha, beta and beta2. From one point to the next, their quantiles advance by
+so many parts in GRID, so that even a few neighbouring points cover them evenly."""
+
+_QUANTILES = (np.arange(GRID) + 0.5) / GRID
+_LOGITS, _LOG_DENSITIES = np.log(_QUANTILES / (1 - _QUANTILES)), np.log(_QUANTILES * (1 - _QUANTILES))
+"""Of the standard logistic distribution."""
+_SUREST = 30.0
+"""The largest log odds of a switch."""
 
 LOGISTIC_SCALE = 0.6
 """A logistic distribution of this scale is a little wider than the standard normal one, and has heavier tails."""
@@ -34,8 +39,7 @@ SURROGATE = np.dtype(
         ("log_weights", "f4", GRID),
         ("gamma_fit", "f4", (GRID, 4)),  # sums with these weights give each rate's slope and curvature
         ("middle", "f4", 2),  # the log rates at which they do
-        ("switch_logs", "f4", (STEPS + 1) * MAX_SWITCH_POINTS),  # by step and point; the last row weighs the points
-        ("switch_points", "i4"),
+        ("switch_logs", "f4", (STEPS + 1) * GRID),  # by step and point; the last row weighs the points
         ("model", "i4"),
         ("slowest", "f4"),
         ("fastest", "f4"),
@@ -93,27 +97,20 @@ def _lay_out_rate(surrogate: Record, rate: int, prior: Record) -> None:
 
 @inlined
 def _lay_out_switches(surrogate: Record, rules: Record) -> None:
-    free = rules.free_branches[surrogate.model]
-    count = surrogate.switch_points = (2 if free == 0 else 4 if free < FEW_FREE else 8) * (1 + rules.reversal)
-    logs, largest = surrogate.switch_logs, 0.0
-    for point in range(count):
-        log_weight = 0.0
-        for switch in range(3):
-            quantile = (point * (LATTICE[switch] if count > 8 else 1 + 2 * switch) % count + 0.5) / count
-            mean, spread = _moments(surrogate, 2 + switch)
-            log_odds = min(max(mean + LOGISTIC_SCALE * spread * math.log(quantile / (1 - quantile)), -30.0), 30.0)
-            passed = -math.log1p(math.exp(log_odds))
+    logs, free = surrogate.switch_logs, rules.free_branches[surrogate.model]
+    weights = logs[STEPS * GRID :]
+    for point in range(GRID):
+        weights[point] = 0.0
+    for switch in range(3):
+        is_open = switch == ALPHA or (free > 0 and (switch == BETA or rules.reversal))
+        mean, spread = _moments(surrogate, 2 + switch)
+        prior, (slower, faster) = rules.switch_prior[switch], (2 * switch * GRID, (2 * switch + 1) * GRID)
+        at_mean = prior[0] * mean - (prior[0] + prior[1]) * math.log1p(math.exp(min(mean, _SUREST)))
+        for point in range(GRID):
+            quantile = point * LATTICE[switch] % GRID
+            log_odds = min(max(mean + LOGISTIC_SCALE * spread * _LOGITS[quantile], -_SUREST), _SUREST)
+            passed = -math.log1p(math.exp(log_odds)) if is_open else 0.0
             taken = passed + log_odds
-            if switch == ALPHA or (free > 0 and (switch == BETA or rules.reversal)):
-                log_weight += rules.switch_prior[switch, 0] * taken + rules.switch_prior[switch, 1] * passed
-                log_weight -= math.log(quantile * (1 - quantile))
-            else:
-                passed = 0.0
-            slower, faster = (taken, passed) if switch == BETA2 else (passed, taken)
-            logs[2 * switch * MAX_SWITCH_POINTS + point] = slower
-            logs[(2 * switch + 1) * MAX_SWITCH_POINTS + point] = faster
-        if point == 0 or log_weight > largest:  # relative to the largest, those that matter keep their precision
-            for earlier in range(point):
-                logs[STEPS * MAX_SWITCH_POINTS + earlier] -= log_weight - largest
-            largest = log_weight
-        logs[STEPS * MAX_SWITCH_POINTS + point] = log_weight - largest
+            logs[slower + point], logs[faster + point] = (taken, passed) if switch == BETA2 else (passed, taken)
+            if is_open:  # relative to the mean, the weights that matter keep their precision
+                weights[point] += prior[0] * taken + prior[1] * passed - at_mean - _LOG_DENSITIES[quantile]
