@@ -10,6 +10,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from phyloacc_gpu.results import store
+
 _REPEATS_AT_A_TIME = 8
 
 
@@ -31,7 +33,7 @@ def tile(source: Path, path: Path, loci: int) -> None:
                 large[name] = (values + sites * np.arange(repeats)[:, None]).ravel()[:loci]
             elif axis in ("locus", "site"):
                 rows = loci if axis == "locus" else sites * repeats
-                chunks = (min(rows, max(1, 2**18 // values[:1].nbytes)), *values.shape[1:])
+                chunks = (min(rows, max(1, store.CHUNK_BYTES // values[:1].nbytes)), *values.shape[1:])
                 storage = {"chunks": chunks, "compression": "gzip", "compression_opts": 1, "shuffle": True}
                 copy = large.create_dataset(name, (rows, *values.shape[1:]), dataset.dtype, **storage)
                 block = np.concatenate([values] * _REPEATS_AT_A_TIME)

@@ -1,33 +1,33 @@
 """The speed that the work around the sampler would allow a whole `st` run on 16 cores. It needs no GPU.
 
-A run is timed from the FASTA file to the report, with stored fits in place of the sampler. Compiled code and zlib
-count as shared among the cores, if a pool of threads runs them. All the rest counts as the work of one core.
+A run is timed from the FASTA file to the report, with stored fits in place of the sampler. Work counts as serial if it
+holds the interpreter's lock, or if no pool of threads does it. With --real, the sampler runs too, and is counted.
 """
 
 import argparse
 import collections
 import contextlib
 import functools
-import sys
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
-from isal import isal_zlib
 
 import phyloacc_gpu
+from benchmarks.cpu_meter import CpuMeter
 from benchmarks.dataset import groups, write_dataset
 from benchmarks.gpu_budget import CORES
+from phyloacc_gpu.common import hdf5
+from phyloacc_gpu.common.arrays import Doubles
+from phyloacc_gpu.common.bundles import rows_of
 from phyloacc_gpu.drivers.backends import Engine, fit_on
 from phyloacc_gpu.drivers.task import Fitted, Task, task_of
 from phyloacc_gpu.drivers.timing import DISTINCT_LOCI, genome_like_loci
 from phyloacc_gpu.jobs import merge, probing, run
-from phyloacc_gpu.model.synthetic import synthetic_problem
+from phyloacc_gpu.model.synthetic import THETA, synthetic_problem
 from phyloacc_gpu.sampler.posterior import Fits
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
@@ -38,52 +38,6 @@ OPENING = "opening"
 """All that is in no other step."""
 
 
-class Meter:
-    """CPU seconds by step: all of them, and those that the cores could share."""
-
-    def __init__(self) -> None:
-        self.total: collections.defaultdict[str, float] = collections.defaultdict(float)
-        self.shared: collections.defaultdict[str, float] = collections.defaultdict(float)
-        self._step = OPENING
-
-    @contextlib.contextmanager
-    def timing(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            for step, (module, name) in STEPS.items():
-                stack.enter_context(mock.patch.object(module, name, self._as_step(step, getattr(module, name))))
-            for owner, name in _without_the_lock():
-                stack.enter_context(mock.patch.object(owner, name, self._as_shared(getattr(owner, name))))
-            began = time.process_time()
-            yield
-            self.total[OPENING] = time.process_time() - began - sum(self.total.values())
-
-    def _as_step(self, step: str, function: Callable[..., None]) -> Callable[..., None]:
-        def call(*arguments: Any, **keywords: Any) -> None:
-            self._step, began = step, time.process_time()
-            function(*arguments, **keywords)
-            self._step, self.total[step] = OPENING, time.process_time() - began
-
-        return call
-
-    def _as_shared(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*arguments: Any) -> Any:
-            began, result = time.thread_time(), function(*arguments)
-            if threading.current_thread() is not threading.main_thread():
-                self.shared[self._step] += time.thread_time() - began
-            return result
-
-        return call
-
-
-def _without_the_lock() -> Iterator[tuple[Any, str]]:
-    """Only what has been compiled already, since the compiler cannot call a wrapper."""
-    yield from ((isal_zlib, "compress"), (isal_zlib, "decompress"))
-    for module in [module for name, module in sys.modules.items() if name.startswith("phyloacc_gpu.")]:
-        for name, value in vars(module).items():
-            if getattr(value, "targetoptions", {}).get("nogil") and value.overloads:
-                yield module, name
-
-
 @functools.cache
 def stored_fits(tips: int) -> Fits:
     loci = genome_like_loci(synthetic_problem(tips, "gt"), DISTINCT_LOCI)
@@ -91,20 +45,38 @@ def stored_fits(tips: int) -> Fits:
     return Fits._make(map(np.concatenate, zip(*(fits for _, fits in fit_on(Engine((), 1), [task])), strict=True)))
 
 
-def measure(tips: int, loci: int) -> Meter:
-    problem, fits, meter = synthetic_problem(tips, "gt"), stored_fits(tips), Meter()
+def measure(meter: CpuMeter, tips: int, loci: int, real_mode: str | None) -> dict[str, Doubles]:
+    """The meter's seconds, by step."""
+    problem, fits = synthetic_problem(tips, "gt"), stored_fits(tips)
+    seconds: dict[str, Doubles] = collections.defaultdict(lambda: np.zeros(3))
 
     def replay(_: Engine, tasks: Iterable[Task]) -> Fitted:
-        return ((task.indices, Fits._make(field[task.indices % DISTINCT_LOCI] for field in fits)) for task in tasks)
+        return ((task.indices, rows_of(fits, task.indices % DISTINCT_LOCI)) for task in tasks)
 
-    with tempfile.TemporaryDirectory() as name, mock.patch.object(probing, "fit_on", replay):
+    def wrapped(owner: Any, name: str, around: Callable[[], Any]) -> Any:
+        function = getattr(owner, name)
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with around() or contextlib.nullcontext():
+                return function(*arguments, **keywords)
+
+        return mock.patch.object(owner, name, call)
+
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         write_dataset(folder := Path(name), problem, genome_like_loci(problem, loci))
         options: dict[str, Any] = {"model": folder / "neutral.mod", "bed": folder / "loci.bed", "out": folder / "out"}
-        with meter.timing():
-            phyloacc_gpu.run(
-                folder / "loci.fa", **options, targets=groups(problem)[0], mode="st", backend="cpu", threads=2
-            ).close()
-    return meter
+        options |= {"mode": real_mode or "st", "backend": "cpu", "threads": 2, "targets": groups(problem)[0]}
+        if real_mode == "gt":
+            options["theta_value"] = THETA
+        if not real_mode:
+            stack.enter_context(mock.patch.object(probing, "fit_on", replay))
+        for step, (module, function) in STEPS.items():
+            stack.enter_context(wrapped(module, function, functools.partial(meter.adding_to, seconds[step])))
+        stack.enter_context(wrapped(hdf5._File, "write", meter.mark_alone))  # HDF5 is written by a thread of its own
+        with meter.running(), meter.adding_to(seconds[OPENING]):
+            phyloacc_gpu.run(folder / "loci.fa", **options).close()
+    seconds[OPENING] -= sum(seconds[step] for step in STEPS)
+    return seconds
 
 
 def main() -> None:
@@ -112,18 +84,22 @@ def main() -> None:
     parser.add_argument("--tips", type=int, default=43)
     parser.add_argument("--loci", type=int, default=40_000)
     parser.add_argument("--sampler-ms", type=float, default=0.0, help="the cores' time for a locus, from gpu_budget")
-    arguments = parser.parse_args()
-    measure(arguments.tips, DISTINCT_LOCI)  # compiling is not timed
+    parser.add_argument("--real", choices=("st", "gt"), help="run the CPU's sampler in this mode")
+    arguments, meter = parser.parse_args(), CpuMeter()
+    measure(meter, arguments.tips, 20, arguments.real)  # compiling is not timed
     # The difference of two runs leaves out what does not grow with the loci, such as the report's pictures.
-    few, many = (measure(arguments.tips, count) for count in (arguments.loci // 8, arguments.loci))
-    scale, whole = 1e6 / (arguments.loci - arguments.loci // 8), 0.0
-    print(f"| Step | Microseconds a locus | On one core alone | On {CORES} cores |\n|---|---|---|---|")
+    counts = arguments.loci // 8, arguments.loci
+    few, many = (measure(meter, arguments.tips, count, arguments.real) for count in counts)
+    print(f"| Step | Microseconds a locus | With the lock | Serial | On {CORES} cores |\n|---|---|---|---|---|")
+    sums = np.zeros(4)
     for step in (OPENING, *STEPS):
-        total, shared = scale * (many.total[step] - few.total[step]), scale * (many.shared[step] - few.shared[step])
-        least = max(total - shared, (total + 1e3 * arguments.sampler_ms * (step == SAMPLING)) / CORES)
-        whole += least
-        print(f"| {step} | {total:.0f} | {total - shared:.0f} | {least:.0f} |")
-    print(f"\nThat allows {1e6 / whole:,.0f} loci a second.")
+        locked, alone, shared = 1e6 * (many[step] - few[step]) / (counts[1] - counts[0])
+        total = locked + alone + shared
+        least = max(locked + alone, (total + 1e3 * arguments.sampler_ms * (step == SAMPLING)) / CORES)
+        sums += (row := (total, locked, locked + alone, least))
+        print(f"| {step} |", *(f"{value:.0f} |" for value in row))
+    print("| all |", *(f"{value:.0f} |" for value in sums))
+    print(f"\nThat allows {1e6 / sums[-1]:,.0f} loci a second.")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from phyloacc_gpu.artefacts import passes
 from phyloacc_gpu.artefacts.passes import ABOVE, BELOW, NO_BRANCH, Passes
@@ -49,7 +49,7 @@ def grid_of(priors: Priors) -> Grid:
 
     places, fast_weights = cells(np.linspace(-3, 3, RATES - 1))
     quantiles, switch_weights = cells(np.linspace(-3.3, 2.2, SWITCH_POINTS))
-    chances = stats.beta.ppf(quantiles, priors.beta.a, priors.beta.b).clip(1e-12, 1 - 1e-12)
+    chances = special.betaincinv(priors.beta.a, priors.beta.b, quantiles).clip(1e-12, 1 - 1e-12)
     return Grid(priors.r2.quantile(places), fast_weights, np.log([1 - chances, chances]).T.copy(), switch_weights)
 
 

@@ -1,12 +1,15 @@
-"""Writing HDF5 where the disk may fill up.
+"""Writing HDF5 where the disk may fill up, and compressing its chunks in threads.
 
 After a failed write the HDF5 library can crash, and h5py ignores failures that come as a dataset is closed. So HDF5
 writes through a file that keeps the failure to itself, and we raise it.
 """
 
+import contextlib
+import functools
 import io
-from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,8 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
+
+_WORTH_A_THREAD = 2**15
 
 RaiseIfFailed = Callable[[], None]
 """Raises if the file is lost, so that long work can stop early."""
@@ -104,3 +109,48 @@ class RowWriter:
 
     def _compressed(self) -> bytes:
         return isal_zlib.compress(self._chunk.view(np.uint8).reshape(-1, self._chunk.itemsize).T.copy(), 1)
+
+
+def write_rows(writers: Sequence[RowWriter], rows: Sequence[NDArray[Any]], pool: Executor) -> None:
+    """Each writer takes its own. The pool compresses those that are worth a thread."""
+    pairs = list(zip(writers, rows, strict=True))
+    begun = {writer: pool.submit(writer.take, own) for writer, own in pairs if own.nbytes > _WORTH_A_THREAD}
+    for writer, own in pairs:
+        writer.write(begun[writer].result() if writer in begun else writer.take(own))
+
+
+class RowReader:
+    """Reads what a `RowWriter` wrote, several times as fast as h5py, and in several threads at once.
+
+    It keeps its last chunks. Any other dataset, and a damaged chunk, is left to h5py.
+    """
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self.dtype, self._dataset, self._rows = dataset.dtype, dataset, len(dataset)
+        is_ours = dataset.shuffle and dataset.compression == "gzip" and dataset.chunks[1:] == dataset.shape[1:]
+        self._step = dataset.chunks[0] if is_ours and dataset.id.get_create_plist().get_nfilters() == 2 else 0
+        self._chunk = functools.lru_cache(2)(functools.partial(_read_chunk, dataset, dataset.chunks, self.dtype))
+
+    def __getitem__(self, rows: slice | NDArray[np.int64]) -> NDArray[Any]:
+        """A range of rows, or ascending ones."""
+        step = self._step
+        if not step:
+            return np.asarray(self._dataset[rows])
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self._rows)
+            firsts = range(start - start % step, stop, step)
+            parts = [self._chunk(first)[max(start - first, 0) : stop - first] for first in firsts]
+        else:
+            groups = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
+            parts = [self._chunk(int(own[0] - own[0] % step))[own % step] for own in groups if len(own)]
+        return np.concatenate(parts, dtype=self.dtype) if parts else np.asarray(self._dataset[:0])
+
+
+def _read_chunk(dataset: h5py.Dataset, shape: tuple[int, ...], dtype: np.dtype[Any], first: int) -> NDArray[Any]:
+    with contextlib.suppress(Exception):  # h5py then reads it, or says what is wrong
+        skipped_filters, content = dataset.id.read_direct_chunk((first, *[0] * (len(shape) - 1)))
+        if not skipped_filters:
+            size = math.prod(shape)
+            planes = np.frombuffer(isal_zlib.decompress(content, bufsize=size * dtype.itemsize), np.uint8)
+            return np.stack(list(planes.reshape(-1, size)), axis=1).view(dtype).reshape(shape)
+    return np.asarray(dataset[first : first + shape[0]])

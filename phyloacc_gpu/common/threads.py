@@ -1,6 +1,8 @@
 """Sharing work among threads, for code that releases the GIL."""
 
 import collections
+import contextlib
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -21,3 +23,22 @@ def mapped_ahead[Item, Done](work: Callable[[Item], Done], items: Iterable[Item]
                 yield begun.popleft().result()
         while begun:
             yield begun.popleft().result()
+
+
+@contextlib.contextmanager
+def in_background(threads: int) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Gives a function that leaves some work to a thread. An error is raised by a later call, or at the end."""
+    if (threads := min(threads, MOST_AHEAD)) == 1:
+        yield operator.call
+        return
+    begun: collections.deque[Future[None]] = collections.deque()
+
+    def begin(work: Callable[[], None]) -> None:
+        begun.append(pool.submit(work))
+        while begun and (len(begun) > 2 * threads or begun[0].done()):
+            begun.popleft().result()
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield begin
+    for future in begun:
+        future.result()

@@ -25,6 +25,7 @@ from phyloacc_gpu.drivers.pool import (
 )
 from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Result, Task
+from phyloacc_gpu.drivers.threaded import REPORT_INTERVAL
 from phyloacc_gpu.drivers.tours import Tours, tour_sizes, tours_on_device
 from phyloacc_gpu.model.locus import starts_of
 from phyloacc_gpu.sampler.posterior import Fits
@@ -36,9 +37,6 @@ HANDOVER_EFFORT = 8.0
 
 LOCI_A_SHARE = 16
 """The fewest that are worth waking a core for."""
-
-REPORT_INTERVAL = 1.0
-"""In seconds. Results that are handed in together cost less to write."""
 
 CHECKPOINT_SHARE = 0.02
 """The most of its time that a pool spends on checkpoints."""

@@ -1,6 +1,6 @@
 """The CPU driver. Each thread fits a run of loci, for a stretch of time, without the interpreter's lock.
 
-Between two stretches it hands in the loci that are done, and gives up part of its run if other threads need work.
+Between two stretches it may hand in the loci that are done, and gives up part of its run if other threads need work.
 """
 
 import collections
@@ -25,6 +25,9 @@ from phyloacc_gpu.sampler.state import DONE, State
 
 STRETCH = {"st": 2**24, "gt": 2**22}
 """The budget of one call of `fit_loci`, by mode: about a tenth of a second."""
+
+REPORT_INTERVAL = 1.0
+"""In seconds. Results that are handed in together cost less to write."""
 
 PATIENCE = 0.5
 """The seconds that closing waits for the threads. One round of a huge locus can take longer."""
@@ -118,6 +121,7 @@ class Workers:
         if begun := run.begun or task.saved(run.first):
             checkpoints.restore(state, begun)
         budget, due = STRETCH[sampler.problem.mode], time.monotonic() + checkpoints.INTERVAL
+        reported, report_due = run.first, time.monotonic() + REPORT_INTERVAL
         while run.first < run.end and not self._is_closed:
             if time.monotonic() >= due and state.progress[0]["stage"] != DONE:
                 task.save(run.first, checkpoints.snapshot(state))
@@ -128,9 +132,10 @@ class Workers:
                 sampler.constants, sampler.first_chain, task.loci, keys, run.first, state, bench, fits, budget
             )
             if reached > run.first:
-                done = slice(run.first, reached)
-                self._finished.put((task.indices[done], rows_of(fits, done)))
                 run, due = run._replace(first=reached), time.monotonic() + checkpoints.INTERVAL
+            if reached > reported and (reached == run.end or time.monotonic() >= report_due):
+                done, reported, report_due = slice(reported, reached), reached, time.monotonic() + REPORT_INTERVAL
+                self._finished.put((task.indices[done], rows_of(fits, done)))
 
     def _share(self, run: _Stretch) -> _Stretch:
         """Returns the part to keep. The idle threads get a part each, and so does the next that will be idle."""

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.formats.text import open_text
 from phyloacc_gpu.model.locus import GAP, INVALID, LOWER_CASE, MISSING
 
@@ -27,6 +28,26 @@ _CODES = {
 }
 ENCODING = bytes(_CODES.get(chr(byte), INVALID) for byte in range(256))
 """The code of each byte."""
+_SPACE = 255
+_CODE_OR_SPACE = np.array(
+    [_SPACE if byte < 128 and chr(byte).isspace() else code for byte, code in enumerate(ENCODING)], np.uint8
+)
+
+
+def codes_of(text: str) -> bytes:
+    """Without its white space."""
+    symbols = (text if text.isascii() else "".join(text.split())).encode()
+    codes = np.empty(len(symbols), np.uint8)
+    return codes[: _encode(np.frombuffer(symbols, np.uint8), codes)].tobytes()
+
+
+@entry_point
+def _encode(symbols: NDArray[np.uint8], codes: NDArray[np.uint8]) -> int:
+    count = np.uint64(0)
+    for symbol in symbols:
+        code = codes[count] = _CODE_OR_SPACE[symbol]
+        count += np.uint64(code != _SPACE)
+    return int(count)
 
 
 def pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:
@@ -34,7 +55,7 @@ def pieces_of_text(path: Path) -> Iterator[tuple[tuple[int, str], str]]:
     number, header, line_end = 0, "", "\n"
     with open_text(path) as file:
         while text := file.read(PIECE) + file.readline(_LONGEST_HEADER):
-            rest, *others = _HEADER.split(line_end + text)
+            rest, *others = _HEADER.split(line_end + text) if ">" in text else [text]
             if number:
                 yield (number, header), rest
             for line, bases in zip(others[::2], others[1::2], strict=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.formats.fasta import ENCODING, pieces_of_text
+from phyloacc_gpu.formats.fasta import codes_of, pieces_of_text
 from phyloacc_gpu.formats.kinds import alignment_format
 from phyloacc_gpu.formats.nexus import parse_nexus
 from phyloacc_gpu.formats.phylip import parse_phylip
@@ -53,7 +53,7 @@ def read_pieces(path: Path, tips: Container[str]) -> Iterator[tuple[str, bytes]]
             raise AlignmentError("duplicate_species", message)
         length = invalid = first_invalid = 0
         for _, text in pieces:
-            codes = "".join(text.split()).encode().translate(ENCODING)
+            codes = codes_of(text)
             if INVALID in codes:
                 first_invalid = first_invalid or length + codes.index(INVALID) + 1
                 invalid += codes.count(INVALID)

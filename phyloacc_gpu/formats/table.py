@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.formats.decimals import number_rows, number_text
+
 Cell = str | int | float | np.generic | None
 Columns = Mapping[str, NDArray[Any]]
 
 _ROWS_AT_A_TIME = 4096
-_BELOW_ONE, _FROM_ONE = "%.4g", "%.4f"
-_FORMS = np.array(["NA", _FROM_ONE, _BELOW_ONE], object)
 _NEEDS_QUOTES = re.compile('["\t\r\n]')
 
 
@@ -47,12 +46,13 @@ def write_blocks(path: Path, blocks: Iterable[Columns], preamble: str = "") -> N
 def joined_rows(columns: Iterable[NDArray[Any]]) -> Iterable[str]:
     """Without line ends."""
     remembered = functools.lru_cache(maxsize=256, typed=True)(_text)  # most columns of text have few values
-
-    def texts(column: NDArray[Any]) -> Iterable[str]:
-        kind = column.dtype.kind
-        return _numbers(column) if kind == "f" else map(str if kind in "iu" else remembered, column.tolist())
-
-    return map("\t".join, zip(*map(texts, columns), strict=True))
+    parts: list[Iterable[str]] = []
+    for kind, neighbours in itertools.groupby(columns, lambda column: column.dtype.kind):
+        if kind == "f":
+            parts.append(number_rows(np.stack(list(neighbours), axis=1, dtype=float)))
+        else:
+            parts += [map(str if kind in "iu" else remembered, column.tolist()) for column in neighbours]
+    return map("\t".join, zip(*parts, strict=True))
 
 
 def line(cells: Iterable[Cell]) -> str:
@@ -64,15 +64,4 @@ def _text(cell: Cell) -> str:
         if cell.lstrip().startswith(("=", "+", "-", "@")):
             cell = "'" + cell  # a spreadsheet would run it as a formula
         return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
-    return "NA" if cell is None else _number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
-
-
-def _number(value: float) -> str:
-    return "NA" if math.isnan(value) else (_BELOW_ONE if -1 < value < 1 else _FROM_ONE) % value
-
-
-def _numbers(values: NDArray[np.floating]) -> list[str]:
-    """As `_number`, for a whole column in one call."""
-    is_known = ~np.isnan(values)
-    forms = _FORMS[is_known.astype(np.intp) + (np.abs(values) < 1)]
-    return ("\t".join(forms.tolist()) % tuple(values[is_known].tolist())).split()
+    return "NA" if cell is None else number_text(float(cell)) if isinstance(cell, float | np.floating) else str(cell)

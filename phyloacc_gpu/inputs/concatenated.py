@@ -1,7 +1,7 @@
 """One alignment file, whose loci are ranges of its columns, or of one sequence's bases."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,8 +46,7 @@ def pack_concatenated(options: AlignmentOptions, tips: Sequence[str], folder: Pa
     else:
         regions = _in_columns(regions, options, list(sequences), columns) if present else regions
         names, starts, ends = regions.names, regions.starts, regions.ends
-    for row, name in enumerate(present):
-        sequences[name] = _loci_with_data(folder / CODES, row * columns, starts, ends)
+    sequences |= zip(present, _loci_with_data(folder / CODES, len(present), columns, starts, ends), strict=True)
     chromosomes, rows = regions.chromosomes if regions else compact([""]), [row_of[name] for name in present]
     return Index(
         without_coordinates(names, ends - starts), starts, rows, columns, sequences, chromosomes, np.zeros_like(names)
@@ -101,14 +100,18 @@ def _from_bases(regions: Regions, options: AlignmentOptions, reference: str) -> 
     return regions._replace(starts=starts, ends=np.where(regions.ends > regions.starts, lasts + 1, starts))
 
 
-def _loci_with_data(codes: Path, offset: int, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> int:
-    """In the sequence at that offset. The edges of the loci, and of the pieces that are read, cut it in stretches."""
-    pieces = [*range(0, ends.max(), _COLUMNS_AT_ONCE), ends.max()]
+def _loci_with_data(
+    codes: Path, rows: int, columns: int, starts: NDArray[np.int64], ends: NDArray[np.int64]
+) -> Iterator[int]:
+    """In each sequence. The edges of the loci, and of the pieces that are read, cut it in stretches."""
+    pieces = [*range(0, ends.max(), _COLUMNS_AT_ONCE), ends.max()] if rows else []
     edges = np.unique(np.concatenate([pieces, starts, ends]))
-    has_data = np.zeros(len(edges), bool)
-    for start, end in itertools.pairwise(pieces):
-        is_data = np.fromfile(codes, np.uint8, end - start, offset=offset + start) & MISSING != MISSING
-        stretches = slice(*np.searchsorted(edges, [start, end]))
-        has_data[stretches] = np.logical_or.reduceat(is_data, edges[stretches] - start)
-    before = np.cumsum(has_data) - has_data
-    return int(np.count_nonzero(before[np.searchsorted(edges, ends)] > before[np.searchsorted(edges, starts)]))
+    firsts, lasts, has_data = np.searchsorted(edges, starts), np.searchsorted(edges, ends), np.zeros(len(edges), bool)
+    for row in range(rows):
+        for start, end in itertools.pairwise(pieces):
+            bases = np.fromfile(codes, np.uint8, end - start, offset=row * columns + start)
+            bases &= MISSING
+            stretches = slice(*np.searchsorted(edges, [start, end]))
+            has_data[stretches] = np.minimum.reduceat(bases, edges[stretches] - start) != MISSING
+        before = np.cumsum(has_data) - has_data
+        yield int(np.count_nonzero(before[lasts] > before[firsts]))

@@ -19,7 +19,7 @@ from phyloacc_gpu.inputs.screening import Screen, Screened, Statistics
 from phyloacc_gpu.model.locus import Loci, Locus, loci_at
 from phyloacc_gpu.model.problem import Problem
 
-BATCH_LOCI, BATCH_CELLS = 1024, 2**21
+BATCH_LOCI, BATCH_CELLS = 1024, 2**22
 """The most loci of a batch, and about its most tips times sites."""
 
 RESULT_SITES = 300
@@ -50,6 +50,9 @@ class Batch:
     statistics: Statistics
 
     def take(self, positions: NDArray[np.int64]) -> "Batch":
+        """The `positions` ascend."""
+        if len(positions) == len(self.indices):
+            return self
         return Batch(
             self.indices[positions],
             self.names[positions],

@@ -28,7 +28,7 @@ REFIT_EVIDENCE = 3.0
 REFIT_ERROR_FACTOR = 2.5
 """A second fit may have errors so many times as large."""
 
-PROBED_AT_A_TIME = 16
+PROBED_AT_A_TIME = 64
 
 Positions = NDArray[np.int64]
 """Of some loci in their task, ascending."""

@@ -28,8 +28,8 @@ _CHANCE_SHARE = 0.1
 
 
 class Findings:
-    def __init__(self, run: StoredRun, cutoffs: Cutoffs) -> None:
-        self.run, self.cutoffs = run, cutoffs
+    def __init__(self, run: StoredRun, cutoffs: Cutoffs, threads: int = 1) -> None:
+        self.run, self.cutoffs, self.threads = run, cutoffs, threads
         self.calibration = read_calibration(run.out, run.digest)
 
     @cached_property
@@ -41,7 +41,7 @@ class Findings:
 
     @cached_property
     def _target_test(self) -> TargetTest:
-        return TargetTest(self.run)
+        return TargetTest(self.run, self.threads)
 
     @cached_property
     def _origin_factors(self) -> NDArray[np.float64]:
@@ -59,7 +59,7 @@ class Findings:
     def blocks(self) -> Iterator[Rows]:
         return map(self.rows, self.run.blocks())
 
-    def whole_blocks(self, threads: int) -> Iterator[Rows]:
+    def whole_blocks(self) -> Iterator[Rows]:
         """With their columns worked out already."""
 
         def whole(rows: Rows) -> Rows:
@@ -68,7 +68,7 @@ class Findings:
 
         blocks = self.blocks()
         yield from map(whole, itertools.islice(blocks, 1))  # alone, since it also works out what all blocks share
-        yield from mapped_ahead(whole, blocks, threads)
+        yield from mapped_ahead(whole, blocks, self.threads)
 
     @cached_property
     def counts(self) -> dict[str, int | None]:

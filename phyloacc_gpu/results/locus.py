@@ -73,6 +73,8 @@ class LocusView:
 
     def masked_runs(self) -> NDArray[np.int64]:
         """Rows of a tip's place, and a range of sites without its end."""
+        if not self.masks.any():
+            return np.empty((0, 3), np.int64)
         tips, sites = np.nonzero(np.diff(self.masks > 0, prepend=False, append=False))
         return np.column_stack([tips[::2], sites[::2], sites[1::2]])
 

@@ -42,7 +42,7 @@ def write_outputs(out: Path, cutoffs: Cutoffs | None = None, overwrite: bool = F
         saved = saved_cutoffs(run)
         if (cutoffs := cutoffs or saved) != saved and report_outputs(run.out).has_shorter_file():
             _bring_up_to_date(Findings(run, saved), overwrite=False)  # only its own text tells a cut from an edit
-        summary = _bring_up_to_date(Findings(run, cutoffs), overwrite, threads)
+        summary = _bring_up_to_date(Findings(run, cutoffs, threads), overwrite)
     counts = summary["calls"]
     calls = [f"{counts[name]:,} {name}" for name in ("M1", "M2") if counts[name] is not None]
     calls += [
@@ -58,7 +58,7 @@ def write_outputs(out: Path, cutoffs: Cutoffs | None = None, overwrite: bool = F
         log.warning("%s", notice)
 
 
-def _bring_up_to_date(findings: Findings, overwrite: bool, threads: int = 1) -> dict[str, Any]:
+def _bring_up_to_date(findings: Findings, overwrite: bool) -> dict[str, Any]:
     """Returns the summary."""
     out, outputs = findings.run.out, report_outputs(findings.run.out)
     identity, summary = (
@@ -68,7 +68,7 @@ def _bring_up_to_date(findings: Findings, overwrite: bool, threads: int = 1) -> 
     if summary and not overwrite and outputs.holds(identity, overwrite=True) and outputs.is_whole():
         return summary
     with outputs.writing(identity, overwrite) as drafts:
-        summary = _write(findings, drafts, threads)
+        summary = _write(findings, drafts)
     log.info("Wrote %s in %s", ", ".join(summary["files"]), out)
     return summary
 
@@ -101,10 +101,10 @@ def saved_cutoffs(run: StoredRun) -> Cutoffs:
     return Cutoffs(**(written and written.identity.get("cutoffs")) or run.attribute("config")["calls"])
 
 
-def _write(findings: Findings, drafts: Path, threads: int) -> dict[str, Any]:
+def _write(findings: Findings, drafts: Path) -> dict[str, Any]:
     run, cutoffs, found = findings.run, findings.cutoffs, findings.discoveries
     totals, page = Totals(run), Report(findings)
-    write_blocks(drafts / "loci.tsv", map(totals.add, map(page.listing.add, findings.whole_blocks(threads))))
+    write_blocks(drafts / "loci.tsv", map(totals.add, map(page.listing.add, findings.whole_blocks())))
     tables = {"branches.tsv": totals.branches()}
     if calibration := findings.calibration:
         tables |= {"null.tsv": calibration.null_table(cutoffs, run.is_m1_m2)}

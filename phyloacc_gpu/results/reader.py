@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.artefacts.masks import described
 from phyloacc_gpu.artefacts.probes import blank_probes, leading_evidence
 from phyloacc_gpu.common.errors import InputError
+from phyloacc_gpu.common.hdf5 import RowReader
 from phyloacc_gpu.common.messages import nearest_of_many
 from phyloacc_gpu.model.hypotheses import M1, MODEL_NAMES
 from phyloacc_gpu.model.locus import Locus
@@ -62,7 +63,7 @@ class StoredRun:
         self.has_gene_trees = "gene_tree_parent" in self.file
         self.mode = str(self.file.attrs["mode"])
         self.loci = len(self.file["locus"])
-        self._open: dict[str, h5py.Dataset] = {}
+        self._open: dict[str, RowReader] = {}
 
     def __enter__(self) -> "StoredRun":
         return self
@@ -81,8 +82,8 @@ class StoredRun:
 
     def column(self, name: str, loci: Selection = ALL) -> NDArray[Any]:
         """A dataset, or a part of it. Text comes as `str`."""
-        if name not in self._open:  # a dataset that stays open keeps its last chunk
-            self._open[name] = self.file[name]
+        if name not in self._open:
+            self._open[name] = RowReader(self.file[name])
         values = self._open[name][loci]
         if h5py.check_string_dtype(self._open[name].dtype) is None:
             return values

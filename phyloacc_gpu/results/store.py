@@ -22,7 +22,7 @@ from phyloacc_gpu.artefacts import probes as probing
 from phyloacc_gpu.artefacts.masks import RUN_FIELDS
 from phyloacc_gpu.artefacts.probes import Probes, blank_probes
 from phyloacc_gpu.common.errors import InputError
-from phyloacc_gpu.common.hdf5 import RaiseIfFailed, RowWriter, write_hdf5
+from phyloacc_gpu.common.hdf5 import RaiseIfFailed, RowReader, RowWriter, write_hdf5, write_rows
 from phyloacc_gpu.common.threads import mapped_ahead
 from phyloacc_gpu.inputs.catalogue import TEXTS_A_LINE, AnyTexts, in_parts
 from phyloacc_gpu.inputs.screening import STATISTIC_AXES, TOO_LONG
@@ -45,7 +45,7 @@ ALIGNMENTS = ("alignment", "alignment_mask")
 """The datasets by site and tip: the bases as they were read, and the reason for which each was masked, or 0."""
 
 CHUNK_BYTES = 2**18
-SITES_CHUNK_BYTES = 2**15
+SITES_CHUNK_BYTES = 2**16
 """Alignments are read a locus at a time."""
 BLOCK_BYTES = 2**22
 """Loci are written in blocks of about this size."""
@@ -193,10 +193,11 @@ class Recorder:
         if self._is_m1_m2:  # all that parts their evidences is the sampler's noise
             for name in ("log_bf", "log_bf_se", "log_bf_without"):
                 rows[name] = rows[name][:, :1] * [1, 0, 1] + 0.0
-        columns = np.where(batch.hidden, batch.hidden, batch.loci.columns)
-        columns = columns[np.repeat(_stored_sites(rows) > 0, rows["sites"])]
+        columns = np.maximum(batch.hidden, batch.loci.columns)
+        if not (is_stored := _stored_sites(rows) == rows["sites"]).all():
+            columns = columns[np.repeat(is_stored, rows["sites"])]
         head = np.array([len(rows), *batch.indices.tolist()], _INDEX)
-        return head.tobytes() + isal_zlib.compress(content + columns.tobytes(), 1)
+        return head.tobytes() + isal_zlib.compress(b"".join([content, columns.data]), 1)
 
 
 def indices_in(record: bytes) -> NDArray[np.int64]:
@@ -232,9 +233,7 @@ def fill(
         blocks = mapped_ahead(lambda part: _unpack(records_of(part), part, record_type, tips), parts, threads)
         with ThreadPoolExecutor(threads) as pool:
             for part, (rows, bases, reasons) in zip(parts, blocks, strict=True):
-                taken = pool.map(RowWriter.take, writers, [*(rows[name] for name in names), bases, reasons])
-                for writer, chunks in zip(writers, taken, strict=True):
-                    writer.write(chunks)
+                write_rows(writers, [*(rows[name] for name in names), bases, reasons], pool)
                 widths[part] = _stored_sites(rows)
                 check()
         for writer in writers:
@@ -317,7 +316,8 @@ class Alignments:
 
     def __init__(self, file: h5py.File) -> None:
         self._starts, self._ends = file["alignment_start"][:], file["alignment_end"][:]
-        self._sites, self._reasons = map(file.get, ALIGNMENTS)
+        sites, reasons = map(file.get, ALIGNMENTS)
+        self._sites, self._reasons = RowReader(sites), None if reasons is None else RowReader(reasons)
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         """As they were fitted: what was masked is missing."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from phyloacc_gpu.common.threads import mapped_ahead
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.model.hypotheses import M1, M2
 from phyloacc_gpu.model.priors import ACCELERATED
@@ -17,16 +18,18 @@ TOO_FEW_CONTROLS = "too_few_controls"
 _COLUMNS = ("score", "p_value", "q_value", "lineages")
 
 
-def signals(run: StoredRun) -> Iterator[Signal]:
-    for part in run.blocks():
+def signals(run: StoredRun, threads: int = 1) -> Iterator[Signal]:
+    def signal(part: slice) -> Signal:
         accelerated = run.column("state_probability", part)[:, M2, :, ACCELERATED]
-        yield signal_of(run.indices(part), accelerated, run.column("log_bf", part)[:, 2])
+        return signal_of(run.indices(part), accelerated, run.column("log_bf", part)[:, 2])
+
+    return mapped_ahead(signal, run.blocks(), threads)
 
 
 class TargetTest:
     """The targets as a trait that arose where M1 first lets an acceleration begin. It holds 13 bytes for a locus."""
 
-    def __init__(self, run: StoredRun) -> None:
+    def __init__(self, run: StoredRun, threads: int = 1) -> None:
         self._run = run
         self._scan: TraitScan | None = None
         species, free = run.species, run.problems[0].free
@@ -41,7 +44,7 @@ class TargetTest:
             history = find_history(trait, species, free[M2], TraitOptions.controls, TraitOptions.seed)
         except UntestableError:  # all but the outgroup are targets
             return
-        self._scan = TraitScan(history, signals(run), run.loci)
+        self._scan = TraitScan(history, signals(run, threads), run.loci, threads=threads)
 
     def columns(self, loci: Selection) -> Columns:
         count = len(self._run.indices(loci))

@@ -17,7 +17,7 @@ from phyloacc_gpu.formats.annotation import Gene
 from phyloacc_gpu.formats.table import Columns
 from phyloacc_gpu.traits.history import REAL
 from phyloacc_gpu.traits.known_tree import Array, Indices
-from phyloacc_gpu.traits.null import Null, standardised
+from phyloacc_gpu.traits.null import Null, levels_of, standardised
 
 log = logging.getLogger(__name__)
 
@@ -179,7 +179,7 @@ def _against_controls(
         rows = slice(start, start + _ROWS_AT_A_TIME)
         sums = sums_of(rows).astype(float)
         scores, _ = standardised((sums - sums.mean(axis=1, keepdims=True))[:, None])
-        null.add(scores[is_tested[rows]])
+        null.add(levels_of(scores[is_tested[rows]]))
         real[rows] = np.where(is_tested[rows], scores[:, REAL], np.nan)
         if keep is not None:
             keep[rows] = scores

@@ -38,7 +38,7 @@ def standardised(excess: Array) -> tuple[NDArray[np.float32], NDArray[np.int64]]
     return scores, best_sides
 
 
-def _levels(scores: NDArray[np.float32]) -> NDArray[np.int16]:
+def levels_of(scores: NDArray[np.float32]) -> NDArray[np.int16]:
     return np.minimum(np.sqrt(scores) * _LEVELS_A_ROOT, _LEVELS - 1).astype(np.int16)
 
 
@@ -58,10 +58,12 @@ class Null:
     def __init__(self, traits: int) -> None:
         self._counts = np.zeros((_LEVELS, traits), np.int32)
 
-    def add(self, scores: NDArray[np.float32], blank_rows: int = 0) -> None:
-        """Blank rows score 0 under every trait."""
-        _count(_levels(scores), self._counts)
-        self._counts[0] += blank_rows
+    def add(self, levels: NDArray[np.int16]) -> None:
+        _count(levels, self._counts)
+
+    def add_blank(self, rows: int) -> None:
+        """They score 0 under every trait."""
+        self._counts[0] += rows
 
     @cached_property
     def _by_level(self) -> tuple[Array, Array]:
@@ -78,7 +80,7 @@ class Null:
     def columns(self, scores: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
         """For the real trait's scores, once all rows are added. NaN stays NaN."""
         p_values, q_values = (
-            np.where(np.isnan(scores), np.nan, values[_levels(np.nan_to_num(scores))]) for values in self._by_level
+            np.where(np.isnan(scores), np.nan, values[levels_of(np.nan_to_num(scores))]) for values in self._by_level
         )
         return {"score": scores, "p_value": p_values, "q_value": q_values}
 

@@ -1,6 +1,6 @@
 """A trait and its controls against all loci, a block of loci at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.common.threads import mapped_ahead
 from phyloacc_gpu.traits.genes import GeneTotals
 from phyloacc_gpu.traits.history import LEAST_CHANGE, REAL, History
 from phyloacc_gpu.traits.known_tree import Array
-from phyloacc_gpu.traits.null import Null, share_as_high, standardised
+from phyloacc_gpu.traits.null import Null, levels_of, share_as_high, standardised
 from phyloacc_gpu.traits.product import CudaProduct, Product
 
 _CERTAIN = 255
@@ -41,6 +42,17 @@ def signal_of(loci: NDArray[np.int64], accelerated: NDArray[np.float32], log_bf3
     return Signal(tested, tested[has_trace], steps[has_trace])
 
 
+class _Scored(NamedTuple):
+    loci: NDArray[np.int64]
+    overlaps: Array
+    scores: NDArray[np.float32]  # by locus and trait
+    levels: NDArray[np.int16]
+    sides: NDArray[np.int64]
+    own_p_values: Array
+    is_accelerated: NDArray[np.bool_]
+    totals: NDArray[np.int64]  # by trait: of accelerated lineages, and of convergent loci
+
+
 class TraitScan:
     """The arrays are per locus, but for `accelerated` and `convergent`, which count loci under each trait."""
 
@@ -51,6 +63,7 @@ class TraitScan:
         loci: int,
         device: Device | None = None,
         genes: GeneTotals | None = None,
+        threads: int = 1,
     ) -> None:
         self.history, self._genes = history, genes
         sides, traits, nodes = history.changes.shape
@@ -63,25 +76,38 @@ class TraitScan:
         changes = history.changes.reshape(-1, nodes).T.astype(float)
         step = max(1, (_SUMS_A_LAUNCH if device else _SUMS_AT_A_TIME) // (sides * traits))
         self._product = CudaProduct(changes, device, step) if device else Product(changes)
-        for signal in signals:
-            self._scores[signal.tested], self._own_p_values[signal.tested] = 0, 1
-            self._null.add(np.zeros((0, traits), np.float32), blank_rows=len(signal.tested) - len(signal.loci))
-            overlaps = history.overlaps(signal.chances / _CERTAIN)
-            for start in range(0, len(overlaps), step):
-                part = slice(start, start + step)
-                self._add(signal.loci[part], overlaps[part])
-            self._name_lineages(signal.loci, overlaps)
+        for scored in mapped_ahead(self._score, self._parts(signals, step), 1 if device else threads):
+            self._add(scored)
         del self._product
 
-    def _add(self, loci: NDArray[np.int64], overlaps: Array) -> None:
+    def _parts(self, signals: Iterable[Signal], step: int) -> Iterator[tuple[NDArray[np.int64], Array]]:
+        """Loci with a trace of acceleration, and their overlaps. The others are counted on the way."""
+        for signal in signals:
+            self._scores[signal.tested], self._own_p_values[signal.tested] = 0, 1
+            self._null.add_blank(len(signal.tested) - len(signal.loci))
+            overlaps = self.history.overlaps(signal.chances / _CERTAIN)
+            for start in range(0, len(overlaps), step):
+                yield signal.loci[start : start + step], overlaps[start : start + step]
+
+    def _score(self, part: tuple[NDArray[np.int64], Array]) -> _Scored:
+        """It changes nothing, so threads can do it at once."""
+        loci, overlaps = part
         over_average = overlaps - overlaps.mean(axis=1, keepdims=True)
         excess = self._product(over_average).reshape(len(loci), *self.history.changes.shape[:2])
-        scores, self._sides[loci] = standardised(excess)
-        self._null.add(scores)
-        self._scores[loci], self._own_p_values[loci] = scores[:, REAL], share_as_high(scores)
-        is_accelerated = _count_lineages(excess, self.accelerated, self.convergent)
+        (scores, sides), totals = standardised(excess), np.zeros((2, excess.shape[2]), np.int64)
+        is_accelerated = _count_lineages(excess, *totals)
+        return _Scored(loci, overlaps, scores, levels_of(scores), sides, share_as_high(scores), is_accelerated, totals)
+
+    def _add(self, scored: _Scored) -> None:
+        loci = scored.loci
+        self._null.add(scored.levels)
+        self._scores[loci], self._sides[loci] = scored.scores[:, REAL], scored.sides
+        self._own_p_values[loci] = scored.own_p_values
+        self.accelerated += scored.totals[0]
+        self.convergent += scored.totals[1]
+        self._name_lineages(loci, scored.overlaps)
         if self._genes:
-            self._genes.add(loci, scores, is_accelerated)
+            self._genes.add(loci, scored.scores, scored.is_accelerated)
 
     def _name_lineages(self, loci: NDArray[np.int64], overlaps: Array) -> None:
         known, has_changed = self.history.known, self.history.changes[:, REAL] >= LEAST_CHANGE

@@ -14,6 +14,7 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.tree import Tree
 from phyloacc_gpu.formats import fasta
 from phyloacc_gpu.formats.bed import read_regions
+from phyloacc_gpu.formats.decimals import number_rows, number_text
 from phyloacc_gpu.formats.fasta import write_alignment
 from phyloacc_gpu.formats.mod import read_mod, read_mod_thetas, read_model_table
 from phyloacc_gpu.formats.newick import MAX_TIPS, format_newick, parse_newick, read_tree, tree_texts
@@ -320,3 +321,13 @@ def test_real_models_and_trees_are_read_or_refused_by_name(shared_data):
     trees.append(read_tree(folder / "zoonomia241.nh"))
     assert [len(species_tree(tree, [], "test").tips) for tree in trees] == [4, 95, 241]
     assert [len(read_tree(folder / name).tip_names()) for name in ("astral_18tips.tre", "mpest_ratite.tre")] == [16, 15]
+
+
+def test_numbers_written_in_bulk_are_pythons_own():
+    random = np.random.default_rng(0)
+    spread = random.choice([-1, 1], 20_000) * np.exp(random.normal(0, 10, 20_000))
+    ties = (np.arange(1000, 11_000) + 0.5) / 10.0 ** random.integers(2, 12, 10_000)
+    edges = [0, -0.0, np.nan, np.inf, -np.inf, 5e-324, 1e-200, 1e300, 0.99996, 9.9996e-5, 9.99996, 0.03125, 1.03125]
+    values = np.concatenate([spread, spread.astype(np.float32), ties, edges, 10.0 ** np.arange(-12, 9)]).reshape(-1, 2)
+    assert number_rows(values) == ["\t".join(map(number_text, row)) for row in values.tolist()]
+    assert number_rows(values[:0]) == []

@@ -9,7 +9,7 @@ from benchmarks.large_results import tile
 from phyloacc_gpu.formats import fasta, text
 from phyloacc_gpu.inputs.options import InputOptions
 from phyloacc_gpu.jobs.opening import open_source
-from phyloacc_gpu.results import listing, page_views, reader, report
+from phyloacc_gpu.results import listing, page_views, reader, report, store
 from phyloacc_gpu.results.outputs import write_outputs
 from tests.support.finished_runs import copy_of_example
 from tests.support.runs import EXAMPLE
@@ -54,6 +54,7 @@ def test_the_outputs_hold_little_more_than_the_q_values_for_all_loci(genome, mon
     monkeypatch.setattr(report, "ALL_LISTED", 100)
     monkeypatch.setattr(listing, "CHUNK_LOCI", 100)
     monkeypatch.setattr(reader, "BLOCK_LOCI", 200)
+    monkeypatch.setattr(store, "CHUNK_BYTES", 2**11)
     _, few, many = (bytes_used(write_outputs, genome(loci, str(loci)))[1] for loci in (200, 600, 4600))
     assert (many - few) / 4000 < 100
 

@@ -1,5 +1,6 @@
 """`summarize`: its tables, and what it says of the run to come."""
 
+import time
 from unittest import mock
 
 import h5py
@@ -8,6 +9,7 @@ import pytest
 
 from phyloacc_gpu.formats.mod import read_mod
 from phyloacc_gpu.formats.newick import read_tree
+from phyloacc_gpu.jobs import probing
 from tests.support.runs import call, read_table
 
 
@@ -70,3 +72,12 @@ def test_summarize_says_what_run_will_do(example, tmp_path, capsys):
 def test_a_long_list_of_ids_is_not_taken_for_a_path(example, capsys):
     call("summarize", *example, "input.ids='" + "L1,L2," * 100 + "'", "trial_seconds=0")
     assert capsys.readouterr().out.startswith("2 loci")
+
+
+def test_the_time_counts_second_fits(example, monkeypatch, capsys):
+    """The clock moves by a second for each locus that the sampler is given. L6 is called, and so is fitted twice."""
+    given, fit_on = [], probing.fit_on
+    monkeypatch.setattr(probing, "fit_on", lambda engine, tasks: fit_on(engine, (given.append(t) or t for t in tasks)))
+    monkeypatch.setattr(time, "process_time", lambda: sum(len(task.keys) for task in given))
+    call("summarize", *example, "mode=st", "input.ids=L6", "species.targets=[divers,walkers]")
+    assert "2.0 seconds of CPU time, from a trial of 1 " in capsys.readouterr().out

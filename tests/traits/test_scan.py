@@ -8,7 +8,7 @@ import pytest
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.launcher import kernel_source
 from phyloacc_gpu.traits import product, scan
-from phyloacc_gpu.traits.null import Null
+from phyloacc_gpu.traits.null import Null, levels_of
 from phyloacc_gpu.traits.scan import TraitScan, signal_of
 from phyloacc_gpu.traits.trait import NUMBER, Trait
 from tests.support.nvrtc import spilled_bytes
@@ -74,7 +74,8 @@ def test_p_values_and_q_values_follow_their_definitions():
     random = np.random.default_rng(1)
     scores = (random.poisson(1, (60, 101)) / 2).astype(np.float32)
     scores[:12, 0] += random.integers(1, 6, 12)
-    (null := Null(101)).add(scores, blank_rows=5)
+    (null := Null(101)).add(levels_of(scores))
+    null.add_blank(5)
     found, scores = null.columns(scores[:, 0]), np.vstack([scores, np.zeros((5, 101))])
 
     def q_value(trait, score):

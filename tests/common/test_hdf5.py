@@ -1,0 +1,28 @@
+"""Rows read chunk by chunk are those that h5py reads."""
+
+import h5py
+import numpy as np
+import pytest
+
+from phyloacc_gpu.common.hdf5 import RowReader
+
+OURS = {"chunks": (7, 3), "compression": "gzip", "shuffle": True}
+
+
+@pytest.mark.parametrize("storage", [OURS, OURS | {"fletcher32": True}, OURS | {"chunks": (7, 2)}, {}])
+@pytest.mark.parametrize("kind", ["u1", "f4", ">i8", "S5"])
+def test_rows_are_read_from_any_storage(tmp_path, storage, kind):
+    with h5py.File(tmp_path / "file", "w") as file:
+        dataset = file.create_dataset("rows", (40, 3), kind, **storage)
+        dataset[:20] = np.arange(60).reshape(20, 3).astype(kind)  # the last chunks are never written
+        reader = RowReader(dataset)
+        for rows in (slice(None), slice(6, 15), slice(7, 7), slice(38, 99), np.array([0, 6, 7, 39]), np.array([], int)):
+            np.testing.assert_array_equal(reader[rows], dataset[rows], strict=True)
+
+
+def test_a_damaged_chunk_is_an_error(tmp_path):
+    with h5py.File(tmp_path / "file", "w") as file:
+        dataset = file.create_dataset("rows", (7, 3), "f4", **OURS)
+        dataset.id.write_direct_chunk((0, 0), b"damaged")
+        with pytest.raises(OSError, match="filter"):
+            RowReader(dataset)[:]
