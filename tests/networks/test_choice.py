@@ -9,8 +9,9 @@ from benchmarks.network_snps import Scenario, draw_snps
 from benchmarks.validation.networks.network_gene_flow import MODEL, judge
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.markers import MarkerModel
-from phyloacc_gpu.networks.search import choice
+from phyloacc_gpu.networks.relaxed import miscalls
 from phyloacc_gpu.networks.search.dated import dated_from, is_rooted_on
+from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.simulation import simulate_markers
@@ -33,12 +34,13 @@ def test_a_tree_stays_a_tree(departure):
     assert dated_from(result.chosen.network, 0.01).key == dated_from(truth, 0.01).key
 
 
-def test_errors_in_half_of_the_species_buy_no_reticulation(monkeypatch):
-    departures = {"rate_sd": 0.2, "errors": 0.01, "has_uneven_errors": True, "missing": 0.2, "rarest": 0.05}
-    markers = draw_snps(Scenario(species=10, sites=89_540, divergence=0.02, **departures), 1070514677).markers
+def test_errors_in_half_of_the_species_are_fitted_and_buy_no_reticulation(monkeypatch):
+    markers = draw_snps(Scenario(sites=30_000, errors=0.06, has_uneven_errors=True, missing=0.2), 1).markers
+    bounds = 2 * Landscape(markers, MODEL, ONE, None).observed.miscalled
+    assert bounds[::2].max() < 0.02 < bounds[1::2].min() and bounds[1::2].mean() == pytest.approx(0.03, abs=0.01)
     assert search_networks(markers, MODEL, ONE).chosen_size == 0
-    monkeypatch.setattr(choice, "_WRONG_ALLELES_SD", 0.0)
-    assert search_networks(markers, MODEL, ONE).chosen_size == 1  # so these data do put the allowance to the test
+    monkeypatch.setattr(miscalls, "_MOST_MISCALLED", 0.0)
+    assert search_networks(markers, MODEL, ONE).chosen_size == 1  # so these data do put the fit to the test
 
 
 @pytest.mark.parametrize("likelihood", ["distances", "pseudo"])

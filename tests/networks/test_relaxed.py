@@ -1,5 +1,6 @@
 """The fit of the distances, against the likelihood's own moments, finite differences and SciPy."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -70,6 +71,29 @@ def test_slopes_match_differences(seed):
     assert of_clock == pytest.approx([(clock(values + step) - clock(values - step)) / 2e-6 for step in steps], abs=1e-4)
 
 
+def test_rates_of_wrong_alleles_are_fitted_as_in_a_ridge_regression():
+    model = MarkerModel(polymorphic_only=True)
+    land = Landscape(simulate_markers(FIVE, model, 1, 5000, 1), model, SearchSettings(), None)
+    start, seen, contrasts = land.for_relaxed(dated(FIVE_TEXT)), land.observed, land.relaxed.contrasts
+    point = dataclasses.replace(land.relaxed, has_clock=False).solve(start)
+
+    def products(rates):
+        kept = (1 - 2 * rates) / (1 - 2 * seen.miscalled)
+        distances = (1 - np.outer(kept, kept) * (1 - 2 * seen.largest * seen.distances)) / 2 * (1 - np.eye(5))
+        return -(contrasts.matrix @ distances @ contrasts.matrix.T).ravel() / (2 * seen.largest)
+
+    steps = np.diag(seen.miscalled / np.sqrt(3))
+    design = np.array([products(seen.miscalled + step) - products(seen.miscalled) for step in steps])
+    to_rates = np.linalg.solve(design @ design.T + np.eye(5), design)
+    misfit, rest = (contrasts.products - point.slopes.products).ravel(), np.eye(16) - design.T @ to_rates
+    assert point.miscalled == pytest.approx(to_rates @ misfit)
+    assert point.score == pytest.approx(-(misfit @ rest @ misfit + point.excess**2) / 2)
+    last = fit.saturation_index(start)
+    slopes = np.array([point.slopes.combined(one).ravel() for one in np.eye(last + 1)[:last]])
+    assert point.gradient[:last] == pytest.approx(slopes @ rest @ misfit, abs=1e-6)
+    assert point.curvature[:last, :last] == pytest.approx(slopes @ rest @ slopes.T, rel=1e-6, abs=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_the_bounded_step_is_scipys(seed):
     random = np.random.default_rng(seed)
@@ -124,7 +148,8 @@ def test_the_jackknife_gives_the_binomial_variance_and_grows_with_linkage():
         assert np.mean(variances / (shares * (1 - shares) / markers.sites)) == pytest.approx(1, abs=0.25)
 
 
-def test_snps_that_were_lost_with_their_calls_do_not_shorten_a_species_distances():
+def test_snps_that_were_lost_with_their_calls_do_not_shorten_a_species_distances(monkeypatch):
+    monkeypatch.setattr("phyloacc_gpu.networks.relaxed.miscalls._MOST_MISCALLED", 0.0)  # or they are corrected too
     whole = simulate_markers(FIVE, MarkerModel(), 1, 300_000, 1)
     is_called = np.random.default_rng(1).random(whole.ones.shape) > np.array([[0], [0], [0.4], [0], [0]])
     masked = Markers(whole.species, whole.sampled * is_called, whole.ones * is_called)

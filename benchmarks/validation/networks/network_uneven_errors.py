@@ -27,7 +27,7 @@ def study(plan: Plan) -> Outcome:
     numbers, trial = range(plan.size(1, 40)), joblib.delayed(_has_reticulation)
     cells = {
         errors: joblib.Parallel(plan.threads)(trial(plan, errors, number) for number in numbers)
-        for errors in ((USUAL,) if plan.is_quick else (USUAL, GROSS))
+        for errors in ((GROSS,) if plan.is_quick else (USUAL, GROSS))
     }
     table: list[dict[str, str | int | float]] = [
         {"sites": "10,000 or more", "wrong calls": errors, "data sets": len(cell), "given a reticulation": sum(cell)}
@@ -37,5 +37,8 @@ def study(plan: Plan) -> Outcome:
     axes = figure.subplots()
     axes.bar([f"{errors:.0%}" for errors in cells], list(map(share, cells.values())))
     axes.set(xlabel="Wrong calls, in half of the species", ylabel="Share of trees given a reticulation")
-    threshold = Threshold(f"trees given a reticulation, at {USUAL:.0%}", share(cells[USUAL]), highest=0.05)
-    return Outcome(table, [threshold], figure)
+    thresholds = [
+        Threshold(f"trees given a reticulation, at {errors:.0%}", share(cell), highest=0.05)
+        for errors, cell in cells.items()
+    ]
+    return Outcome(table, thresholds, figure)

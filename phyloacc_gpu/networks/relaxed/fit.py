@@ -12,6 +12,7 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import allocating, entry_point
 from phyloacc_gpu.networks.network import NONE, THETA_RANGE, Network, Parents
 from phyloacc_gpu.networks.pseudo.arithmetic import add_scaled, dot
+from phyloacc_gpu.networks.relaxed.miscalls import Miscalls, refit, take_out
 from phyloacc_gpu.networks.relaxed.observed import Contrasts
 from phyloacc_gpu.networks.relaxed.priors import add_clock, place_odds
 from phyloacc_gpu.networks.relaxed.squares import Slopes, least_squares
@@ -35,12 +36,15 @@ _OPTIMISM = 2.0
 
 
 class Point(NamedTuple):
-    """`values` is laid out as correlation.py says. `excess` is the saturation's, in its prior's standard deviations."""
+    """`values` is laid out as correlation.py says. `excess` is the saturation's over its prior's mean, and `miscalled`
+    has that of each rate of wrong alleles. Both are in standard deviations.
+    """
 
     values: Doubles
     score: float
     residuals: Doubles
     excess: float
+    miscalled: Doubles
     slopes: Slopes
     gradient: Doubles
     curvature: Doubles
@@ -52,6 +56,7 @@ class _Problem(NamedTuple):
     contrasts: Doubles
     metric: Doubles
     products: Doubles
+    miscalls: Miscalls
     saturation: float
     most_saturation: float
     hybrid_odds: Doubles
@@ -89,7 +94,7 @@ class RelaxedFitter:
 
     @functools.cached_property
     def _problem(self) -> _Problem:
-        data = self.contrasts.matrix, self.contrasts.metric, self.contrasts.products
+        data = self.contrasts.matrix, self.contrasts.metric, self.contrasts.products, self.contrasts.miscalls
         return _Problem(*data, self.saturation, float(self.most_saturation), self.hybrid_odds, self.has_clock)
 
     def _dated(self, start: Dated, values: Doubles) -> Dated:
@@ -156,14 +161,17 @@ def _point(problem: _Problem, parents: Parents, values: Doubles, odds: float) ->
     slopes, residuals, gradient, curvature = least_squares(
         parents, values, problem.contrasts, problem.metric, problem.products
     )
-    last = len(slopes.lefts)
+    last, miscalled = len(slopes.lefts), np.zeros(0)
+    if len(problem.miscalls.lefts):
+        miscalled = take_out(problem.miscalls, residuals)
+        refit(problem.miscalls, slopes, miscalled, gradient, curvature)
     excess = (values[last] - problem.saturation) / _SATURATION_SD
     gradient[last] -= excess / _SATURATION_SD
     curvature[last, last] += 1 / _SATURATION_SD**2
-    score = odds - (dot(residuals.ravel(), residuals.ravel()) + excess**2) / 2
+    score = odds - (dot(residuals.ravel(), residuals.ravel()) + dot(miscalled, miscalled) + excess**2) / 2
     if problem.has_clock:
         score += add_clock(parents, len(problem.metric), values, gradient, curvature)
-    return Point(values, score, residuals, excess, slopes, gradient, curvature)
+    return Point(values, score, residuals, excess, miscalled, slopes, gradient, curvature)
 
 
 @entry_point

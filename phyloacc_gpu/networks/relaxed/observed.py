@@ -12,6 +12,7 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.networks.blocks import Blocks
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
+from phyloacc_gpu.networks.relaxed.miscalls import Miscalls, most_miscalled
 
 _CELLS_AT_ONCE = 2**20
 _FLOOR = 0.3
@@ -34,7 +35,8 @@ class _Sums(NamedTuple):
 
 
 class Observed:
-    """`distances` are in units of the largest, which is `largest` differences per site.
+    """`distances` are in units of the largest, which is `largest` differences per site. They are corrected for the
+    rates of wrong alleles in `miscalled`, which are the means of the priors that miscalls.py describes.
 
     `errors` has a row for each block, such that the sum of their squares is the jackknife's variance, also for any
     weighted sum of distances. A row is (distances - distances without the block) x sqrt(1 - the block's share).
@@ -48,10 +50,13 @@ class Observed:
             first, second = (markers.species[index] for index in apart[0])
             raise InputError(f"{first} and {second} have data at no site in common. Leave one out of the species map.")
         distances = _distances(total)
-        self.largest = float(distances.max())
-        if not self.largest:
+        if not distances.any():
             raise InputError("No two species differ at any site, so there is nothing to infer. Check the markers.")
-        self.distances = distances / self.largest
+        self.miscalled = most_miscalled(markers, distances) / 2 if model.polymorphic_only else np.zeros(len(distances))
+        shrinkage = np.outer(1 - 2 * self.miscalled, 1 - 2 * self.miscalled)
+        corrected = np.where(between, 0.5 - (0.5 - distances) / shrinkage, 0)
+        self.largest = float(corrected.max())
+        self.distances = corrected / self.largest
         self.one_site = 1 / (self.largest * float(total.sites))
 
         shares = np.array([own.sites for own in by_block]) / total.sites
@@ -60,7 +65,7 @@ class Observed:
         self.errors = np.empty((len(blocks), *distances.shape))
         for block, own in enumerate(by_block):
             without = _distances(_Sums(*(whole - part for whole, part in zip(total, own, strict=True))))
-            self.errors[block] = (distances - without) / self.largest * np.sqrt(1 - shares[block])
+            self.errors[block] = (distances - without) / (shrinkage * self.largest) * np.sqrt(1 - shares[block])
 
 
 def _block_sums(markers: Markers, model: MarkerModel) -> _Sums:
@@ -98,7 +103,7 @@ def _distances(sums: _Sums) -> Doubles:
 class Contrasts:
     """`matrix` has a row for each contrast, scaled so that the squares of the `products` sum as a chi-square does.
     `metric` is its transpose times itself. `errors` is as in `Observed`, and `one_site` is about what a single site
-    adds to each product.
+    adds to each product. `miscalls` has what wrong alleles can add.
 
     Edge lengths absorb the noise that follows the tree, so only the rest sets the scales. They decide the power of a
     fit, and not whether its test is valid.
@@ -128,6 +133,7 @@ class Contrasts:
         self.matrix, self.one_site = plain * scales[:, None], observed.one_site * np.outer(scales, scales)
         self.metric = self.matrix.T @ self.matrix
         self.products, self.errors = _products(self.matrix, observed.distances), _products(self.matrix, observed.errors)
+        self.miscalls = Miscalls.of(self.matrix, observed.miscalled, observed.distances, observed.largest)
 
 
 def _products(contrasts: Doubles, distances: Doubles) -> Doubles:

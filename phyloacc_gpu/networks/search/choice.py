@@ -1,8 +1,8 @@
 """How many reticulations the data support.
 
-A reticulation is tested against the best network without it. Both get a free length for every edge and a free
-saturation, and no clock, so rates, population sizes and evenly spread genotype errors cannot favour either. What is
-left to explain are f4 statistics, whose noise the block jackknife gives. Errors that differ between species add to it.
+A reticulation is tested against the best network without it. Both get a free length for every edge, a free saturation,
+each species' own rate of wrong alleles, and no clock, so rates, population sizes and genotype errors cannot favour
+either. What is left to explain are f4 statistics, whose noise the block jackknife gives.
 """
 
 import dataclasses
@@ -16,6 +16,7 @@ from scipy.special import stdtr, stdtrit
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.networks.relaxed.correlation import diagram_of, products_with
 from phyloacc_gpu.networks.relaxed.fit import Point, RelaxedFitter, saturation_index
+from phyloacc_gpu.networks.relaxed.miscalls import take_out
 from phyloacc_gpu.networks.search.dated import Dated, Draft
 from phyloacc_gpu.networks.search.fit import FittedNetwork
 from phyloacc_gpu.networks.search.landscape import Landscape
@@ -29,8 +30,6 @@ _VARIANCE_OF_ANY_GAMMA = 1 / 12
 _EDGES_OF_A_RETICULATION = 3
 _UNSEEN_SATURATION = 0.5
 """That of DNA which differs at over a third of its sites."""
-_WRONG_ALLELES_SD = 0.0025
-"""Of the share of miscalled alleles, as when some species have no wrong diploid calls and others have 1%."""
 CLOSE = 2.0
 """In the fitter's units. The data hardly prefer a network to one that scores so much less."""
 
@@ -131,33 +130,25 @@ def _z(land: Landscape, null: Point, whole: Point) -> float:
     """
     contrasts, change = land.relaxed.contrasts, null.residuals - whole.residuals
     by_block, by_one_site = np.tensordot(contrasts.errors, change), contrasts.one_site * change
-    by_species = _WRONG_ALLELES_SD * _slopes_in_wrong_alleles(land, change)
+    by_species = null.miscalled - whole.miscalled
     error = math.hypot(*map(np.linalg.norm, (by_block, by_one_site, by_species)), null.excess - whole.excess)
     return max(2 * (whole.score - null.score), 0.0) / error if error else 0.0
-
-
-def _slopes_in_wrong_alleles(land: Landscape, change: Doubles) -> Doubles:
-    """Of change . products, in each species' share e of wrong alleles. That adds e (1 - 2 d) to each distance d.
-
-    With constant sites this is just a longer edge. Among SNPs alone, no length can absorb the part -2 e d.
-    """
-    observed, matrix = land.observed, land.relaxed.contrasts.matrix
-    by_distance = -(matrix.T @ change @ matrix) * land.model.polymorphic_only
-    np.fill_diagonal(by_distance, 0)
-    return np.asarray((by_distance * (1 / observed.largest - 2 * observed.distances)).sum(axis=1))
 
 
 def _half_widths(land: Landscape, dated: Dated) -> Doubles:
     """Of each gamma's interval: the jackknife's noise, and the play that the rates of the edges leave it.
 
-    With H the curvature, J the slopes of the products, and r gamma's row of H's inverse, gamma moves by (J r) . error.
-    Of its variance r H r, the part |J r|^2 comes from the data, and is replaced by the jackknife's.
+    With H the curvature, J the slopes of the products less what wrong alleles absorb, and r gamma's row of H's inverse,
+    gamma moves by (J r) . error. Of its variance r H r, the part |J r|^2 comes from the data, and is replaced by the
+    jackknife's.
     """
     point, last = land.relaxed.solve(dated), saturation_index(dated)
     gammas, curvature = np.arange(last - dated.reticulations, last), point.curvature.copy()
     curvature[gammas, gammas] += 1 / _VARIANCE_OF_ANY_GAMMA
     responses = np.linalg.pinv(curvature, 1e-15, hermitian=True)[gammas]
     to_products = np.array([point.slopes.combined(own[: last + 1]) for own in responses])
+    for own in to_products:
+        take_out(land.relaxed.contrasts.miscalls, own)
     of_priors = responses[np.arange(len(gammas)), gammas] - (to_products**2).sum(axis=(1, 2))
     of_noise = (np.einsum("gij,bij->gb", to_products, land.relaxed.contrasts.errors) ** 2).sum(axis=1)
     quantile = stdtrit(land.observed.degrees_of_freedom, (1 + _CONFIDENCE) / 2)

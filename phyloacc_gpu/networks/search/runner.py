@@ -66,9 +66,9 @@ class Runner:
             if min(left, self._processes) > 1 and self._pace * left >= WORTH_PROCESSES_SECONDS:
                 yield from self._in_processes(waiting[index:])
                 return
-            began = time.monotonic()
+            began = time.process_time()  # on a crowded machine, more processes would not help
             payload = stage(self._land).to_bytes()
-            self._pace = time.monotonic() - began
+            self._pace = time.process_time() - began
             yield number, payload
 
     def _in_processes(self, waiting: list[tuple[int, Stage]]) -> Iterator[tuple[int, bytes]]:
