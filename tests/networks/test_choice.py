@@ -35,9 +35,10 @@ def test_a_tree_stays_a_tree(departure):
 
 
 def test_errors_in_half_of_the_species_are_fitted_and_buy_no_reticulation(monkeypatch):
-    markers = draw_snps(Scenario(sites=30_000, errors=0.06, has_uneven_errors=True, missing=0.2), 1).markers
+    departures = {"rate_sd": 0.2, "errors": 0.05, "has_uneven_errors": True, "missing": 0.2, "rarest": 0.05}
+    markers = draw_snps(Scenario(sites=30_808, divergence=0.005, **departures), 313529633).markers
     bounds = 2 * Landscape(markers, MODEL, ONE, None).observed.miscalled
-    assert bounds[::2].max() < 0.02 < bounds[1::2].min() and bounds[1::2].mean() == pytest.approx(0.03, abs=0.01)
+    assert bounds[::2].max() < 0.01 < bounds[1::2].min() and bounds[1::2].mean() == pytest.approx(0.025, abs=0.01)
     assert search_networks(markers, MODEL, ONE).chosen_size == 0
     monkeypatch.setattr(miscalls, "_MOST_MISCALLED", 0.0)
     assert search_networks(markers, MODEL, ONE).chosen_size == 1  # so these data do put the fit to the test

@@ -41,7 +41,7 @@ def most_miscalled(markers: Markers, distances: Doubles) -> Doubles:
             own, sampled = (counts.take(sites, axis=1).astype(np.float32) for counts in (copies, part.sampled))
             is_in_one_other = carriers[sites] - (own > 0) == 1
             is_fixed = (own == sampled.clip(1)).T.astype(np.float32)
-            kinds = np.array([is_fixed, is_fixed * sampled.all(axis=0)[:, None]])
+            kinds = np.array([is_fixed, is_fixed * sampled.T.all(axis=1, keepdims=True)])
             carried += (own * is_in_one_other) @ kinds
             called += (sampled * is_in_one_other) @ kinds
     rates = np.minimum(gammainccinv(carried + 1, 1 / (2 * species)) / (called + 1), distances)
