@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood import lanes, messages
-from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SMALLEST_PROBABILITY
+from phyloacc_gpu.likelihood.interface import KNOTS, NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.likelihood.messages import MESSAGE
 from phyloacc_gpu.model.locus import Patterns
@@ -21,7 +21,11 @@ _BELOW, _UP, _DOWN = (part * MESSAGE for part in range(3))
 _MATRIX = 3 * MESSAGE
 _DECAYS = _MATRIX + WIDTH
 _SUMS = _DECAYS + 4 * KNOTS
-_STRIDE = _SUMS + KNOTS * WIDTH
+_PRODUCTS = _SUMS + KNOTS * WIDTH
+_STRIDE = _PRODUCTS + KNOTS * WIDTH
+
+FACTORS, LARGEST_RATIO = 3, 1e12
+"""Logarithms are slow, so sites that occur once have their ratios multiplied first. So many fit in single precision."""
 
 
 class Profiler(NamedTuple):
@@ -51,6 +55,7 @@ def profile(
         messages.store_matrix(rooms, room + _MATRIX, spectrum, lengths[node])
         for knot in range(KNOTS):
             lanes.store(rooms, room + _SUMS + knot * WIDTH, lanes.splat(0.0))
+            lanes.store(rooms, room + _PRODUCTS + knot * WIDTH, lanes.splat(1.0))
             for term in range(4):
                 exponent = spectrum.eigenvalues[term] * knots[np.uint64(node * KNOTS + knot)]
                 rooms[np.uint64(room + _DECAYS + 4 * knot + term)] = exponent
@@ -58,7 +63,11 @@ def profile(
             lanes.store(rooms, at, lanes.expm1(lanes.load(rooms, at)))
     messages.store(rooms, root * _STRIDE + _DOWN, messages.of_nothing())
 
-    for first in range(0, len(weights), WIDTH):
+    factors = 0
+    for first in range(len(weights) - WIDTH, -1, -WIDTH):
+        counts, factors = lanes.load(weights, first), factors + 1
+        may_wait = first > 0 and factors < FACTORS and _may_wait(weights, first)
+        factors *= may_wait
         for index in range(len(order) - 1, 0, -1):
             node = order[index]
             room, left, right = node * _STRIDE, edges[node].left, edges[node].right
@@ -74,7 +83,7 @@ def profile(
             above = messages.joined(rooms, edges[node].parent * _STRIDE + _DOWN, sibling * _STRIDE + _UP)
             if edges[node].left != NONE:
                 messages.store(rooms, room + _DOWN, messages.passed(messages.matrix_at(rooms, room + _MATRIX), above))
-            _add_sites(rooms, room, spectrum, above, lanes.load(weights, first))
+            _add_sites(rooms, room, spectrum, above, counts, may_wait)
 
     for node in order[1:]:
         for knot in range(KNOTS):
@@ -84,7 +93,18 @@ def profile(
 
 
 @inlined
-def _add_sites(rooms: Floats, room: int, spectrum: Record, above: messages.Message, weights: lanes.Lanes) -> None:
+def _may_wait(weights: Floats, first: int) -> bool:
+    """For the sixteen patterns before these, whose logarithms must count once. The ratio of padding is 1."""
+    verdict = True
+    for pattern in range(first, first + WIDTH):
+        verdict &= (weights[pattern] <= 1) & (weights[pattern - WIDTH] == 1)
+    return verdict
+
+
+@inlined
+def _add_sites(
+    rooms: Floats, room: int, spectrum: Record, above: messages.Message, weights: lanes.Lanes, may_wait: bool
+) -> None:
     frequencies, below = messages.row_at(spectrum.frequencies, 0), messages.load(rooms, room + _BELOW)
     inverse = 1.0 / messages.dot(frequencies, messages.product(above, messages.load(rooms, room + _UP)))
     unchanged = messages.dot(frequencies, messages.product(above, below)) * inverse
@@ -97,6 +117,12 @@ def _add_sites(rooms: Floats, room: int, spectrum: Record, above: messages.Messa
     second = messages.dot(axes[1], above) * messages.dot(axes[1], below) * inverse
     third = messages.dot(axes[2], above) * messages.dot(axes[2], below) * inverse
     for knot in range(KNOTS):
-        decays, at = messages.row_at(rooms, room + _DECAYS + 4 * knot), room + _SUMS + knot * WIDTH
+        decays, at = messages.row_at(rooms, room + _DECAYS + 4 * knot), room + knot * WIDTH
         ratio = unchanged + first * decays[0] + second * decays[1] + third * decays[2]
-        lanes.store(rooms, at, lanes.load(rooms, at) + weights * lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY)))
+        ratio = lanes.minimum(lanes.maximum(ratio, 1 / LARGEST_RATIO), LARGEST_RATIO) * lanes.load(
+            rooms, at + _PRODUCTS
+        )
+        if not may_wait:
+            lanes.store(rooms, at + _SUMS, lanes.load(rooms, at + _SUMS) + weights * lanes.log(ratio))
+            ratio = lanes.splat(1.0)
+        lanes.store(rooms, at + _PRODUCTS, ratio)

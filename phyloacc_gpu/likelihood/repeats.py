@@ -63,6 +63,9 @@ def find_repeats(work: Repeats, patterns: Patterns, edges: NDArray[np.void], roo
                 own, start = np.uint64(node * SLAB), np.uint64((slab * len(edges) + node) * SLAB)
                 left, right = np.uint64(edges[node].left * SLAB), np.uint64(edges[node].right * SLAB)
                 is_tip = edges[node].left == NONE
+                for base in range(4 * is_tip):  # a tip's first classes are the four bases
+                    keys[start + count], work.class_of_key[1 << base] = 1 << base, base
+                    count += np.uint64(1)
                 for pattern in range(width):
                     if is_tip:
                         key = np.uint16(bases[node, np.uint64(first) + pattern])
@@ -122,7 +125,8 @@ def score_lanes(
                 matrix = _matrix(spectrum, lanes.load(lengths, node * WIDTH))
                 if edges[node].left == NONE:
                     level += 1
-                    for index in range(count):
+                    _store_columns(stack, _start(level, halves), matrix)
+                    for index in range(4, count):
                         observed = _observed(work.keys[np.uint64(start + index)])
                         messages.store(
                             stack, _start(level, halves) + index * MESSAGE, messages.passed(matrix, observed)
@@ -149,6 +153,14 @@ def score_lanes(
 @inlined
 def _start(level: int, halves: int) -> int:
     return (2 * level + (halves >> level & 1)) * SLAB * MESSAGE
+
+
+@inlined
+def _store_columns(stack: Floats, at: int, matrix: messages.Matrix) -> None:
+    """The messages from a tip that has one base."""
+    (a, c, g, t), unscaled = matrix, lanes.splat(0.0)
+    for base in range(4):
+        messages.store(stack, at + base * MESSAGE, (a[base], c[base], g[base], t[base], unscaled))
 
 
 @inlined

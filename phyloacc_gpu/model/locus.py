@@ -33,7 +33,10 @@ class Locus:
 
 
 class Patterns(NamedTuple):
-    """The distinct columns of each block of sites, with their counts. Padding has weight 0."""
+    """The distinct columns of each block of sites, with their counts. Those that are repeated come first in a block.
+
+    Padding has weight 0, and no data.
+    """
 
     bases: NDArray[np.uint8]
     weights: NDArray[np.float32]
@@ -104,6 +107,11 @@ def patterns_of(columns: NDArray[np.uint8], blocks: int) -> Patterns:
                 if differences == 0:
                     weights[pattern] += 1
                     break
+        front = block_starts[block]
+        for pattern in range(front, used):
+            if weights[pattern] > 1:
+                first_sites[front], first_sites[pattern] = first_sites[pattern], first_sites[front]
+                weights[front], weights[pattern], front = weights[pattern], weights[front], front + 1
         while used % PATTERN_MULTIPLE:
             first_sites[used], weights[used], used = -1, 0, used + 1
         block_starts[block + 1] = used

@@ -25,7 +25,7 @@ from phyloacc_gpu.sampler.step import begin_tours
 from phyloacc_gpu.sampler.wang_landau import choose_cell, count_jump, count_visit, find_probabilities, weigh_cells
 
 TOURS, SETTLING_TOURS = 2, 4
-"""In a cycle. Gene trees need more while they settle, from the start or from jumps."""
+"""In a cycle. Gene trees need more while they settle, before the measuring."""
 
 JUMP_SHARE = 0.7
 """Of the cycles of a locus with deep lineages, those that a jump follows."""
@@ -79,7 +79,7 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     )
     if rules.has_gene_tree and not has_jumped and _jump(constants, state, chain):
         core.jump_stage, core.jump_log_ratio = stage, core.log_ratio - loglik
-    tours = TOURS if is_free and not chain.branches[len(chain.branches) - 1].jumps else SETTLING_TOURS
+    tours = TOURS if is_free else SETTLING_TOURS
     begin_tours(chain, tours if rules.has_gene_tree and not core.jump_stage else 0)
 
 

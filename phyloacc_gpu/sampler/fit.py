@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
-from phyloacc_gpu.common.jit import compiled, entry_point, inlined
+from phyloacc_gpu.common.jit import compiled, entry_point, inlined, signed
 from phyloacc_gpu.likelihood import focus
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
 from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler
-from phyloacc_gpu.likelihood.repeats import Repeats, new_repeats
+from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, new_repeats
 from phyloacc_gpu.likelihood.rescoring import Rescorer, new_rescorer, rescore
 from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
 from phyloacc_gpu.sampler import survey
@@ -122,9 +122,13 @@ def run_survey(constants: Constants, patterns: Patterns, state: State, index: in
     progress, plan, work, found = state.progress[0], state.plan, bench.surveyor, bench.survey
     chain = chain_in(state.chains, index)
     spectrum = constants.spectra[chain.request.composition]
-    if not progress.is_prepared:
-        survey.prepare(constants, patterns, plan, progress.sets, chain, work, bench.profiler, bench.repeats)
-        progress.is_prepared = not constants.rules[0].has_gene_tree
+    has_gene_tree = constants.rules[0].has_gene_tree
+    if has_gene_tree or not progress.is_prepared:
+        find_repeats(bench.repeats, patterns, chain.edges, signed(chain.request.root))
+    is_like_the_last = 0 < index == progress.cycles  # in the first round, all chains have one gene tree
+    if not (progress.is_prepared or is_like_the_last):
+        survey.prepare(constants, patterns, plan, progress.sets, chain, work, bench.profiler)
+        progress.is_prepared = not has_gene_tree
     survey.draw(constants, plan, progress.sets, chain, work, found)
     for own in range(progress.sets + progress.has_rungs):
         is_rungs = own == progress.sets

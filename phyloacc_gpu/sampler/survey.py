@@ -15,7 +15,7 @@ from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import KNOTS, NONE, SHORTEST_EDGE
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.likelihood.profiles import Profiler, profile
-from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, score_lanes
+from phyloacc_gpu.likelihood.repeats import Repeats, score_lanes
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain
@@ -23,7 +23,7 @@ from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.lengths import time_in
 from phyloacc_gpu.sampler.surrogate import density, hidden_tree
 from phyloacc_gpu.sampler.surrogate.grid import GRID
-from phyloacc_gpu.sampler.surrogate.potentials import place_knots, table_rows, tabulate
+from phyloacc_gpu.sampler.surrogate.potentials import fit_polynomials, place_knots, table_rows, tabulate
 
 MAX_SURROGATES = 6
 HELD = WIDTH - 1
@@ -59,6 +59,7 @@ class Surveyor(NamedTuple):
     times: Floats
     lengths: Floats
     knots: Floats
+    polynomials: Floats
     rooms: Floats
 
 
@@ -83,6 +84,7 @@ def new_surveyor(branches: int) -> Surveyor:
         lanes.aligned(branches),
         lanes.aligned(branches * WIDTH),
         lanes.aligned(branches * KNOTS),
+        lanes.aligned(branches * KNOTS),
         lanes.aligned(max(branches * hidden_tree.ROOM, density.SCRATCH)),
     )
 
@@ -96,17 +98,18 @@ def prepare(
     chain: Chain,
     work: Surveyor,
     profiler: Profiler,
-    repeats: Repeats,
 ) -> None:
     """All that holds for as long as the gene tree and the surrogates stay the same."""
     spectrum, root = constants.spectra[chain.request.composition], signed(chain.request.root)
-    find_repeats(repeats, patterns, chain.edges, root)
     for index in range(sets):
         surrogate, reference, table = plan.surrogates[index], plan.references[index], work.tables[index]
         if index == 0 or not _have_same_profiles(plan, index - 1, index):
             place_knots(chain, surrogate, reference, work.times, work.lengths, work.knots)
             profile(profiler, patterns, spectrum, chain.edges, root, work.lengths, work.knots)
-        tabulate(chain, constants, plan.deletions, surrogate, reference, work.times, work.lengths, work.knots, table)
+            fit_polynomials(work.knots, work.polynomials)
+        tabulate(
+            chain, constants, plan.deletions, surrogate, reference, work.times, work.lengths, work.polynomials, table
+        )
         work.log_totals[index] = hidden_tree.sum_states(constants, surrogate, table, work.rooms, work.odds[index])
 
 

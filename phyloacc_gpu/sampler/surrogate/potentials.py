@@ -8,7 +8,6 @@ gene tree's root, so the root's branch and its two children get a joint table.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
@@ -36,7 +35,7 @@ _NODES = np.cos(np.pi * (np.arange(KNOTS) + 0.5) / KNOTS)
 """Chebyshev's. A profile is kept as the polynomial in the log length that passes through them."""
 _TO_POLYNOMIAL = np.linalg.inv(np.vander(_NODES))
 
-_R1_OF_POINT, _R2_OF_POINT = np.divmod(np.arange(GRID, dtype=np.float32), R2_POINTS)
+_LANES = np.arange(WIDTH, dtype=np.float32)
 _BACKGROUND, _USUAL = [0], [-1]
 _R1, _R2 = [*range(GRID, 2 * GRID, R2_POINTS)], [*range(2 * GRID, 2 * GRID + R2_POINTS)]
 _SLOW_PAIRS = np.array([*_BACKGROUND * 8, *_R1 * 2, *_BACKGROUND, *_USUAL * 3, *_R1 * 2, *_USUAL * 4], np.float32)
@@ -85,6 +84,16 @@ def place_knots(
 
 
 @compiled
+def fit_polynomials(profiles: Floats, polynomials: Floats) -> None:
+    for first in range(0, len(profiles), KNOTS):
+        for term in range(KNOTS):
+            total = 0.0
+            for knot in range(KNOTS):
+                total += _TO_POLYNOMIAL[term, knot] * profiles[np.uint64(first + knot)]
+            polynomials[np.uint64(first + term)] = total
+
+
+@compiled
 def tabulate(
     chain: Chain,
     constants: Constants,
@@ -93,7 +102,7 @@ def tabulate(
     reference: Floats,
     times: Floats,
     lengths: Floats,
-    profiles: Floats,
+    polynomials: Floats,
     table: Floats,
 ) -> None:
     species, genes, root = constants.species, chain.genes, len(constants.species) - 1
@@ -110,7 +119,7 @@ def tabulate(
             continue
         is_at_root, end = chain.edges[node].parent == chain.request.root, genes[chain.edges[node].parent]
         edge = root_edge if is_at_root else node
-        curve = _curve(profiles, edge, math.log(times[edge]) + middle, half)
+        curve = _curve(polynomials, edge, math.log(times[edge]) + middle, half)
         branch = genes[node].branch
         while branch <= end.branch:
             parent = species[branch].parent
@@ -134,7 +143,7 @@ def tabulate(
         priors = (rules.root_log_prior[0], rules.root_log_prior[1]) if branch == root else (0.0, 0.0)
         _unpack(table[branch * STEPS * GRID :], species[branch].may_be_fast[surrogate.model], deletions[branch], priors)
 
-    curve = _curve(profiles, root_edge, math.log(times[root_edge]) + middle, half)
+    curve = _curve(polynomials, root_edge, math.log(times[root_edge]) + middle, half)
     rest = lengths[root_edge] - in_root * reference[root]
     rest -= in_left * reference[species[root].left] + in_right * reference[species[root].right]
     for top in range(TOPS):
@@ -151,27 +160,9 @@ Curve = tuple[tuple[np.float32, ...], np.float32, np.float32]
 
 
 @inlined
-def _curve(profiles: Floats, edge: int, middle: float, half: float) -> Curve:
-    values = profiles[edge * KNOTS :]
-    coefficients = (
-        _coefficient(values, 0),
-        _coefficient(values, 1),
-        _coefficient(values, 2),
-        _coefficient(values, 3),
-        _coefficient(values, 4),
-        _coefficient(values, 5),
-        _coefficient(values, 6),
-        _coefficient(values, 7),
-    )
-    return coefficients, np.float32(1 / half), np.float32(-middle / half)
-
-
-@inlined
-def _coefficient(values: NDArray[np.float32], term: int) -> np.float32:
-    total = 0.0
-    for knot in range(KNOTS):
-        total += _TO_POLYNOMIAL[term, knot] * values[knot]
-    return np.float32(total)
+def _curve(polynomials: Floats, edge: int, middle: float, half: float) -> Curve:
+    c = polynomials[edge * KNOTS :]
+    return (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]), np.float32(1 / half), np.float32(-middle / half)
 
 
 @inlined
@@ -214,16 +205,29 @@ def _add_switch(
 def _unpack(rows: Floats, may_be_fast: int, deletion: float, priors: tuple[float, float]) -> None:
     """A step's gain is what it adds to that of its parent's state alone. The packed sums are overwritten last."""
     for point in range(GRID - WIDTH, -1, -WIDTH):
-        r1, r2 = lanes.load(_R1_OF_POINT, point), lanes.load(_R2_OF_POINT, point)
+        r1 = point // R2_POINTS
         after_background = rows[1] - priors[0]
-        after_conserved = lanes.gather(rows, 3 * R1_POINTS, r1) - priors[1]
+        after_conserved = _by_r1(rows, 3 * R1_POINTS + r1) - priors[1]
         if may_be_fast:
             turning, returning, staying = TURNS_FAST * GRID + point, TURNS_BACK * GRID + point, STAYS_FAST * GRID
-            after_fast = lanes.gather(rows, staying + R2_POINTS, r2)
+            after_fast = _by_r2(rows, staying + R2_POINTS)
             lanes.store(rows, turning, lanes.load(rows, turning) - after_conserved)
             lanes.store(rows, returning, lanes.load(rows, returning) - after_fast + deletion)
-            lanes.store(rows, staying + point, lanes.gather(rows, staying, r2) - after_fast)
-        turned, stayed = lanes.gather(rows, R1_POINTS, r1), lanes.gather(rows, 2 * R1_POINTS, r1)
+            lanes.store(rows, staying + point, _by_r2(rows, staying) - after_fast)
+        turned, stayed = _by_r1(rows, R1_POINTS + r1), _by_r1(rows, 2 * R1_POINTS + r1)
         lanes.store(rows, TURNS_CONSERVED * GRID + point, turned - after_background + deletion)
         lanes.store(rows, STAYS_CONSERVED * GRID + point, stayed - after_conserved + deletion)
         lanes.store(rows, point, lanes.splat(rows[0] - after_background))
+
+
+@inlined
+def _by_r1(values: Floats, at: int) -> Lanes:
+    """Sixteen points of the grid have two values of r1, each with all those of r2."""
+    return lanes.where_less(lanes.load(_LANES, 0), R2_POINTS, values[np.uint64(at)], values[np.uint64(at + 1)])
+
+
+@inlined
+def _by_r2(values: Floats, at: int) -> Lanes:
+    return lanes.where_less(
+        lanes.load(_LANES, 0), R2_POINTS, lanes.load(values, at), lanes.load(values, at - R2_POINTS)
+    )
