@@ -2,7 +2,8 @@
 
 The counts come from the compiler, and from fitting loci on the tests' emulated device. The cores' time is measured.
 The limits are rough. That of the surveys counts scoring alone, and no wait for memory. That of the tours assumes that
-every move runs each of the kernel's instructions once, and that a warp waits CYCLES_AN_INSTRUCTION for each.
+every move runs each of the kernel's instructions once, and that a warp waits CYCLES_AN_INSTRUCTION for each. As many
+warps take turns as fit a multiprocessor, if the pools hold that many chains.
 """
 
 import argparse
@@ -21,20 +22,23 @@ import numpy as np
 
 from phyloacc_gpu.common.launcher import THREADS, WARP, Program, callee_of, kernel_source
 from phyloacc_gpu.common.python_kernels import cubin_of
-from phyloacc_gpu.drivers import rounds
+from phyloacc_gpu.drivers import gpu, rounds
+from phyloacc_gpu.drivers.cores import own_bench
+from phyloacc_gpu.drivers.pool import TOUR, Slots, carry_on
 from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.drivers.timing import genome_like_loci
-from phyloacc_gpu.drivers.tours import TOUR_BLOCKS, tour_declarations
+from phyloacc_gpu.drivers.tours import TOUR_BLOCKS, Tours, tour_declarations
+from phyloacc_gpu.model.locus import patterns_of
 from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from tests.support.emulated_device import EmulatedDevice
+from tests.support.emulated_device import QUICK, EmulatedDevice
 
 FILES = "pruning", "survey"
 CORES = 16
-MULTIPROCESSOR_CYCLES_A_SECOND, SCHEDULERS = 132 * 1.7e9, 4
+MULTIPROCESSORS, CYCLES_A_SECOND, SCHEDULERS, DEVICE_BYTES = 132, 1.7e9, 4, 80 * 10**9
 """Of an H100."""
 CYCLES_AN_INSTRUCTION = 10
 INSTRUCTION_BYTES = 16
@@ -102,7 +106,7 @@ class Meter:
 
     def fit(self, device: Any, task: Task, gpu_sampler: str) -> None:
         surveys = Surveys(device, Layout(task.sampler, 1))
-        pool, launch, copy = surveys.pool, Program.launch, device.copy
+        pool, launch, run_tours, copy = surveys.pool, Program.launch, Tours.run, device.copy
         loci = rounds.Rounds(surveys, gpu_sampler, self, 1)  # type: ignore[arg-type]
 
         def counted_launch(program: Program, name: str, threads: int, **numbers: int) -> None:
@@ -118,7 +122,14 @@ class Meter:
                 self.sums["moves"] += (
                     cores["tours_left"] * (cores["extra_moves"] + surveys.layout.capacity.nodes)
                 ).sum()
-            launch(program, name, threads, **numbers)
+            else:
+                launch(program, name, threads, **numbers)
+
+        def tours_on_a_core(tours: Tours, slots: Slots) -> None:
+            """It makes the same moves, far sooner than the emulator."""
+            run_tours(tours, slots)
+            bench = own_bench(task.sampler, int(pool.spans["block_starts"][0, -1]))
+            carry_on(task.sampler.constants, pool, bench, slots, TOUR)
 
         def counted_copy(target: int, source: int, size: int, stream: Any) -> None:
             self.sums["bytes"] += size
@@ -126,11 +137,13 @@ class Meter:
 
         with (
             mock.patch.object(Program, "launch", counted_launch),
+            mock.patch.object(Tours, "run", tours_on_a_core),
             mock.patch.object(device, "copy", counted_copy),
             mock.patch.object(rounds, "HANDOVER_EFFORT", task.sampler.settings.max_effort + 1),
         ):
             for position in range(len(task.keys)):
                 loci.admit(task, position)
+                self.sums["seconds"] += _seconds(functools.partial(patterns_of, task.part([position]).loci.columns, 1))
                 while len(loci.live):
                     list(loci.run_round())
                     self.sums["rounds"] += 1
@@ -148,9 +161,10 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
     kernels = {name: each for file in FILES for name, each in compiled_kernels(file, Layout(sampler, 1)).items()}
     Meter().fit(device, task.part([0]), gpu_sampler)  # compiling is not timed
     list(fit_on_threads([task.part([0])], 1))
+    before = _seconds(lambda: list(fit_on_threads([task], 1)))  # and again after, since a shared core's speed drifts
     (meter := Meter()).fit(device, task, gpu_sampler)
     each = collections.defaultdict(float, {name: total / loci for name, total in meter.sums.items()})
-    on_cpu = _seconds(lambda: list(fit_on_threads([task], 1))) / loci
+    on_cpu = (before + _seconds(lambda: list(fit_on_threads([task], 1)))) / 2 / loci
 
     yield f"\n## {mode}, {tips} tips, {gpu_sampler} sampler\n"
     yield "| Kernel | Registers | Spilled bytes | Longest stretch of PTX | Warps a locus |\n|---|---|---|---|---|"
@@ -158,9 +172,10 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
         longest = max(map(len, kernel.stretches))
         yield f"| {name} | {kernel.registers} | {kernel.spilled_bytes} | {longest} | {each[name]:,.0f} |"
     yield f"\nA locus takes {each['rounds']:.0f} rounds and {each['launches']:,.0f} launches, which its pool shares."
-    yield "It needs {:.1f} MB on the host and {:.1f} MB on the device.".format(
-        *(n / 1e6 for n in rounds.bytes_a_slot(sampler, gpu_sampler))
-    )
+    on_host, on_device = rounds.bytes_a_slot(sampler, gpu_sampler)
+    under_way = min(gpu.HOST_BYTES // on_host, int(gpu.DEVICE_SHARE * DEVICE_BYTES) // on_device)
+    under_way = min(under_way, gpu.POOLS_A_DEVICE * gpu.MAX_SLOTS)
+    yield f"It needs {on_host / 1e6:.1f} MB on the host and {on_device / 1e6:.1f} MB on the device: {under_way:,} fit."
     yield f"In scoring, {WARP * each['real patterns'] / each['scored patterns']:.0f} of {WARP} lanes have a pattern."
     stretches = kernels["score_draws"].stretches
     join, matrix = (
@@ -172,11 +187,12 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
         instructions = tour_instructions(Layout(sampler, 1))
         yield f"It makes {each['moves']:,.0f} moves. Their kernel has {instructions:,} instructions, most for one lane."
         gpu_work += f" and {each['moves'] * instructions / 1e6:.0f} million of tours"
-        cycles += each["moves"] * instructions * CYCLES_AN_INSTRUCTION / (TOUR_BLOCKS * THREADS // WARP)
+        warps = min(TOUR_BLOCKS * THREADS // WARP, under_way * sampler.settings.replicates / MULTIPROCESSORS)
+        cycles += each["moves"] * instructions * CYCLES_AN_INSTRUCTION / warps
     limits = {
         f"{CORES} cores, at {1e3 * each['seconds']:.2f} ms a locus": CORES / each["seconds"],
         f"the bus, at {each['bytes'] / 1e6:.1f} MB a locus": BUS_BYTES_A_SECOND / each["bytes"],
-        f"the GPU, at {gpu_work} a locus": MULTIPROCESSOR_CYCLES_A_SECOND / cycles,
+        f"the GPU, at {gpu_work} a locus": MULTIPROCESSORS * CYCLES_A_SECOND / cycles,
     }
     yield f"The CPU alone takes {1e3 * on_cpu:.2f} ms a locus: {CORES / on_cpu:,.0f} a second on {CORES} cores."
     for name, speed in sorted(limits.items(), key=lambda item: item[1]):
@@ -190,7 +206,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for mode, gpu_sampler in (("st", "host"), ("gt", "host"), ("gt", "device")):
-            for line in budget(EmulatedDevice(Path(folder)), arguments.tips, mode, gpu_sampler, arguments.loci):
+            device = EmulatedDevice(Path(folder), flags=QUICK)
+            for line in budget(device, arguments.tips, mode, gpu_sampler, arguments.loci):
                 print(line, flush=True)
 
 

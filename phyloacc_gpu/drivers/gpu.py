@@ -16,6 +16,7 @@ from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.drivers.agreement import require_agreement
 from phyloacc_gpu.drivers.cores import Cores
+from phyloacc_gpu.drivers.pace import Pace
 from phyloacc_gpu.drivers.rounds import Rounds, bytes_a_slot
 from phyloacc_gpu.drivers.surveys import MAX_SITES, Layout, Surveys
 from phyloacc_gpu.drivers.task import Fitted, Result, Task
@@ -70,7 +71,7 @@ class _Run:
         self._finished: collections.deque[Result | BaseException] = collections.deque()
         self._pools: collections.Counter[Sampler] = collections.Counter()
         self._has_filled = self._has_all = False
-        self._cores = Cores(self._changed, self._report)
+        self._cores, self._pace = Cores(self._changed, self._report), Pace(threads)
         duties: list[Callable[[], None]] = [self._cores.work] * threads
         for device in devices:
             device_bytes = int(DEVICE_SHARE * device.free_bytes()) // POOLS_A_DEVICE
@@ -81,6 +82,7 @@ class _Run:
 
     def submit(self, task: Task) -> None:
         self.pending += len(task.keys)
+        self._pace.note_task(task)
         is_long = np.diff(task.loci.starts) > MAX_SITES
         for position in np.flatnonzero(is_long):
             self._cores.fit_alone(task.part([position]))
@@ -103,7 +105,7 @@ class _Run:
 
     def results(self, until: Callable[[], bool]) -> Fitted:
         while True:
-            with self._changed:
+            with self._pace.waiting(), self._changed:
                 self._changed.wait_for(lambda: self._finished or until())
                 if not self._finished:
                     return
@@ -111,6 +113,7 @@ class _Run:
             if isinstance(result, BaseException):
                 raise result
             self.pending -= len(result[0])
+            self._pace.note_results(len(result[0]))
             yield result
 
     def close(self) -> None:

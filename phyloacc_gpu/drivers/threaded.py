@@ -10,7 +10,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -148,7 +148,7 @@ class Workers:
         return run._replace(end=end)
 
 
-def fit_on_threads(tasks: Iterable[Task], threads: int) -> Fitted:
+def fit_on_threads(tasks: Iterable[Task], threads: int) -> Generator[Result, None, None]:
     with contextlib.closing(Workers(threads)) as workers:
         for task in tasks:
             workers.submit(task)

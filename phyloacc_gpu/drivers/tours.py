@@ -9,7 +9,7 @@ from phyloacc_gpu.likelihood.cuda import BASES, MATRIX
 from phyloacc_gpu.likelihood.focus import FOCUS_COUNTS, FOCUS_NODE, PASS, buffers_for
 from phyloacc_gpu.sampler.sampler import Sampler
 
-TOUR_BLOCKS = 6
+TOUR_BLOCKS = 8
 """The blocks that should fit a multiprocessor. More hide more waits for memory, but leave each fewer registers."""
 
 PATTERNS_A_MOVE = 8 * WARP

@@ -11,7 +11,7 @@ from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.journal import journals_in
 from phyloacc_gpu.common.launcher import bytes_of, callee_of, kernel_source
 from phyloacc_gpu.common.python_kernels import cubin_of
-from phyloacc_gpu.drivers import checkpoints, gpu, rounds, surveys
+from phyloacc_gpu.drivers import checkpoints, gpu, pace, rounds, surveys
 from phyloacc_gpu.drivers.agreement import survey_differences
 from phyloacc_gpu.drivers.backends import GPU_SAMPLERS, Engine, fit_on
 from phyloacc_gpu.drivers.checks import check_sampler
@@ -179,6 +179,17 @@ def test_the_tours_compile_and_link_for_an_h100():
     cubin = cubin_of(source, callee_of(source, take_step, records), (9, 0))
     assert cubin.startswith(b"\x7fELF")
     assert b".text.tour_chains\0" in cubin
+
+
+@pytest.mark.parametrize(("factor", "warnings"), [(1e9, 1), (1e-9, 0)])
+def test_a_gpu_that_holds_the_cores_up_is_named_once(device, monkeypatch, caplog, factor, warnings):
+    monkeypatch.setattr(pace, "JUDGED_AFTER", 0.0)
+    monkeypatch.setattr(gpu, "MAX_SLOTS", 1)
+    measured = pace.Pace._pace_of_a_core
+    monkeypatch.setattr(pace.Pace, "_pace_of_a_core", lambda self: factor * measured(self))
+    problem = synthetic_problem(TIPS, "st")
+    on_gpu(device, make_tasks(problem, synthetic_loci(problem, 3, 10), batch=1, **QUICK))
+    assert caplog.text.count("repeat it with backend=cpu") == warnings
 
 
 def test_a_gpu_without_room_for_one_locus_is_refused(make_device):

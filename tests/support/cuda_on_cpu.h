@@ -16,6 +16,12 @@
 #define __launch_bounds__(...)
 #define __logf logf
 #define __expf expf
+#define fmaxf larger_of
+#define fminf smaller_of
+
+// As in CUDA, a number wins against NaN. The library's versions would be calls, which take a tenth of the time.
+__attribute__((always_inline)) static inline float larger_of(float x, float y) { return x > y || y != y ? x : y; }
+__attribute__((always_inline)) static inline float smaller_of(float x, float y) { return x < y || y != y ? x : y; }
 
 struct Index { unsigned x; };
 static Index threadIdx, blockIdx, blockDim;

@@ -14,17 +14,9 @@ from tests.support.retargeted_code import host_object
 
 HEADER = Path(__file__).with_name("cuda_on_cpu.h")
 GUARD_BYTES, POISON = 256, 0xFF
-FLAGS = (
-    "-std=c++17",
-    "-O1",
-    "-fPIC",
-    "-shared",
-    "-Wl,--no-undefined",
-    "-U_FORTIFY_SOURCE",
-    "-fno-gnu-unique",
-    "-Wl,-Bsymbolic",
-)
-FLAGS += "-Wl,--no-undefined", "-fsanitize=bounds,alignment", "-fsanitize-undefined-trap-on-error"
+FLAGS = "-std=c++17", "-fPIC", "-shared", "-Wl,--no-undefined", "-U_FORTIFY_SOURCE", "-fno-gnu-unique", "-Wl,-Bsymbolic"
+CHECKING = "-O1", "-fsanitize=bounds,alignment", "-fsanitize-undefined-trap-on-error"
+QUICK = "-O3", "-march=native", "-fno-math-errno"
 ONE_AT_A_TIME = threading.Lock()
 
 
@@ -44,8 +36,8 @@ class DeferredStream:
 class EmulatedDevice:
     name, index, is_exclusive = "emulated GPU", 0, False
 
-    def __init__(self, folder, backwards=False, edit=lambda source: source, largest_allocation=2**40):
-        self.folder, self.backwards, self.edit = folder, backwards, edit
+    def __init__(self, folder, backwards=False, edit=lambda source: source, largest_allocation=2**40, flags=CHECKING):
+        self.folder, self.backwards, self.edit, self.flags = folder, backwards, edit, (*FLAGS, *flags)
         self.largest_allocation, self.allocations, self.launches = largest_allocation, [], collections.Counter()
 
     def free_bytes(self):
@@ -89,7 +81,8 @@ class EmulatedDevice:
                 objects = [library.with_suffix(".o")] if callee else []
                 for path in objects:
                     path.write_bytes(host_object(callee))
-                subprocess.run(["g++", *FLAGS, *objects, "-xc++", "-", "-o", library], input=text.encode(), check=True)
+                command = ["g++", *self.flags, *objects, "-xc++", "-", "-o", library]
+                subprocess.run(command, input=text.encode(), check=True)
         function = ctypes.CDLL(str(library))[f"launch_{name}"]
         function.restype = ctypes.c_bool
         return function
