@@ -60,11 +60,18 @@ class Conversions(NamedTuple):
     matrices: Floats  # two, with a point to a lane
     gains: NDArray[np.float64]  # by branch and point
     sums: Floats  # by branch: its clade's log weight if it has switched, and if its parent has not
+    some_gains: Floats  # by branch: those of sixteen points
 
 
 def new_conversions(branches: int) -> Conversions:
     gains = np.zeros((branches, GRID))
-    return Conversions(lanes.aligned(GRID), lanes.aligned(2 * _MATRIX), gains, lanes.aligned(2 * branches * WIDTH))
+    return Conversions(
+        lanes.aligned(GRID),
+        lanes.aligned(2 * _MATRIX),
+        gains,
+        lanes.aligned(2 * branches * WIDTH),
+        lanes.aligned(branches * WIDTH),
+    )
 
 
 @compiled
@@ -83,9 +90,9 @@ def add_branch(
     frequencies, matrices = spectrum.frequencies, own.matrices
     for first in range(0, GRID, WIDTH):
         _store_transitions(own, first, length, frequencies, exchanges)
-        total = lanes.splat(0.0)
-        for site in range(work.sites[0]):
-            above, below = passes.at_site(work, branch, ABOVE, site), passes.at_site(work, branch, BELOW, site)
+        for pattern in range(work.patterns[0]):
+            above = passes.of_pattern(work, branch, ABOVE, pattern)
+            below = passes.of_pattern(work, branch, BELOW, pattern)
             likelihood = lanes.splat(_TINY)
             for base in range(4):
                 row = 4 * base * WIDTH
@@ -93,8 +100,10 @@ def add_branch(
                 passed = passed + lanes.load(matrices, row + 2 * WIDTH) * below[2]
                 passed = passed + lanes.load(matrices, row + 3 * WIDTH) * below[3]
                 likelihood = likelihood + passed * (frequencies[base] * above[base])
-            total = total + lanes.log(likelihood)
-        lanes.store(work.matrix, 0, total)
+            lanes.store(work.values, pattern * WIDTH, likelihood)
+        for at in range(0, work.patterns[0] * WIDTH, WIDTH):
+            lanes.store(work.values, at, lanes.log(lanes.load(work.values, at)))
+        lanes.store(work.matrix, 0, passes.add_sites(work, lanes.splat(0.0)))
         for lane in range(WIDTH):
             own.gains[branch, first + lane] += work.matrix[lane]
 
@@ -144,13 +153,14 @@ def sum_patterns(
     own: Conversions, nodes: NDArray[np.void], is_free: NDArray[np.bool_], grid: Grid, log_sums: Floats
 ) -> None:
     """`log_sums` is by chance to switch and point of the grid. Each is relative to a tree without a switch."""
-    sums, gains = own.sums, own.matrices
+    sums, gains = own.sums, own.some_gains
     for first in range(0, GRID, WIDTH):
+        for branch in range(len(nodes)):
+            for lane in range(WIDTH):
+                gains[branch * WIDTH + lane] = own.gains[branch, first + lane] - own.gains[branch, 0]
         for point in range(SWITCH_POINTS):
             for branch in range(len(nodes)):
-                for lane in range(WIDTH):
-                    gains[lane] = own.gains[branch, first + lane] - own.gains[branch, 0]
-                node, switched, kept = nodes[branch], lanes.load(gains, 0), lanes.splat(0.0)
+                node, switched, kept = nodes[branch], lanes.load(gains, branch * WIDTH), lanes.splat(0.0)
                 if node.left != NO_BRANCH:
                     left, right = 2 * node.left * WIDTH, 2 * node.right * WIDTH
                     switched = switched + lanes.load(sums, left) + lanes.load(sums, right)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.artefacts import passes
 from phyloacc_gpu.artefacts.passes import ABOVE, BELOW, UP, WINDOW, Passes
 from phyloacc_gpu.common.arrays import Floats
-from phyloacc_gpu.common.jit import Record, compiled, entry_point, inlined
+from phyloacc_gpu.common.jit import Record, compiled, entry_point, inlined, signed
 from phyloacc_gpu.common.messages import some
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
@@ -98,8 +98,7 @@ class _Model(NamedTuple):
 
 class _Scratch(NamedTuple):
     candidates: NDArray[np.void]  # by branch
-    changes: Floats  # by site
-    evens: NDArray[np.float64]
+    evens: NDArray[np.float64]  # by site
     known: NDArray[np.int64]  # the sites at which a clade has data
     is_taken: NDArray[np.bool_]
 
@@ -122,7 +121,7 @@ class Masker:
         if len(loci := np.flatnonzero((problems >= 0) & (sites > 0))):
             work = passes.new_passes(columns.shape[1], int(sites[loci].max()))
             candidates = np.zeros(len(self._models[0].nodes), _CANDIDATE)
-            scratch = _Scratch(candidates, *(np.zeros(WINDOW, kind) for kind in (np.float32, float, np.int64, bool)))
+            scratch = _Scratch(candidates, *(np.zeros(WINDOW, kind) for kind in (float, np.int64, bool)))
             for problem in np.unique(problems[loci]):
                 own = loci[problems[loci] == problem]
                 _mask_loci(self._models[problem], MARGIN, columns, starts, own, work, scratch, masks)
@@ -162,39 +161,37 @@ def _find_run(work: Passes, model: _Model, branch: int, threshold: float, scratc
     spectrum, found = model.spectra[0], scratch.candidates[branch]
     passes.store_branch_terms(work, branch, spectrum)
     found.gain = 0.0
-    if _surprise(work, spectrum, model.free_lengths[branch * WIDTH], scratch.changes) < threshold:
+    if _surprise(work, spectrum, model.free_lengths[branch * WIDTH]) < threshold:
         return
-    decays = passes.decays_of(spectrum, lanes.load(model.free_lengths, branch * WIDTH))
+    passes.store_relatedness(work, passes.decays_of(spectrum, lanes.load(model.free_lengths, branch * WIDTH)))
     total = running = best = lanes.splat(0.0)
     for site in range(work.sites[0]):
-        even = passes.relatedness(work, site, decays)
+        even = passes.lanes_at(work, site)
         total, running = total + even, lanes.maximum(running - even, 0.0)
         best = lanes.maximum(best, running)
     without_run = passes.largest_lane(work, total)[1]
     lane, with_run = passes.largest_lane(work, total + best)
     found.gain, found.reason = with_run - without_run, UNRELATED
     for site in range(work.sites[0]):
-        lanes.store(work.matrix, 0, passes.relatedness(work, site, decays))
-        scratch.evens[site] = work.matrix[lane]
+        scratch.evens[site] = work.values[signed(work.pattern_of[site]) * WIDTH + lane]
     cost_of_rate = _place_run(scratch.evens[: work.sites[0]], found) - found.gain
     _find_inversion(work, spectrum, branch, cost_of_rate, scratch)
 
 
 @inlined
-def _surprise(work: Passes, spectrum: Record, shortest: float, changes: Floats) -> float:
+def _surprise(work: Passes, spectrum: Record, shortest: float) -> float:
     """What all the branch's changes would gain at its slowest rate. That rules out most branches.
 
-    `changes` becomes positive at the sites that changed.
+    It leaves each site's gain in `by_site`.
     """
-    decays, terms, total = passes.decays_of(spectrum, lanes.splat(shortest)), work.terms, lanes.splat(0.0)
-    for first in range(0, work.sites[0], WIDTH):
+    decays, terms = passes.decays_of(spectrum, lanes.splat(shortest)), work.terms
+    for first in range(0, work.patterns[0], WIDTH):
         ratio = lanes.load(terms, first) + decays[0] * lanes.load(terms, WINDOW + first)
         ratio = ratio + decays[1] * lanes.load(terms, 2 * WINDOW + first)
         ratio = ratio + decays[2] * lanes.load(terms, 3 * WINDOW + first)
         gain = 0.0 - lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY))
-        lanes.store(changes, first, gain - _LEAST_CHANGE)
-        total = total + lanes.maximum(gain, 0.0)
-    return float(lanes.total(total))
+        lanes.store(work.values, first, lanes.maximum(gain, 0.0))
+    return passes.sum_values(work)
 
 
 @inlined
@@ -224,7 +221,7 @@ def _find_inversion(work: Passes, spectrum: Record, branch: int, cost_of_rate: f
         count += min(below) < _FLAT * max(below)
     known, last, last_but_one = scratch.known[:count], -1, -1
     for place in range(count):
-        if scratch.changes[known[place]] > 0:
+        if work.by_site[known[place]] > np.float32(_LEAST_CHANGE):
             for partner in (place, last, last_but_one):
                 if partner >= 0 and place - partner < _WIDEST_CORE:
                     _extend_inversion(work, spectrum, branch, cost_of_rate, known, place + partner, scratch)
@@ -257,7 +254,7 @@ def _extend_inversion(
 
 @inlined
 def _if_inverted(work: Passes, spectrum: Record, branch: int, site: int, source: int) -> float:
-    """As `relatedness`, if the clade has at `site` the complement of what its ancestor had at `source`."""
+    """As `store_relatedness`, if the clade has at `site` the complement of what its ancestor had at `source`."""
     up, above = passes.at_site(work, branch, UP, site), passes.at_site(work, branch, ABOVE, source)
     joint = inside = outside = 0.0
     for base in range(4):

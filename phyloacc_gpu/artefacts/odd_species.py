@@ -26,13 +26,12 @@ def add_predictions(
     frequencies = messages.row_at(spectrum.frequencies, 0)
     for branch in range(len(nodes)):
         if nodes[branch].left == NO_BRANCH:
-            total = lanes.splat(0.0)
-            for first in range(0, work.sites[0], WIDTH):
+            for first in range(0, work.patterns[0], WIDTH):
                 room = passes.room_of(work, branch, first)
                 above, up = messages.load(work.rooms, room + ABOVE), messages.load(work.rooms, room + UP)
                 ratio = messages.dot(frequencies, messages.product(above, up)) / messages.dot(frequencies, above)
-                total = total + lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY))
-            by_tip[nodes[branch].first_tip] += sign * lanes.total(total)
+                lanes.store(work.values, first, lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY)))
+            by_tip[nodes[branch].first_tip] += sign * passes.sum_values(work)
 
 
 @compiled
@@ -49,8 +48,8 @@ def add_placements(
 
     The tip is taken out of the window, and `sequence` is room for it.
     """
-    for site in range(work.bases.shape[1]):
-        sequence[site], work.bases[tip, site] = work.bases[tip, site], MISSING
+    for pattern in range(work.bases.shape[1]):
+        sequence[pattern], work.bases[tip, pattern] = work.bases[tip, pattern], MISSING
     passes.pass_messages(work, nodes, spectrum, lengths)
     decays = passes.decays_of(spectrum, lanes.load(_PENDANT_LENGTHS, 0))
     for place in range(len(nodes) * PLACES):
@@ -60,12 +59,10 @@ def add_placements(
         upper = messages.matrix_at(work.matrix, 0)
         messages.store_matrix(work.matrix, 0, spectrum, height)
         lower = messages.matrix_at(work.matrix, 0)
-        for first in range(0, work.sites[0], WIDTH):
+        for first in range(0, work.patterns[0], WIDTH):
             room = passes.room_of(work, branch, first)
             down = messages.passed(upper, messages.load(work.rooms, room + ABOVE))
             up = messages.passed(lower, messages.load(work.rooms, room + BELOW))
             passes.store_terms(work, first, spectrum, messages.product(down, up), messages.of_tip(sequence, first))
-        total = lanes.load(by_place, place * WIDTH)
-        for site in range(work.sites[0]):
-            total = total + passes.relatedness(work, site, decays)
-        lanes.store(by_place, place * WIDTH, total)
+        passes.store_relatedness(work, decays)
+        lanes.store(by_place, place * WIDTH, passes.add_sites(work, lanes.load(by_place, place * WIDTH)))

@@ -1,6 +1,6 @@
-"""An inside and an outside pass over the species tree, which keep every branch's messages for every site.
+"""An inside and an outside pass over the species tree, which keep every branch's messages for every site pattern.
 
-The sites keep their order, since runs of them are sought. A long locus is taken a window at a time.
+Each site knows its pattern, since runs of sites are sought. A long locus is taken a window at a time.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
-from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
@@ -21,6 +21,8 @@ WINDOW = 512
 BELOW, UP, ABOVE = (part * MESSAGE for part in range(3))
 """A branch's messages: from its clade at its bottom and at its top, and from all other species at its top."""
 _ROOM = 3 * MESSAGE
+_BUCKET_BITS = WINDOW.bit_length()
+_MULTIPLIERS = np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32)
 
 NO_BRANCH = -1
 NODE = np.dtype([(name, "i8") for name in ("left", "right", "parent", "first_tip", "end_tip")])
@@ -52,51 +54,116 @@ class Passes(NamedTuple):
     """A thread's scratch space, for one window."""
 
     sites: NDArray[np.int64]  # one number
-    bases: NDArray[np.uint8]  # by tip and site
-    rooms: Floats  # by branch and sixteen sites
+    patterns: NDArray[np.int64]  # one number
+    pattern_of: NDArray[np.uint16]  # by site
+    first_sites: NDArray[np.uint16]  # by pattern
+    buckets: NDArray[np.uint16]  # a hash table of the patterns, counted from 1
+    bases: NDArray[np.uint8]  # by tip and pattern
+    rooms: Floats  # by branch and sixteen patterns
     matrix: Floats
-    terms: Floats  # of one branch, by term and site
+    terms: Floats  # of one branch, by term and pattern
+    values: Floats  # by pattern, and perhaps by lane
+    by_site: Floats
 
 
 def new_passes(tips: int, sites: int) -> Passes:
     """For loci of up to so many sites."""
     vectors = -(-min(sites, WINDOW) // WIDTH)
-    rooms = lanes.aligned((2 * tips - 1) * vectors * _ROOM + MESSAGE)
-    bases = np.zeros((tips, vectors * WIDTH), np.uint8)
-    return Passes(np.zeros(1, np.int64), bases, rooms, lanes.aligned(WIDTH), lanes.aligned(4 * WINDOW))
+    return Passes(
+        *(np.zeros(1, np.int64) for _ in range(2)),
+        *(np.zeros(size, np.uint16) for size in (WINDOW, WINDOW, 2**_BUCKET_BITS)),
+        np.zeros((tips, vectors * WIDTH), np.uint8),
+        lanes.aligned((2 * tips - 1) * vectors * _ROOM + MESSAGE),
+        *(lanes.aligned(size) for size in (WIDTH, 4 * WINDOW, WINDOW * WIDTH, WINDOW)),
+    )
 
 
 @compiled
 def take_window(work: Passes, columns: NDArray[np.uint8]) -> None:
-    work.sites[0] = len(columns)
+    work.sites[0], work.patterns[0] = len(columns), 0
+    for bucket in range(len(work.buckets)):
+        work.buckets[bucket] = 0
+    for site in range(len(columns)):
+        work.pattern_of[site] = _pattern_at(work, columns, site)
+    patterns = work.patterns[0]
     for tip in range(len(work.bases)):
-        for site in range(len(columns)):
-            work.bases[tip, site] = columns[site, tip] & MISSING
-        for site in range(len(columns), -(-len(columns) // WIDTH) * WIDTH):
-            work.bases[tip, site] = MISSING
+        for pattern in range(patterns):
+            work.bases[tip, pattern] = columns[work.first_sites[pattern], tip] & MISSING
+        for pattern in range(patterns, -(-patterns // WIDTH) * WIDTH):
+            work.bases[tip, pattern] = MISSING
 
 
 @inlined
-def room_of(work: Passes, branch: int, first_site: int) -> int:
-    """`first_site` is a multiple of sixteen."""
-    return int((branch * ((work.sites[0] + WIDTH - 1) // WIDTH) + first_site // WIDTH) * _ROOM)
+def _pattern_at(work: Passes, columns: NDArray[np.uint8], site: int) -> int:
+    """It adds the pattern, if that is new."""
+    column, code = columns[site], np.uint32(0)
+    for tip in range(len(column)):
+        code = np.uint32(code + np.uint32(column[tip]) * _MULTIPLIERS[tip % len(_MULTIPLIERS)])
+    bucket = signed(code) >> 32 - _BUCKET_BITS
+    while work.buckets[bucket]:
+        pattern, differences = signed(work.buckets[bucket]) - 1, 0
+        other = columns[work.first_sites[pattern]]
+        for tip in range(len(column)):
+            differences |= column[tip] ^ other[tip]
+        if not differences:
+            return pattern
+        bucket = (bucket + 1) % 2**_BUCKET_BITS
+    work.first_sites[work.patterns[0]] = site
+    work.buckets[bucket] = work.patterns[0] = work.patterns[0] + 1
+    return signed(work.patterns[0] - 1)
 
 
 @inlined
-def at_site(work: Passes, branch: int, part: int, site: int) -> tuple[float, float, float, float]:
-    rooms, at = work.rooms, np.uint64(room_of(work, branch, site) + part + site % WIDTH)
+def room_of(work: Passes, branch: int, first: int) -> int:
+    """That of the sixteen patterns which `first` is among."""
+    return int((branch * ((work.patterns[0] + WIDTH - 1) // WIDTH) + first // WIDTH) * _ROOM)
+
+
+@inlined
+def of_pattern(work: Passes, branch: int, part: int, pattern: int) -> tuple[float, float, float, float]:
+    rooms, at = work.rooms, np.uint64(room_of(work, branch, pattern) + part + pattern % WIDTH)
     step = np.uint64(WIDTH)
     return rooms[at], rooms[at + step], rooms[at + step + step], rooms[at + step + step + step]
 
 
+@inlined
+def at_site(work: Passes, branch: int, part: int, site: int) -> tuple[float, float, float, float]:
+    return of_pattern(work, branch, part, signed(work.pattern_of[site]))
+
+
+@inlined
+def lanes_at(work: Passes, site: int) -> Lanes:
+    """The `values` of its pattern, if there are sixteen to each."""
+    return lanes.load(work.values, signed(work.pattern_of[site]) * WIDTH)
+
+
+@inlined
+def add_sites(work: Passes, total: Lanes) -> Lanes:
+    for site in range(work.sites[0]):
+        total = total + lanes_at(work, site)
+    return total
+
+
+@inlined
+def sum_values(work: Passes) -> float:
+    """Over the sites, if there is one of the `values` to a pattern. It leaves them in `by_site`."""
+    sites, total = work.sites[0], lanes.splat(0.0)
+    lanes.store(work.by_site, (sites - 1) // WIDTH * WIDTH, total)
+    for site in range(sites):
+        work.by_site[site] = work.values[work.pattern_of[site]]
+    for first in range(0, sites, WIDTH):
+        total = total + lanes.load(work.by_site, first)
+    return float(lanes.total(total))
+
+
 @compiled
 def pass_messages(work: Passes, nodes: NDArray[np.void], spectrum: Record, lengths: Floats) -> None:
-    rooms, sites, root = work.rooms, work.sites[0], len(nodes) - 1
+    rooms, patterns, root = work.rooms, work.patterns[0], len(nodes) - 1
     for branch in range(len(nodes)):
         node = nodes[branch]
         messages.store_matrix(work.matrix, 0, spectrum, lengths[branch])
         matrix = messages.matrix_at(work.matrix, 0)
-        for first in range(0, sites, WIDTH):
+        for first in range(0, patterns, WIDTH):
             if node.left == NO_BRANCH:
                 below = messages.of_tip(work.bases, node.first_tip * work.bases.shape[1] + first)
             else:
@@ -104,7 +171,7 @@ def pass_messages(work: Passes, nodes: NDArray[np.void], spectrum: Record, lengt
                 below = messages.joined(rooms, left + UP, right + UP)
             messages.store(rooms, room_of(work, branch, first) + BELOW, below)
             messages.store(rooms, room_of(work, branch, first) + UP, messages.passed(matrix, below))
-    for first in range(0, sites, WIDTH):
+    for first in range(0, patterns, WIDTH):
         messages.store(rooms, room_of(work, root, first) + ABOVE, messages.of_nothing())
     spare = len(rooms) - MESSAGE
     for branch in range(root, -1, -1):
@@ -112,7 +179,7 @@ def pass_messages(work: Passes, nodes: NDArray[np.void], spectrum: Record, lengt
         if node.left != NO_BRANCH:
             messages.store_matrix(work.matrix, 0, spectrum, lengths[branch])
             matrix = messages.matrix_at(work.matrix, 0)
-            for first in range(0, sites, WIDTH):
+            for first in range(0, patterns, WIDTH):
                 left, right = room_of(work, node.left, first), room_of(work, node.right, first)
                 above = messages.load(rooms, room_of(work, branch, first) + ABOVE)
                 messages.store(rooms, spare, messages.passed(matrix, above))
@@ -122,7 +189,7 @@ def pass_messages(work: Passes, nodes: NDArray[np.void], spectrum: Record, lengt
 
 @inlined
 def store_terms(work: Passes, first: int, spectrum: Record, above: messages.Message, below: messages.Message) -> None:
-    """For sixteen sites, what `relatedness` needs of the two ends of an edge."""
+    """For sixteen patterns, what `store_relatedness` needs of the two ends of an edge."""
     frequencies = messages.row_at(spectrum.frequencies, 0)
     inverse = 1.0 / (messages.dot(frequencies, above) * messages.dot(frequencies, below))
     lanes.store(work.terms, first, messages.dot(frequencies, messages.product(above, below)) * inverse)
@@ -134,7 +201,7 @@ def store_terms(work: Passes, first: int, spectrum: Record, above: messages.Mess
 
 @compiled
 def store_branch_terms(work: Passes, branch: int, spectrum: Record) -> None:
-    for first in range(0, work.sites[0], WIDTH):
+    for first in range(0, work.patterns[0], WIDTH):
         room = room_of(work, branch, first)
         above, below = messages.load(work.rooms, room + ABOVE), messages.load(work.rooms, room + BELOW)
         store_terms(work, first, spectrum, above, below)
@@ -147,12 +214,14 @@ def decays_of(spectrum: Record, lengths: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 
 
 @inlined
-def relatedness(work: Passes, site: int, decays: tuple[Lanes, Lanes, Lanes]) -> Lanes:
-    """The site's log-likelihood at each lane's length of the edge, less that if the edge were endless."""
-    terms, at, step = work.terms, np.uint64(site), np.uint64(WINDOW)
-    ratio = decays[0] * terms[at + step] + terms[at] + decays[1] * terms[at + step + step]
-    ratio = ratio + decays[2] * terms[at + step + step + step]
-    return lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY))
+def store_relatedness(work: Passes, decays: tuple[Lanes, Lanes, Lanes]) -> None:
+    """As `values`: the log-likelihood at each lane's length of the edge, less that if the edge were endless."""
+    terms, step = work.terms, np.uint64(WINDOW)
+    for pattern in range(work.patterns[0]):
+        at = np.uint64(pattern)
+        ratio = decays[0] * terms[at + step] + terms[at] + decays[1] * terms[at + step + step]
+        ratio = ratio + decays[2] * terms[at + step + step + step]
+        lanes.store(work.values, pattern * WIDTH, lanes.log(lanes.maximum(ratio, SMALLEST_PROBABILITY)))
 
 
 @inlined
