@@ -94,8 +94,8 @@ def ascent(land: Landscape, starts: Iterable[Dated] = ()) -> Explored:
 
 
 def restart(land: Landscape, earlier: Explored, number: int, exact: bool) -> Explored:
-    """Anneals from the best network of some size, or from a new tree, and then climbs and grows."""
-    settings, explorer = land.settings, land.explorer(exact)
+    """Anneals from the best network of some size, or a new tree, and then climbs and grows where `earlier` has not."""
+    settings, explorer = land.settings, _knowing(land.explorer(exact), [earlier])
     random = np.random.default_rng([settings.seed, _EXACT_RESTART if exact else _RESTART, number])
     most = settings.max_reticulations
     size = most - number % (most + 1)
