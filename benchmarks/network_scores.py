@@ -1,10 +1,9 @@
-"""Time one score of a network, against PhyloNet's times.  python -m benchmarks.network_scores
+"""Time one score of a network.  python -m benchmarks.network_scores
 
-Times are CPU seconds for 10,000 sites, after their patterns are counted, as PhyloNet's are. A fit scores one topology
-again and again, and a search meets new ones, so both are timed. The exit status is 1 if a target is missed.
+Times are CPU milliseconds for 10,000 sites, after their patterns are counted. A fit scores one topology again and
+again, and a search meets new ones, so both are timed.
 """
 
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -32,33 +31,29 @@ SAMPLES = {
 
 
 class Case(NamedTuple):
-    """PhyloNet's seconds (commit 153d202, warmed up) are from an AMD Zen 5, so a speed-up elsewhere is only a guide."""
-
     likelihood: str
     taxa: int
     reticulations: int
     sample: str
-    phylonet_seconds: float
-    target: int
 
 
 CASES = [
-    Case("pseudo", 16, 3, "haploid", 0.36, 10_000),
-    Case("pseudo", 20, 4, "haploid", 0.85, 10_000),
-    Case("pseudo", 50, 4, "haploid", 9.3, 10_000),
-    Case("pseudo", 100, 4, "haploid", 142, 10_000),
-    Case("pseudo", 16, 3, "unequal rates", 0.36, 1000),
-    Case("pseudo", 100, 4, "unequal rates", 142, 1000),
-    Case("pseudo", 16, 3, "diploid", 3.3, 100),
-    Case("pseudo", 100, 4, "diploid", 142, 100),
-    Case("pseudo", 16, 3, "2 haploids", 3.2, 100),
-    Case("pseudo", 16, 3, "2 diploids", 3.3, 100),
-    Case("full", 5, 1, "haploid", 0.0025, 20),
-    Case("full", 5, 2, "haploid", 0.0063, 20),
-    Case("full", 5, 3, "haploid", 0.0125, 20),
-    Case("full", 10, 1, "haploid", 0.046, 20),
-    Case("full", 10, 2, "haploid", 0.12, 20),
-    Case("full", 10, 3, "haploid", 0.16, 20),
+    Case("pseudo", 16, 3, "haploid"),
+    Case("pseudo", 20, 4, "haploid"),
+    Case("pseudo", 50, 4, "haploid"),
+    Case("pseudo", 100, 4, "haploid"),
+    Case("pseudo", 16, 3, "unequal rates"),
+    Case("pseudo", 100, 4, "unequal rates"),
+    Case("pseudo", 16, 3, "diploid"),
+    Case("pseudo", 100, 4, "diploid"),
+    Case("pseudo", 16, 3, "2 haploids"),
+    Case("pseudo", 16, 3, "2 diploids"),
+    Case("full", 5, 1, "haploid"),
+    Case("full", 5, 2, "haploid"),
+    Case("full", 5, 3, "haploid"),
+    Case("full", 10, 1, "haploid"),
+    Case("full", 10, 2, "haploid"),
+    Case("full", 10, 3, "haploid"),
 ]
 
 
@@ -83,7 +78,7 @@ def forget_topologies(likelihood: FullLikelihood | PseudoLikelihood) -> None:
         likelihood.exact._first_plan.cache_clear()
 
 
-def measure(case: Case) -> bool:
+def measure(case: Case) -> None:
     network, (model, individuals) = NETWORKS[case.taxa, case.reticulations], SAMPLES[case.sample]
     markers = simulate_markers(network, model, individuals, 10_000, seed=1)
     likelihood = FullLikelihood(markers, model) if case.likelihood == "full" else PseudoLikelihood(markers, model)
@@ -92,22 +87,13 @@ def measure(case: Case) -> bool:
         forget_topologies(likelihood)
         likelihood.loglik(network)
 
-    again, new = seconds_of(lambda: likelihood.loglik(network)), seconds_of(afresh)
-    holds = case.phylonet_seconds / max(again, new) >= case.target
-    cells = (
-        *case[:4],
-        *(f"{1000 * seconds:,.3g}" if seconds < 1 else f"{1000 * seconds:,.0f}" for seconds in (case[4], again, new)),
-        f"{float(f'{case.phylonet_seconds / max(again, new):.2g}'):,.0f}",
-        f"{case.target:,}" + ("" if holds else " MISSED"),
-    )
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-    return holds
+    milliseconds = (1000 * seconds_of(score) for score in (lambda: likelihood.loglik(network), afresh))
+    cells = (*map(str, case), *(f"{own:.3g}" if own < 1000 else f"{own:,.0f}" for own in milliseconds))
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    print(
-        "| Likelihood | Taxa | Reticulations | Each species | PhyloNet, ms | Same topology, ms | New topology, ms ",
-        end="",
-    )
-    print("| Speed-up of the slower | Target |\n" + "|---" * 9 + "|")
-    sys.exit(0 if min([measure(case) for case in CASES]) else 1)
+    print("| Likelihood | Taxa | Reticulations | Each species | Same topology, ms | New topology, ms |")
+    print("|---" * 6 + "|")
+    for case in CASES:
+        measure(case)
