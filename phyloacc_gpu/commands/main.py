@@ -171,7 +171,15 @@ def _launch(command: str, arguments: list[str]) -> None:
 
 
 def _imported(name: str) -> Any:
-    return pkgutil.resolve_name(f"phyloacc_gpu.{name}")
+    """Libraries make many objects that last to the end, which the collector of garbage would visit again and again."""
+    modules = len(sys.modules)
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(f"phyloacc_gpu.{name}")
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        gc.enable()
 
 
 def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:

@@ -224,5 +224,9 @@ def _chances(
     choose: Doubles,
 ) -> Doubles:
     """Hypergeometric, with a row for each reading and a column for each site."""
+    codes = sampled.astype(np.intp) << 8 | ones
+    is_seen = np.bincount(codes) > 0  # few of them differ
+    sampled, ones = (own.astype(np.uint8) for own in np.divmod(np.flatnonzero(is_seen), 256))
     (sizes, carriers), drawn = np.divmod(readings[:, None], 256), model.drawn(sampled)
-    return (sizes == drawn) * choose[ones, carriers] * choose[sampled - ones, sizes - carriers] / choose[sampled, drawn]
+    ways = (sizes == drawn) * choose[ones, carriers] * choose[sampled - ones, sizes - carriers]
+    return np.asarray((ways / choose[sampled, drawn]).take(is_seen.cumsum()[codes] - 1, axis=1))

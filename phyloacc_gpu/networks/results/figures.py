@@ -113,6 +113,7 @@ class _Labels:
     def __init__(self, axes: Axes, lines: Sequence[Doubles]) -> None:
         self.axes = axes
         self.in_points = axes.transData + Affine2D().scale(72 / axes.figure.dpi)
+        self.names_start = self.in_points.transform((0, 0))[0]
         self.taken = self.in_points.transform(np.vstack([_along(line, np.linspace(0, 1, 200)) for line in lines]))
 
     def add(self, text: str, anchors: Iterable[Doubles], sides: Sequence[Side], size: float, **style: Any) -> None:
@@ -122,8 +123,9 @@ class _Labels:
             return self.in_points.transform(place[0]) + np.array(place[1]) * (half + _GAP)
 
         def harm(place: tuple[Doubles, Side]) -> tuple[bool, int]:
-            is_among_names = centre(place)[0] + half[0] > self.in_points.transform((0, 0))[0]
-            return is_among_names, (np.abs(self.taken - centre(place)) < half).all(axis=1).sum()
+            (across, up), (taken_across, taken_up) = centre(place), self.taken.T
+            covered = (np.abs(taken_across - across) < half[0]) & (np.abs(taken_up - up) < half[1])
+            return across + half[0] > self.names_start, covered.sum()
 
         places = list(itertools.product(anchors, sides))
         anchor, side = min(places, key=harm) if len(places) > 1 else places[0]
