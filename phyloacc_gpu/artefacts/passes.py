@@ -70,11 +70,17 @@ def new_passes(tips: int, sites: int) -> Passes:
     """For loci of up to so many sites."""
     vectors = -(-min(sites, WINDOW) // WIDTH)
     return Passes(
-        *(np.zeros(1, np.int64) for _ in range(2)),
-        *(np.zeros(size, np.uint16) for size in (WINDOW, WINDOW, 2**_BUCKET_BITS)),
-        np.zeros((tips, vectors * WIDTH), np.uint8),
-        lanes.aligned((2 * tips - 1) * vectors * _ROOM + MESSAGE),
-        *(lanes.aligned(size) for size in (WIDTH, 4 * WINDOW, WINDOW * WIDTH, WINDOW)),
+        sites=np.zeros(1, np.int64),
+        patterns=np.zeros(1, np.int64),
+        pattern_of=np.zeros(WINDOW, np.uint16),
+        first_sites=np.zeros(WINDOW, np.uint16),
+        buckets=np.zeros(2**_BUCKET_BITS, np.uint16),
+        bases=np.zeros((tips, vectors * WIDTH), np.uint8),
+        rooms=lanes.aligned((2 * tips - 1) * vectors * _ROOM + MESSAGE),
+        matrix=lanes.aligned(WIDTH),
+        terms=lanes.aligned(4 * WINDOW),
+        values=lanes.aligned(WINDOW * WIDTH),
+        by_site=lanes.aligned(WINDOW),
     )
 
 
