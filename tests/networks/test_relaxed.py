@@ -13,6 +13,7 @@ from phyloacc_gpu.networks.markers import POSITION_BITS, MarkerModel, Markers
 from phyloacc_gpu.networks.pseudo.correlations import edge_terms, pair_moments
 from phyloacc_gpu.networks.relaxed import fit
 from phyloacc_gpu.networks.relaxed.correlation import diagram_of, products_with
+from phyloacc_gpu.networks.relaxed.miscalls import as_lengths
 from phyloacc_gpu.networks.relaxed.mixing import mixing_of
 from phyloacc_gpu.networks.relaxed.observed import Observed
 from phyloacc_gpu.networks.relaxed.priors import add_clock
@@ -92,6 +93,14 @@ def test_rates_of_wrong_alleles_are_fitted_as_in_a_ridge_regression():
     slopes = np.array([point.slopes.combined(one).ravel() for one in np.eye(last + 1)[:last]])
     assert point.gradient[:last] == pytest.approx(slopes @ rest @ misfit, abs=1e-6)
     assert point.curvature[:last, :last] == pytest.approx(slopes @ rest @ slopes.T, rel=1e-6, abs=1e-6)
+
+
+def test_even_rates_of_wrong_alleles_become_lengths_that_keep_the_proportions_exactly():
+    distances = np.abs(np.subtract.outer(*[np.array([0, 0.1, 0.3, 0.4])] * 2))
+    lengths = as_lengths(np.full(4, 0.02), np.zeros(4), distances / 0.4, 0.4)
+    flipped = 2 * 0.02 * 0.98  # just one of two calls
+    called, pairs = distances * (1 - flipped) + (1 - distances) * flipped, np.triu_indices(4, 1)
+    assert (distances + 0.4 * np.add.outer(lengths, lengths))[pairs] == pytest.approx(called[pairs] / 0.96**2)
 
 
 @pytest.mark.parametrize("seed", range(10))

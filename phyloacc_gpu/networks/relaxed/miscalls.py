@@ -23,6 +23,8 @@ from phyloacc_gpu.networks.relaxed.squares import Slopes
 _CELLS_AT_ONCE = 2**20
 _MOST_MISCALLED = 0.05
 """One diploid call in ten. It is the bound where species or sites are too few to give one."""
+_SPREAD = 3**-0.5
+"""The standard deviation of a uniform distribution that starts at 0, over its mean."""
 
 
 def most_miscalled(markers: Markers, distances: Doubles) -> Doubles:
@@ -61,12 +63,25 @@ class Miscalls(NamedTuple):
     @classmethod
     def of(cls, contrasts: Doubles, means: Doubles, distances: Doubles, largest: float) -> "Miscalls":
         """The `distances` are corrected for the priors' `means`, and are in units of the `largest`."""
-        spreads = means / np.sqrt(3) / (1 - 2 * means)
+        spreads = means * _SPREAD / (1 - 2 * means)
         changes = spreads[:, None] * (distances - 0.5 / largest) * (1 - np.eye(len(means)))
         lefts, rights = contrasts.T[means > 0], changes[means > 0] @ contrasts.T
         crossed = lefts @ rights.T
         curvature = 2 * ((lefts @ lefts.T) * (rights @ rights.T) + crossed * crossed.T) + np.eye(len(lefts))
         return cls(*map(np.ascontiguousarray, (lefts, rights, np.linalg.inv(np.linalg.cholesky(curvature)))))
+
+
+def as_lengths(means: Doubles, deviations: Doubles, distances: Doubles, largest: float) -> Doubles:
+    """What to add to each species' edge, so that the distances best keep the proportions that the fitted rates give.
+
+    `deviations` are from `take_out`, and the rest is as in `Miscalls.of`.
+    """
+    rates, species = means.copy(), len(means)
+    rates[means > 0] *= 1 + _SPREAD * deviations
+    kept = 1 - 2 * rates
+    called = (0.5 / largest - np.outer(kept, kept) * (0.5 / largest - distances)) / kept.mean() ** 2
+    added = ((called - distances) * (1 - np.eye(species))).sum(axis=1)
+    return np.asarray((added - added.sum() / (2 * species - 2)) / max(species - 2, 1))
 
 
 @entry_point

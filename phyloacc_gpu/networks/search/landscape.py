@@ -74,6 +74,7 @@ class Landscape:
         return self.explorer_of(self.relaxed)
 
     def explorer_of(self, fitter: RelaxedFitter) -> Explorer:
+        self._reported = time.monotonic()  # so that only a long exploration reports
         return Explorer(fitter, lambda dated: relaxed_ranking(dated, fitter), self.allows, self._tick, _WIDTH)
 
     def close_fits(self, starts: Sequence[Dated]) -> list[FittedNetwork]:

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.relaxed.fit import network_at, saturation_index
+from phyloacc_gpu.networks.relaxed.miscalls import as_lengths
 from phyloacc_gpu.networks.search import stages
 from phyloacc_gpu.networks.search.choice import choose
 from phyloacc_gpu.networks.search.clock import ClockLandscape, landscape_of
@@ -87,7 +88,10 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
 def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
     if isinstance(land, ClockLandscape):
         return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
-    values, model = land.relaxed.solve(fit.dated).values, land.model
+    point, model = land.relaxed.solve(fit.dated), land.model
+    # A species' edge takes in its wrong alleles, as it does with constant sites, so that it predicts the markers.
+    values, seen = point.values, land.observed
+    values[: len(seen.distances)] += as_lengths(seen.miscalled, point.miscalled, seen.distances, seen.largest)
     # SNPs show the scale only by how often a site has mutated twice.
     scale = (
         values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
