@@ -7,6 +7,7 @@ import gc
 import pkgutil
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,6 +89,7 @@ _PRESETS = ("launcher", "experiment")
 
 def main() -> None:
     atexit.register(gc.freeze)  # Python's last collection of garbage would take a third of a second
+    gc.set_threshold(50_000)  # the imports make many objects, and little garbage
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
@@ -213,11 +215,13 @@ def _users_config(path: Path) -> dict[Any, Any]:
 def _call(command: str, config: Any) -> None:
     from hydra.core.hydra_config import HydraConfig
     from hydra.types import RunMode
+    from tqdm import tqdm
 
     from phyloacc_gpu.commands.options import read_options
     from phyloacc_gpu.common.idle import Idle, passing_idle_to
 
     show_log()
+    tqdm.set_lock(threading.RLock())  # its own lock would start another Python, to watch over a semaphore
     is_swept = HydraConfig.get().mode == RunMode.MULTIRUN
     if is_swept and config.get("out") is not None:
         config.out = str(Path(str(config.out), str(HydraConfig.get().job.num)))

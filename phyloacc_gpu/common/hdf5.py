@@ -93,7 +93,7 @@ class RowWriter:
             part, rows = rows[: len(self._chunk) - start], rows[len(self._chunk) - start :]
             self._chunk[start : start + len(part)], self._rows = part, self._rows + len(part)
             if start + len(part) == len(self._chunk):
-                chunks.append((self._rows - len(self._chunk), self._compressed()))
+                chunks += self._compressed(self._rows - len(self._chunk))
         return chunks
 
     def write(self, chunks: Chunks) -> None:
@@ -105,10 +105,12 @@ class RowWriter:
 
     def close(self) -> None:
         if filled := self._rows % len(self._chunk):
-            self.write([(self._rows - filled, self._compressed())])
+            self.write(self._compressed(self._rows - filled))
 
-    def _compressed(self) -> bytes:
-        return isal_zlib.compress(self._chunk.view(np.uint8).reshape(-1, self._chunk.itemsize).T.copy(), 1)
+    def _compressed(self, first: int) -> Chunks:
+        """A chunk that is never written reads as zeros."""
+        planes = self._chunk.view(np.uint8).reshape(-1, self._chunk.itemsize).T
+        return [(first, isal_zlib.compress(planes.copy(), 1))] if planes.max() else []
 
 
 def write_rows(writers: Sequence[RowWriter], rows: Sequence[NDArray[Any]], pool: Executor) -> None:
@@ -122,7 +124,7 @@ def write_rows(writers: Sequence[RowWriter], rows: Sequence[NDArray[Any]], pool:
 class RowReader:
     """Reads what a `RowWriter` wrote, several times as fast as h5py, and in several threads at once.
 
-    It keeps its last chunks. Any other dataset, and a damaged chunk, is left to h5py.
+    It keeps its last chunks. Any other dataset, and a chunk that is missing or damaged, is left to h5py.
     """
 
     def __init__(self, dataset: h5py.Dataset) -> None:

@@ -26,7 +26,7 @@ from phyloacc_gpu.sampler.state import DONE, State
 STRETCH = {"st": 2**24, "gt": 2**22}
 """The budget of one call of `fit_loci`, by mode: about a tenth of a second."""
 
-REPORT_INTERVAL = 1.0
+REPORT_INTERVAL = 2.0
 """In seconds. Results that are handed in together cost less to write."""
 
 PATIENCE = 0.5

@@ -318,6 +318,7 @@ class Alignments:
         self._starts, self._ends = file["alignment_start"][:], file["alignment_end"][:]
         sites, reasons = map(file.get, ALIGNMENTS)
         self._sites, self._reasons = RowReader(sites), None if reasons is None else RowReader(reasons)
+        self._tips, self._is_masked = sites.shape[1], np.asarray(file.get(f"{STATISTICS}/masked_runs", []), bool)
 
     def __getitem__(self, index: int) -> NDArray[np.uint8]:
         """As they were fitted: what was masked is missing."""
@@ -328,6 +329,6 @@ class Alignments:
 
     def reasons(self, index: int) -> NDArray[np.uint8]:
         """Why each base was masked, as a place in `masks.REASONS`."""
-        if self._reasons is None:  # release 0.1.0 did not mask
-            return np.zeros_like(self.original(index))
+        if self._reasons is None or not self._is_masked[index]:  # release 0.1.0 did not mask
+            return np.zeros((self._tips, self._ends[index] - self._starts[index]), np.uint8)
         return np.ascontiguousarray(self._reasons[self._starts[index] : self._ends[index]].T)

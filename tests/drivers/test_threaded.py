@@ -30,6 +30,7 @@ def test_a_locus_that_never_ends_holds_up_no_other_and_is_abandoned_on_closing(m
         return fit_loci(constants, chain, loci, keys[:hard] if first <= hard else keys, first, *rest)
 
     monkeypatch.setattr(threaded, "fit_loci", stuck)
+    monkeypatch.setattr(threaded, "REPORT_INTERVAL", 0.05)
     done = set()
     with contextlib.closing(fit_on_threads(make_tasks(problem, synthetic_loci(problem, 30, 20)), 2)) as results:
         while len(done) < 29:
