@@ -54,7 +54,7 @@ def test_the_outputs_hold_little_more_than_the_q_values_for_all_loci(genome, mon
     monkeypatch.setattr(report, "ALL_LISTED", 100)
     monkeypatch.setattr(listing, "CHUNK_LOCI", 100)
     monkeypatch.setattr(reader, "BLOCK_LOCI", 200)
-    monkeypatch.setattr(store, "CHUNK_BYTES", 2**11)
+    monkeypatch.setattr(store, "CHUNK_BYTES", 2**13)
     _, few, many = (bytes_used(write_outputs, genome(loci, str(loci)))[1] for loci in (200, 600, 4600))
     assert (many - few) / 4000 < 100
 
