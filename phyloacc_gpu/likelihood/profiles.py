@@ -94,7 +94,7 @@ def profile(
 
 @inlined
 def _may_wait(weights: Floats, first: int) -> bool:
-    """For the sixteen patterns before these, whose logarithms must count once. The ratio of padding is 1."""
+    """Whether these sixteen patterns can share a logarithm with those before them. Padding has a ratio of 1."""
     verdict = True
     for pattern in range(first, first + WIDTH):
         verdict &= (weights[pattern] <= 1) & (weights[pattern - WIDTH] == 1)
@@ -119,9 +119,8 @@ def _add_sites(
     for knot in range(KNOTS):
         decays, at = messages.row_at(rooms, room + _DECAYS + 4 * knot), room + knot * WIDTH
         ratio = unchanged + first * decays[0] + second * decays[1] + third * decays[2]
-        ratio = lanes.minimum(lanes.maximum(ratio, 1 / LARGEST_RATIO), LARGEST_RATIO) * lanes.load(
-            rooms, at + _PRODUCTS
-        )
+        ratio = lanes.minimum(lanes.maximum(ratio, 1 / LARGEST_RATIO), LARGEST_RATIO)
+        ratio = ratio * lanes.load(rooms, at + _PRODUCTS)
         if not may_wait:
             lanes.store(rooms, at + _SUMS, lanes.load(rooms, at + _SUMS) + weights * lanes.log(ratio))
             ratio = lanes.splat(1.0)

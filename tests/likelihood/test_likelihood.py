@@ -92,9 +92,10 @@ def test_five_tips_match_a_sum_over_all_ancestors(backend, seed):
     assert found == pytest.approx(expected, rel=1e-6)
 
 
-def test_a_profile_is_the_gain_of_the_tree_with_that_one_edge_changed(backend):
+@pytest.mark.parametrize("sites", [45, 110])  # the second has several runs of patterns that occur once
+def test_a_profile_is_the_gain_of_the_tree_with_that_one_edge_changed(backend, sites):
     random, model = np.random.default_rng(0), (SUBSTITUTION, SUBSTITUTION.frequencies[None])
-    bases = random.choice(np.array([1, 1, 1, 2, 4, 8, 5, MISSING], np.uint8), (5, 45))
+    bases = random.choice(np.array([1, 1, 1, 2, 4, 8, 5, MISSING], np.uint8), (5, sites))
     loci, requests, edges = one_tree(bases, lambda edges: fill_random_tree(edges, random))
     knots = (edges["length"][..., None] * np.geomspace(0.01, 100, KNOTS)).astype(np.float32)
     changed = edges.repeat(knots.size, axis=0)
