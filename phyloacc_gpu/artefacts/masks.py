@@ -173,7 +173,7 @@ def _find_run(work: Passes, model: _Model, branch: int, threshold: float, scratc
     lane, with_run = passes.largest_lane(work, total + best)
     found.gain, found.reason = with_run - without_run, UNRELATED
     for site in range(work.sites[0]):
-        scratch.evens[site] = work.values[signed(work.pattern_of[site]) * WIDTH + lane]
+        scratch.evens[site] = work.values[signed(work.table.pattern_of[site]) * WIDTH + lane]
     cost_of_rate = _place_run(scratch.evens[: work.sites[0]], found) - found.gain
     _find_inversion(work, spectrum, branch, cost_of_rate, scratch)
 

@@ -14,15 +14,13 @@ from phyloacc_gpu.likelihood import lanes, messages
 from phyloacc_gpu.likelihood.interface import SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 from phyloacc_gpu.likelihood.messages import MESSAGE
-from phyloacc_gpu.model.locus import MISSING
+from phyloacc_gpu.model.locus import MISSING, PatternTable, new_pattern_table, number_patterns
 from phyloacc_gpu.model.species_tree import SpeciesTree
 
 WINDOW = 512
 BELOW, UP, ABOVE = (part * MESSAGE for part in range(3))
 """A branch's messages: from its clade at its bottom and at its top, and from all other species at its top."""
 _ROOM = 3 * MESSAGE
-_BUCKET_BITS = WINDOW.bit_length()
-_MULTIPLIERS = np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32)
 
 NO_BRANCH = -1
 NODE = np.dtype([(name, "i8") for name in ("left", "right", "parent", "first_tip", "end_tip")])
@@ -55,9 +53,7 @@ class Passes(NamedTuple):
 
     sites: NDArray[np.int64]  # one number
     patterns: NDArray[np.int64]  # one number
-    pattern_of: NDArray[np.uint16]  # by site
-    first_sites: NDArray[np.uint16]  # by pattern
-    buckets: NDArray[np.uint16]  # a hash table of the patterns, counted from 1
+    table: PatternTable
     bases: NDArray[np.uint8]  # by tip and pattern
     rooms: Floats  # by branch and sixteen patterns
     matrix: Floats
@@ -72,9 +68,7 @@ def new_passes(tips: int, sites: int) -> Passes:
     return Passes(
         sites=np.zeros(1, np.int64),
         patterns=np.zeros(1, np.int64),
-        pattern_of=np.zeros(WINDOW, np.uint16),
-        first_sites=np.zeros(WINDOW, np.uint16),
-        buckets=np.zeros(2**_BUCKET_BITS, np.uint16),
+        table=new_pattern_table(WINDOW),
         bases=np.zeros((tips, vectors * WIDTH), np.uint8),
         rooms=lanes.aligned((2 * tips - 1) * vectors * _ROOM + MESSAGE),
         matrix=lanes.aligned(WIDTH),
@@ -86,37 +80,13 @@ def new_passes(tips: int, sites: int) -> Passes:
 
 @compiled
 def take_window(work: Passes, columns: NDArray[np.uint8]) -> None:
-    work.sites[0], work.patterns[0] = len(columns), 0
-    for bucket in range(len(work.buckets)):
-        work.buckets[bucket] = 0
-    for site in range(len(columns)):
-        work.pattern_of[site] = _pattern_at(work, columns, site)
-    patterns = work.patterns[0]
+    patterns = number_patterns(columns, work.table)
+    work.sites[0], work.patterns[0] = len(columns), patterns
     for tip in range(len(work.bases)):
         for pattern in range(patterns):
-            work.bases[tip, pattern] = columns[work.first_sites[pattern], tip] & MISSING
+            work.bases[tip, pattern] = columns[work.table.first_sites[pattern], tip] & MISSING
         for pattern in range(patterns, -(-patterns // WIDTH) * WIDTH):
             work.bases[tip, pattern] = MISSING
-
-
-@inlined
-def _pattern_at(work: Passes, columns: NDArray[np.uint8], site: int) -> int:
-    """It adds the pattern, if that is new."""
-    column, code = columns[site], np.uint32(0)
-    for tip in range(len(column)):
-        code = np.uint32(code + np.uint32(column[tip]) * _MULTIPLIERS[tip % len(_MULTIPLIERS)])
-    bucket = signed(code) >> 32 - _BUCKET_BITS
-    while work.buckets[bucket]:
-        pattern, differences = signed(work.buckets[bucket]) - 1, 0
-        other = columns[work.first_sites[pattern]]
-        for tip in range(len(column)):
-            differences |= column[tip] ^ other[tip]
-        if not differences:
-            return pattern
-        bucket = (bucket + 1) % 2**_BUCKET_BITS
-    work.first_sites[work.patterns[0]] = site
-    work.buckets[bucket] = work.patterns[0] = work.patterns[0] + 1
-    return signed(work.patterns[0] - 1)
 
 
 @inlined
@@ -134,13 +104,13 @@ def of_pattern(work: Passes, branch: int, part: int, pattern: int) -> tuple[floa
 
 @inlined
 def at_site(work: Passes, branch: int, part: int, site: int) -> tuple[float, float, float, float]:
-    return of_pattern(work, branch, part, signed(work.pattern_of[site]))
+    return of_pattern(work, branch, part, signed(work.table.pattern_of[site]))
 
 
 @inlined
 def lanes_at(work: Passes, site: int) -> Lanes:
     """The `values` of its pattern, if there are sixteen to each."""
-    return lanes.load(work.values, signed(work.pattern_of[site]) * WIDTH)
+    return lanes.load(work.values, signed(work.table.pattern_of[site]) * WIDTH)
 
 
 @inlined
@@ -156,7 +126,7 @@ def sum_values(work: Passes) -> float:
     sites, total = work.sites[0], lanes.splat(0.0)
     lanes.store(work.by_site, (sites - 1) // WIDTH * WIDTH, total)
     for site in range(sites):
-        work.by_site[site] = work.values[work.pattern_of[site]]
+        work.by_site[site] = work.values[work.table.pattern_of[site]]
     for first in range(0, sites, WIDTH):
         total = total + lanes.load(work.by_site, first)
     return float(lanes.total(total))

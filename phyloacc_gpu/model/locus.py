@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.common.jit import compiled, entry_point, signed
 
 INVALID, MISSING = 0, 15
 GAP, LOWER_CASE = MISSING | 16, 32
 """A code, as read from a file, is a set of bases in its low four bits, and these marks in the others."""
 PATTERN_MULTIPLE = 16
 """Each block's patterns are padded to a multiple of this, the CPU backend's vector width."""
+_MULTIPLIERS = np.random.default_rng(0).integers(2**32, size=1024, dtype=np.uint32)
 
 
 @dataclass(frozen=True)
@@ -81,32 +82,56 @@ def site_patterns(bases: NDArray[np.uint8], blocks: int = 1) -> Patterns:
     return patterns_of(np.ascontiguousarray(bases.T), blocks)
 
 
+class PatternTable(NamedTuple):
+    """Scratch space in which `number_patterns` leaves its result."""
+
+    pattern_of: NDArray[np.uint32]  # by site
+    first_sites: NDArray[np.uint32]  # by pattern
+    buckets: NDArray[np.uint32]  # a hash table of the patterns, counted from 1
+
+
+@entry_point
+def new_pattern_table(sites: int) -> PatternTable:
+    return PatternTable(np.empty(sites, np.uint32), np.empty(sites, np.uint32), np.empty(2 * sites, np.uint32))
+
+
+@compiled
+def number_patterns(columns: NDArray[np.uint8], table: PatternTable) -> int:
+    """Numbers the distinct columns in the order in which they come, and returns their count."""
+    (sites, tips), patterns = columns.shape, 0
+    for bucket in range(2 * sites):
+        table.buckets[bucket] = 0
+    for site in range(sites):
+        code = np.uint32(0)
+        for tip in range(tips):
+            code = np.uint32(code + np.uint32(columns[site, tip]) * _MULTIPLIERS[tip % len(_MULTIPLIERS)])
+        bucket = signed(code) * 2 * sites >> 32
+        while table.buckets[bucket]:
+            other, differences = table.first_sites[signed(table.buckets[bucket]) - 1], 0
+            for tip in range(tips):
+                differences |= columns[site, tip] ^ columns[other, tip]
+            if not differences:
+                break
+            bucket = (bucket + 1) % (2 * sites)
+        else:
+            table.first_sites[patterns] = site
+            table.buckets[bucket] = patterns = patterns + 1
+        table.pattern_of[site] = signed(table.buckets[bucket]) - 1
+    return patterns
+
+
 @entry_point
 def patterns_of(columns: NDArray[np.uint8], blocks: int) -> Patterns:
     sites, tips = columns.shape
-    first_sites = np.empty(sites + blocks * PATTERN_MULTIPLE, np.int32)
+    first_sites, table = np.empty(sites + blocks * PATTERN_MULTIPLE, np.int32), new_pattern_table(sites)
     weights, block_starts = np.empty(len(first_sites), np.float32), np.empty(blocks + 1, np.int32)
-    pattern_in_bucket = np.empty(2 * sites + 1, np.int32)
-    for bucket in range(len(pattern_in_bucket)):
-        pattern_in_bucket[bucket] = -1
     used = block_starts[0] = 0
     for block in range(blocks):
-        for site in range(block * sites // blocks, (block + 1) * sites // blocks):
-            bucket = 0
-            for tip in range(tips):
-                bucket += (columns[site, tip] * 40503 + 1) * (tip * 2654435761 + columns[site, tip] & 0xFFFFFF)
-            while True:
-                bucket = (bucket + 1) % len(pattern_in_bucket)
-                pattern = pattern_in_bucket[bucket]
-                if pattern < block_starts[block]:
-                    pattern = pattern_in_bucket[bucket] = used
-                    first_sites[used], weights[used], used = site, 0, used + 1
-                differences = 0
-                for tip in range(tips):
-                    differences += columns[first_sites[pattern], tip] != columns[site, tip]
-                if differences == 0:
-                    weights[pattern] += 1
-                    break
+        start, end = block * sites // blocks, (block + 1) * sites // blocks
+        for pattern in range(number_patterns(columns[start:end], table)):
+            first_sites[used], weights[used], used = start + signed(table.first_sites[pattern]), 0, used + 1
+        for site in range(end - start):
+            weights[block_starts[block] + signed(table.pattern_of[site])] += 1
         front = block_starts[block]
         for pattern in range(front, used):
             if weights[pattern] > 1:
