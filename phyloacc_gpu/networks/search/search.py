@@ -90,7 +90,7 @@ def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False)
         return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
     point, model = land.relaxed.solve(fit.dated), land.model
     # A species' edge takes in its wrong alleles, as it does with constant sites, so that it predicts the markers.
-    values, seen = point.values, land.observed
+    values, seen = point.values.copy(), land.observed
     values[: len(seen.distances)] += as_lengths(seen.miscalled, point.miscalled, seen.distances, seen.largest)
     # SNPs show the scale only by how often a site has mutated twice.
     scale = (
