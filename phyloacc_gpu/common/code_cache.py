@@ -20,6 +20,7 @@ from typing import Any
 import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from phyloacc_gpu.common.files import replacing
 
@@ -89,7 +90,7 @@ class DispatcherCache(caching.NullCache):
         self._code = CachedCode(function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loaded code needs of `context.refresh`, which takes a tenth of a second
         code = self._code.load((signature, context.codegen().magic_tuple()))
         return code and compiler.CompileResult._rebuild(context, *pickle.loads(code))
 
