@@ -89,7 +89,7 @@ _PRESETS = ("launcher", "experiment")
 
 def main() -> None:
     atexit.register(gc.freeze)  # Python's last collection of garbage would take a third of a second
-    gc.set_threshold(50_000)  # the imports make many objects, and little garbage
+    gc.set_threshold(500_000)  # the imports make nearly so many objects, and little garbage
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
@@ -173,15 +173,7 @@ def _launch(command: str, arguments: list[str]) -> None:
 
 
 def _imported(name: str) -> Any:
-    """Libraries make many objects that last to the end, which the collector of garbage would visit again and again."""
-    modules = len(sys.modules)
-    gc.disable()
-    try:
-        return pkgutil.resolve_name(f"phyloacc_gpu.{name}")
-    finally:
-        if len(sys.modules) > modules:
-            gc.freeze()
-        gc.enable()
+    return pkgutil.resolve_name(f"phyloacc_gpu.{name}")
 
 
 def _chosen_presets(users: dict[Any, Any]) -> list[dict[str, str]]:
