@@ -4,6 +4,7 @@ import argparse
 import atexit
 import contextlib
 import gc
+import os
 import pkgutil
 import signal
 import sys
@@ -90,6 +91,7 @@ _PRESETS = ("launcher", "experiment")
 def main() -> None:
     atexit.register(gc.freeze)  # Python's last collection of garbage would take a third of a second
     gc.set_threshold(500_000)  # the imports make nearly so many objects, and little garbage
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or its idle threads spin, for 0.2 s on every core
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",
         usage="%(prog)s COMMAND key=value ...",
