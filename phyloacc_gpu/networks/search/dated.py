@@ -8,11 +8,9 @@ import numpy as np
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import entry_point
 from phyloacc_gpu.networks.network import NONE, Network, Parents, Place
-from phyloacc_gpu.networks.search.tidying import tidied
+from phyloacc_gpu.networks.search.tidying import editable, tidied
 
 MIN_GAMMA = 1e-4
-_SPARE_ROWS, _SPARE_VALUES = np.full((2, 2), NONE, np.int32), np.zeros(2)
-"""For the two nodes that a move may add."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,25 +99,21 @@ def value_slopes(parents: Parents, leaves: int, by_length: Doubles, by_gamma: Do
 class Draft:
     """A network that is being edited. `heights` and `gammas`, those of first edges, have an element for each node."""
 
-    def __init__(
-        self, names: tuple[str, ...], parents: Parents, heights: Doubles, gammas: Doubles, theta: float
-    ) -> None:
-        self.names, self.theta, self._nodes = names, theta, len(parents)
-        self.parents = np.concatenate([parents, _SPARE_ROWS], dtype=np.int32)
-        self.heights, self.gammas = (np.concatenate([own, _SPARE_VALUES]) for own in (heights, gammas))
+    def __init__(self, names: tuple[str, ...], parents: Parents, values: Doubles) -> None:
+        """The arguments are as in `Dated`, though the nodes may be in any order after the leaves."""
+        self.names, self.theta, self._nodes = names, float(values[-1]), len(parents)
+        self.parents, self.heights, self.gammas = editable(parents, len(names), values)
 
     @classmethod
     def of(cls, dated: Dated) -> "Draft":
-        gammas = np.zeros(len(dated.parents))
-        gammas[dated.parents[:, 1] != NONE] = dated.gammas
-        return cls(dated.names, dated.parents, dated.heights, gammas, dated.theta)
+        return cls(dated.names, dated.parents, dated.values)
 
     @classmethod
     def of_tree(cls, names: tuple[str, ...], joins: Sequence[Sequence[int]], heights: Doubles, theta: float) -> "Draft":
         """Each inner node has the two children in `joins`, and one of the `heights`."""
         parents = np.full((2 * len(names) - 1, 2), NONE, np.int32)
         parents[joins, 0] = np.arange(len(names), len(parents))[:, None]
-        return cls(names, parents, np.append(np.zeros(len(names)), heights), np.zeros(len(parents)), theta)
+        return cls(names, parents, np.append(heights, theta))
 
     def divide(self, edge: Place, fraction: float) -> int:
         """Puts a node on an edge, `fraction` of the way up. The root's edge counts as half the root's height."""
@@ -145,11 +139,11 @@ class Draft:
         between sister lineages is all but invisible to these data.
         """
         edited = self.parents[: self._nodes], self.heights, self.gammas
-        parents, values, shapes = tidied(*edited, len(self.names), MIN_GAMMA, allow_any)
+        parents, values, key = tidied(*edited, len(self.names), MIN_GAMMA, allow_any)
         if not len(parents):
             return None
         values[-1] = self.theta
-        return Dated(self.names, parents, values, hash(tuple(sorted(shapes.tolist()))))
+        return Dated(self.names, parents, values, key)
 
 
 def dated_from(network: Network, theta: float) -> Dated:
@@ -159,7 +153,8 @@ def dated_from(network: Network, theta: float) -> Dated:
     for node, side in np.argwhere(network.parents != NONE):
         parent = network.parents[node, side]
         heights[parent] = max(heights[parent], heights[node] + lengths[node, side])
-    dated = Draft(network.names, network.parents, heights, shares[:, 0], theta).finish(allow_any=True)
+    values = np.concatenate([heights[len(network.names) :], shares[network.reticulations, 0], [theta]])
+    dated = Draft(network.names, network.parents, values).finish(allow_any=True)
     assert dated is not None
     return dated
 

@@ -1,5 +1,6 @@
 """Changes of topology. A move names edges and relative heights, so it fits its topology whatever the parameters."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -118,7 +119,7 @@ class Surroundings:
 
     def slides(self) -> list[Move]:
         """A node slides past a neighbour. The shortest slides, for their noise, come first."""
-        heights, slides = self._dated.heights + self._dated.theta / 2, []
+        heights, slides = (self._dated.heights + self._dated.theta / 2).tolist(), []
         for edge in self.movable:
             node = self._top(edge)
             (sibling,) = (other for other in self._below[node] if other != edge)
@@ -126,7 +127,7 @@ class Surroundings:
                 # Between two tree nodes, the slides upwards reach all that those downwards do.
                 is_simple = neighbour != NONE and len(self._above[neighbour]) == 1
                 if neighbour != NONE and not (is_simple and crossed == sibling):
-                    distance = abs(heights[node] - heights[neighbour]) / np.sqrt(heights[node])
+                    distance = abs(heights[node] - heights[neighbour]) / math.sqrt(heights[node])
                     distance *= is_simple and edge not in self.hybrid_edges
                     places = self._beyond(neighbour, crossed)
                     slides += [(distance, MoveTop(edge, *place)) for place in places if not is_simple or place[1] > 0.5]

@@ -1,4 +1,4 @@
-"""From the arrays of an edited network to those of a `Dated` one, as `Draft.finish` describes."""
+"""From the arrays of a `Dated` network to those of a `Draft`, and back as `Draft.finish` describes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,29 @@ from phyloacc_gpu.networks.network import NONE, Parents
 
 _GOLDEN_BITS = 0x61C8864680B583EB
 """An odd number whose bits follow the golden ratio, as in Fibonacci hashing."""
+_SPARE_NODES = 2
+"""The most that a move adds."""
+
+
+@entry_point
+def editable(parents: Parents, leaves: int, values: Doubles) -> tuple[Parents, Doubles, Doubles]:
+    """Each node's parents, height and first gamma, with room for more nodes."""
+    room, next_gamma = len(parents) + _SPARE_NODES, len(parents) - leaves
+    rows, heights, gammas = np.full((room, 2), NONE, np.int32), np.zeros(room), np.zeros(room)
+    for node in range(len(parents)):
+        rows[node, 0], rows[node, 1] = parents[node, 0], parents[node, 1]
+        if node >= leaves:
+            heights[node] = values[node - leaves]
+        if parents[node, 1] != NONE:
+            gammas[node], next_gamma = values[next_gamma], next_gamma + 1
+    return rows, heights, gammas
 
 
 @entry_point
 def tidied(
     parents: Parents, heights: Doubles, gammas: Doubles, leaves: int, least_gamma: float, allow_any: bool
-) -> tuple[Parents, Doubles, NDArray[np.int64]]:
-    """The parents, or none, the values but for theta, and each node's hash of the topology below it."""
+) -> tuple[Parents, Doubles, int]:
+    """The parents, or none, the values but for theta, and the key: a sum of hashes of the topology below each node."""
     order, below = _in_order(parents, leaves)
     hybrids = 0
     for node in order:
@@ -38,11 +54,13 @@ def tidied(
         if parents[node, 1] != NONE:
             values[next_gamma] = min(max(gammas[node], least_gamma), 1 - least_gamma)
             next_gamma += 1
+    key = 0
     for rank, node in enumerate(order):
+        key += _scrambled(shapes[rank])
         for side in range(2):
             if parents[node, side] != NONE:
                 rows[rank, side] = ranks[parents[node, side]]
-    return rows, values, shapes
+    return rows, values, key
 
 
 @inlined
