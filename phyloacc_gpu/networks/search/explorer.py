@@ -11,6 +11,7 @@ from phyloacc_gpu.networks.search.dated import Dated
 from phyloacc_gpu.networks.search.fit import AnyFitter, FittedNetwork
 from phyloacc_gpu.networks.search.moves import Move, Surroundings, apply
 from phyloacc_gpu.networks.search.ranking import Ranking
+from phyloacc_gpu.networks.search.tidying import clades_hash
 
 _BATCH = 64
 _RANKINGS_KEPT = 8
@@ -25,7 +26,8 @@ _MOVE_WEIGHTS = {"slide": 4, "regraft": 2, "far": 1, "swap": 1, "turn": 4, "dele
 class Explorer:
     """Remembers every topology's fit. It fits `width` ranked moves of a kind, of those that `allows` lets pass.
 
-    A `proxy` fits a cheaper likelihood, and chooses `shortlist` of each batch.
+    A `proxy` fits a cheaper likelihood, and chooses `shortlist` of each batch. A fitter that gains nothing from large
+    batches takes slides `at_once` at a time, so that a climb can move on before it has fitted them all.
     """
 
     def __init__(
@@ -37,10 +39,12 @@ class Explorer:
         width: int,
         proxy: "Explorer | None" = None,
         shortlist: int = 0,
+        at_once: int = 0,
     ) -> None:
         self.fitter, self._proxy, self._tick = fitter, proxy, tick
         self._ranking = functools.lru_cache(_RANKINGS_KEPT)(ranking)
-        self._allows, self._width, self._shortlist = allows, width, shortlist
+        self._allows, self._width, self._shortlist, self._at_once = allows, width, shortlist, at_once
+        self._last_gains: dict[int, float] = {}
         self.fits: dict[int, FittedNetwork] = {}
         self.climbed: set[int] = set()
         self.grown: set[int] = set()
@@ -69,22 +73,43 @@ class Explorer:
             self._tick(self)
         return sorted((self.fits[key] for key in by_key), key=lambda fit: -fit.loglik)
 
+    def _results(self, dated: Dated, moves: Iterable[Move], count: int) -> list[tuple[Move, Dated]]:
+        """The first `count` that are distinct."""
+        results: dict[int, tuple[Move, Dated]] = {}
+        for move in moves:
+            if (result := apply(move, dated)) and result.key != dated.key and self._allows(result):
+                results.setdefault(result.key, (move, result))
+                if len(results) == count:
+                    break
+        return list(results.values())
+
     def try_moves(
         self, dated: Dated, moves: Iterable[Move], count: int, floor: float, margin: float
     ) -> list[FittedNetwork]:
         """Fits the first `count` distinct results."""
-        results: dict[int, Dated] = {}
-        chosen: dict[int, Move] = {}
-        for move in moves:
-            if (result := apply(move, dated)) and result.key != dated.key and self._allows(result):
-                results.setdefault(result.key, result)
-                chosen.setdefault(result.key, move)
-                if len(results) == count:
-                    break
+        results = self._results(dated, moves, count)
+        starts = {result.key: result for _, result in results}
         if self._proxy and len(results) > self._shortlist:
-            on_proxy = self._proxy.try_moves(self._twin(dated), chosen.values(), count, -math.inf, math.inf)
-            results = {fit.dated.key: results[fit.dated.key] for fit in on_proxy[: self._shortlist]}
-        return self.fit(results.values(), floor, margin)
+            on_proxy = self._proxy.try_moves(
+                self._twin(dated), (move for move, _ in results), count, -math.inf, math.inf
+            )
+            starts = {fit.dated.key: starts[fit.dated.key] for fit in on_proxy[: self._shortlist]}
+        return self.fit(starts.values(), floor, margin)
+
+    def _slides(self, dated: Dated, around: Surroundings, floor: float, margin: float) -> Iterator[list[FittedNetwork]]:
+        """One that lost much from an earlier network will probably lose again, so it comes last."""
+        moves, count = around.turns() + around.slides(), 2 * self._width + 12 * dated.reticulations
+        if not self._at_once:
+            yield self.try_moves(dated, moves, count, floor, margin)
+            return
+        results, leaves = [result for _, result in self._results(dated, moves, count)], len(dated.names)
+        before = clades_hash(dated.parents, leaves)
+        changes = {result.key: clades_hash(result.parents, leaves) - before for result in results}
+        hopeful = sorted(results, key=lambda result: -self._last_gains.get(changes[result.key], 0.0))
+        for first in range(0, len(hopeful), self._at_once):
+            fits = self.fit(hopeful[first : first + self._at_once], floor, margin)
+            self._last_gains |= {changes[fit.dated.key]: fit.loglik - floor for fit in fits}
+            yield fits
 
     def _twin(self, dated: Dated) -> Dated:
         """The same nodes, with the parameters that suit the proxy."""
@@ -96,9 +121,7 @@ class Explorer:
     def neighbours(self, dated: Dated, floor: float, margin: float) -> Iterator[list[FittedNetwork]]:
         """Batches with as many reticulations as `dated`, the cheapest and likeliest first."""
         around = Surroundings(dated)
-        yield self.try_moves(
-            dated, around.turns() + around.slides(), 2 * self._width + 12 * dated.reticulations, floor, margin
-        )
+        yield from self._slides(dated, around, floor, margin)
         yield self.try_moves(
             dated, self._ranking(self._twin(dated)).regrafts(around.movable), self._width, floor, margin
         )

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _REPORT_SECONDS = 15
 _ROOT_HEIGHT, _NOMINAL_THETA = 0.5, 0.01
 """The largest distance is 1. The fit has no theta, but the moves take their smallest step from one."""
-_WIDTH, _RESTARTS, _MANY_SPECIES = 6, 4, 50
+_WIDTH, _AT_ONCE, _RESTARTS, _MANY_SPECIES = 6, 4, 4, 50
 _MIXING_WEIGHT = 8.0
 """The log odds that a species is a hybrid rise by this for each unit of its mixing."""
 
@@ -75,7 +75,9 @@ class Landscape:
 
     def explorer_of(self, fitter: RelaxedFitter) -> Explorer:
         self._reported = time.monotonic()  # so that only a long exploration reports
-        return Explorer(fitter, lambda dated: relaxed_ranking(dated, fitter), self.allows, self._tick, _WIDTH)
+        return Explorer(
+            fitter, lambda dated: relaxed_ranking(dated, fitter), self.allows, self._tick, _WIDTH, at_once=_AT_ONCE
+        )
 
     def close_fits(self, starts: Sequence[Dated]) -> list[FittedNetwork]:
         """Distances hardly tell a reticulation's height, and the clock's prior can peak at both ends of its range."""

@@ -9,6 +9,8 @@ from phyloacc_gpu.networks.network import NONE, Parents
 
 _GOLDEN_BITS = 0x61C8864680B583EB
 """An odd number whose bits follow the golden ratio, as in Fibonacci hashing."""
+_SUM_BITS = 16
+"""So many are kept free, so that a sum over the nodes cannot overflow."""
 _SPARE_NODES = 2
 """The most that a move adds."""
 
@@ -61,6 +63,19 @@ def tidied(
             if parents[node, side] != NONE:
                 rows[rank, side] = ranks[parents[node, side]]
     return rows, values, key
+
+
+@entry_point
+def clades_hash(parents: Parents, leaves: int) -> int:
+    """A sum over the nodes, of hashes of the leaves below each. A slide changes it alike whatever lies farther off."""
+    below, total = np.zeros(len(parents), np.int64), 0
+    for node in range(len(parents) - 1):
+        if node < leaves:
+            below[node] = _scrambled(node)
+        for side in range(1 + (parents[node, 1] != NONE)):
+            below[parents[node, side]] += below[node]
+        total += _scrambled(below[node]) >> _SUM_BITS
+    return total
 
 
 @inlined
