@@ -18,7 +18,7 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import allocating, entry_point
 from phyloacc_gpu.networks.markers import Markers
 from phyloacc_gpu.networks.pseudo.arithmetic import add_scaled, dot
-from phyloacc_gpu.networks.relaxed.squares import Slopes
+from phyloacc_gpu.networks.relaxed.squares import Slopes, with_sides
 
 _CELLS_AT_ONCE = 2**20
 _MOST_MISCALLED = 0.05
@@ -87,7 +87,7 @@ def as_lengths(means: Doubles, deviations: Doubles, distances: Doubles, largest:
 @entry_point
 def take_out(miscalls: Miscalls, residuals: Doubles) -> Doubles:
     """The rates that best explain the residuals, in standard deviations. What they explain is subtracted."""
-    rates = (miscalls.whitening @ _with_rates(miscalls, residuals)) @ miscalls.whitening
+    rates = (miscalls.whitening @ with_sides(miscalls.lefts, miscalls.rights, residuals)) @ miscalls.whitening
     scaled = np.zeros(miscalls.lefts.shape)
     for species in range(len(rates)):
         add_scaled(scaled[species], rates[species], miscalls.lefts[species])
@@ -103,7 +103,8 @@ def refit(miscalls: Miscalls, slopes: Slopes, rates: Doubles, gradient: Doubles,
     """Makes the gradient and the curvature those of a score in which the rates are always at their best."""
     left_lefts, left_rights = slopes.lefts @ miscalls.lefts.T, slopes.lefts @ miscalls.rights.T
     right_lefts, right_rights = slopes.rights @ miscalls.lefts.T, slopes.rights @ miscalls.rights.T
-    inner, with_products = np.empty((len(slopes.mixing), len(rates))), _with_rates(miscalls, slopes.products)
+    inner = np.empty((len(slopes.mixing), len(rates)))
+    with_products = with_sides(miscalls.lefts, miscalls.rights, slopes.products)
     for species in range(len(rates)):
         inner[-1, species] = with_products[species]
     for term in range(len(slopes.lefts)):
@@ -116,12 +117,3 @@ def refit(miscalls: Miscalls, slopes: Slopes, rates: Doubles, gradient: Doubles,
     for value in range(len(crossed)):
         gradient[value] -= dot(crossed[value], rates)
         add_scaled(curvature[value], -1.0, absorbed[value])
-
-
-@allocating
-def _with_rates(miscalls: Miscalls, matrix: Doubles) -> Doubles:
-    """The inner product of a symmetric matrix with what each rate adds."""
-    through, inner = miscalls.lefts @ matrix, np.empty(len(miscalls.lefts))
-    for species in range(len(inner)):
-        inner[species] = 2 * dot(through[species], miscalls.rights[species])
-    return inner

@@ -50,10 +50,10 @@ def add_clock(parents: Parents, leaves: int, values: Doubles, gradient: Doubles,
         for side in range(1 + is_hybrid):
             edge, top, foot = second_edge if side else node, first_height + parents[node, side], first_height + node
             length, span = values[edge], values[top] - (values[foot] if node >= leaves else 0.0)
-            log_rate = np.arcsinh(length / _SHORT_EDGE) - np.arcsinh(span / _SHORT_EDGE)
-            per_span = 1 / np.hypot(span, _SHORT_EDGE)
+            soft_length, soft_span = math.sqrt(length**2 + _SHORT_EDGE**2), math.sqrt(span**2 + _SHORT_EDGE**2)
+            log_rate = math.log((length + soft_length) / (span + soft_span))  # quicker than two of asinh
             indices[0], indices[1], indices[2] = edge, top, foot
-            slopes[0], slopes[1], slopes[2] = 1 / np.hypot(length, _SHORT_EDGE), -per_span, per_span * (node >= leaves)
+            slopes[0], slopes[1], slopes[2] = 1 / soft_length, -1 / soft_span, (node >= leaves) / soft_span
             total -= (log_rate / RATE_SD) ** 2 / 2
             for one in range(3):
                 gradient[indices[one]] -= log_rate * slopes[one] / RATE_SD**2

@@ -147,12 +147,11 @@ def _among_terms(diagram: Diagram, terms: _Terms, metric: Doubles) -> Doubles:
 
 
 @allocating
-def _with_terms(diagram: Diagram, terms: _Terms, slopes: Slopes, contrasts: Doubles, matrix: Doubles) -> Doubles:
-    """The inner product of a symmetric matrix with each term, and with P."""
-    through, inner = products_with(diagram, contrasts.T @ matrix)[0], np.empty(len(slopes.mixing))
-    for term, child in enumerate(terms.children):
-        inner[term] = 2 * dot(through[child], slopes.rights[term])
-    inner[-1] = dot(slopes.products.ravel(), matrix.ravel())
+def with_sides(lefts: Doubles, rights: Doubles, matrix: Doubles) -> Doubles:
+    """The inner product of a symmetric matrix with each left right' + right left'."""
+    through, inner = lefts @ matrix, np.empty(len(lefts))
+    for term in range(len(inner)):
+        inner[term] = 2 * dot(through[term], rights[term])
     return inner
 
 
@@ -171,18 +170,20 @@ def least_squares(
         for column in range(len(products)):
             products[row, column] /= 2 * saturation
             residuals[row, column] = observed[row, column] - products[row, column]
-    slopes = Slopes(products, lefts, rights, mixing)
 
     inner = _among_terms(diagram, terms, metric)
-    with_products = _with_terms(diagram, terms, slopes, contrasts, products)
-    for one in range(len(inner)):
+    with_products = with_sides(lefts, rights, products)
+    for one in range(len(lefts)):
         inner[one, -1] = inner[-1, one] = with_products[one]
+    inner[-1, -1] = dot(products.ravel(), products.ravel())
+    for one in range(len(inner)):
         inner[one, one] *= 1 + _ROUNDING
 
     half_mixed, curvature = np.zeros(mixing.shape), np.zeros((len(values), len(values)))
     _mixed(mixing, inner, half_mixed)
     _mixed(mixing, _transposed(half_mixed), curvature)
-    pulls, gradient = _with_terms(diagram, terms, slopes, contrasts, residuals), np.zeros(len(values))
+    pulls, gradient = with_sides(lefts, rights, residuals), np.zeros(len(values))
+    products_pull = dot(products.ravel(), residuals.ravel())
     for one in range(len(mixing)):
-        gradient[one] = dot(mixing[one], pulls)
-    return slopes, residuals, gradient, curvature
+        gradient[one] = dot(pulls, mixing[one]) + products_pull * mixing[one, -1]
+    return Slopes(products, lefts, rights, mixing), residuals, gradient, curvature
