@@ -207,11 +207,12 @@ def drawn_tables(
     first, choose = np.cumsum([0, *map(len, readings)]), binomials(int(markers.sampled.max()))
     pairs = itertools.combinations(range(len(readings) - 1), 2)
     tables = {(a, b): np.zeros((len(readings[a]), len(readings[b]), first[-1] - first[b + 1])) for a, b in pairs}
-    for part in markers.parts(_SITES_AT_ONCE):
-        chances = [_chances(*own, model, choose) for own in zip(readings, part.sampled, part.ones, strict=True)]
+    kinds = [_chances(*own, model, choose) for own in zip(readings, markers.sampled, markers.ones, strict=True)]
+    for start in range(0, markers.sites, _SITES_AT_ONCE):
+        chances = [columns.take(kind[start : start + _SITES_AT_ONCE], axis=1) for columns, kind in kinds]
         stacked = np.vstack(chances)
         for (a, b), table in tables.items():
-            both = (chances[a][:, None] * chances[b]).reshape(-1, part.sites)
+            both = (chances[a][:, None] * chances[b]).reshape(-1, stacked.shape[1])
             table += (both @ stacked[first[b + 1] :].T).reshape(table.shape)
     return tables
 
@@ -222,11 +223,11 @@ def _chances(
     ones: NDArray[np.uint8],
     model: MarkerModel,
     choose: Doubles,
-) -> Doubles:
-    """Hypergeometric, with a row for each reading and a column for each site."""
+) -> tuple[Doubles, NDArray[np.uint16]]:
+    """Hypergeometric, with a row for each reading and a column for each kind of site. Also each site's kind."""
     codes = sampled.astype(np.intp) << 8 | ones
     is_seen = np.bincount(codes) > 0  # few of them differ
     sampled, ones = (own.astype(np.uint8) for own in np.divmod(np.flatnonzero(is_seen), 256))
     (sizes, carriers), drawn = np.divmod(readings[:, None], 256), model.drawn(sampled)
     ways = (sizes == drawn) * choose[ones, carriers] * choose[sampled - ones, sizes - carriers]
-    return np.asarray((ways / choose[sampled, drawn]).take(is_seen.cumsum()[codes] - 1, axis=1))
+    return ways / choose[sampled, drawn], (is_seen.cumsum() - 1).astype(np.uint16)[codes]
