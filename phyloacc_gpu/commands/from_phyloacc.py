@@ -98,10 +98,8 @@ _WITHOUT_MEANING = {
 
 def with_phyloacc_file(config: DictConfig, declared: Container[str]) -> DictConfig:
     """With those settings of the file `from_phyloacc` that the command has. Keys on the command line win."""
-    if (name := config.get("from_phyloacc")) is None:
-        return config
     config = copy.deepcopy(config)
-    path, typed = Path(str(name)).expanduser(), _typed_keys()
+    path, typed = Path(str(config.from_phyloacc)).expanduser(), _typed_keys()
     given = {key: OmegaConf.select(config, key) for key in typed}
     values = translate(path, {key: value for key, value in given.items() if not isinstance(value, DictConfig)})
     groups = tuple(prefix for group, prefix in (("prior", "prior."), ("input", "filter.")) if group in typed)

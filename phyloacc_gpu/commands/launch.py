@@ -23,7 +23,8 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from phyloacc_gpu.commands.arguments import compose
 from phyloacc_gpu.commands.messages import failure, show_log
-from phyloacc_gpu.commands.options import RunCommandOptions, read_options
+from phyloacc_gpu.commands.options import RunCommandOptions
+from phyloacc_gpu.commands.reading import read_options
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.common.hardware import usable_cores
 from phyloacc_gpu.common.idle import Idle, passing_idle_to

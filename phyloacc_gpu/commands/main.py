@@ -211,7 +211,7 @@ def _call(command: str, config: Any) -> None:
     from hydra.types import RunMode
     from tqdm import tqdm
 
-    from phyloacc_gpu.commands.options import read_options
+    from phyloacc_gpu.commands.reading import read_options
     from phyloacc_gpu.common.idle import Idle, passing_idle_to
 
     show_log()
