@@ -26,6 +26,7 @@ from phyloacc_gpu.networks.search.runner import Progress
 from phyloacc_gpu.networks.search.search import search_networks
 from phyloacc_gpu.networks.search.settings import SearchSettings
 from phyloacc_gpu.networks.search.support import Part, support_of
+from phyloacc_gpu.networks.search.tidying import clades_hash
 from phyloacc_gpu.networks.simulation import simulate_markers
 from tests.support.searches import FIVE, FIVE_TEXT, QUICK, all_trees, dated, landscape
 
@@ -281,3 +282,13 @@ def test_noise_buys_no_reticulation_where_species_have_several_copies():
     result = search_networks(markers, MarkerModel(), SearchSettings("pseudo", 2, restarts=2, exact_restarts=0))
     assert result.by_size[2].loglik - result.by_size[1].loglik > 3 * result.unit
     assert result.chosen.reticulations == 1
+
+
+def test_a_slide_is_recognised_after_a_change_elsewhere():
+    def change(before, after):
+        hashes = (clades_hash(dated(text, tuple("ABCDEF")).parents, 6) for text in (after, before))
+        return next(hashes) - next(hashes)
+
+    slide = change("(((A,B),C),((D,E),F));", "(((A,C),B),((D,E),F));")
+    assert change("(((A,B),C),((D,F),E));", "(((A,C),B),((D,F),E));") == slide
+    assert change("(((A,B),C),((D,E),F));", "(((B,C),A),((D,E),F));") != slide != 0
