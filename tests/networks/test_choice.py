@@ -10,6 +10,8 @@ from benchmarks.validation.networks.network_gene_flow import MODEL, judge
 from phyloacc_gpu.formats.rich_newick import parse_network
 from phyloacc_gpu.networks.markers import MarkerModel
 from phyloacc_gpu.networks.relaxed import miscalls
+from phyloacc_gpu.networks.results.report import report
+from phyloacc_gpu.networks.results.store import read_search, write_search
 from phyloacc_gpu.networks.search.dated import dated_from, is_rooted_on
 from phyloacc_gpu.networks.search.landscape import Landscape
 from phyloacc_gpu.networks.search.search import search_networks
@@ -34,12 +36,22 @@ def test_a_tree_stays_a_tree(departure):
     assert dated_from(result.chosen.network, 0.01).key == dated_from(truth, 0.01).key
 
 
-def test_errors_in_half_of_the_species_are_fitted_and_buy_no_reticulation(monkeypatch):
+def test_errors_in_half_of_the_species_are_fitted_and_buy_no_reticulation(monkeypatch, tmp_path, caplog):
     departures = {"rate_sd": 0.2, "errors": 0.05, "has_uneven_errors": True, "missing": 0.2, "rarest": 0.05}
     markers = draw_snps(Scenario(sites=30_808, divergence=0.005, **departures), 313529633).markers
     bounds = 2 * Landscape(markers, MODEL, ONE, None).observed.miscalled
     assert bounds[::2].max() < 0.01 < bounds[1::2].min() and bounds[1::2].mean() == pytest.approx(0.025, abs=0.01)
-    assert search_networks(markers, MODEL, ONE).chosen_size == 0
+    result = search_networks(markers, MODEL, ONE)
+    assert result.chosen_size == 0
+    rates = np.array(list(result.wrong_alleles.values()))
+    assert rates[::2].max() < 0.01 and np.abs(np.log2(rates[1::2] / 0.025)).max() < 1
+    write_search(tmp_path / "networks.h5", result, {"identity": {}})
+    stored = read_search(tmp_path / "networks.h5")[0]
+    assert stored.wrong_alleles == result.wrong_alleles
+    with caplog.at_level("INFO", "phyloacc_gpu"):
+        report(stored, ONE, tmp_path)
+    worst = max(stored.wrong_alleles, key=stored.wrong_alleles.get)
+    assert f"highest first: {worst} {stored.wrong_alleles[worst]:.1%}, " in caplog.text
     monkeypatch.setattr(miscalls, "_MOST_MISCALLED", 0.0)
     assert search_networks(markers, MODEL, ONE).chosen_size == 1  # so these data do put the fit to the test
 
@@ -116,7 +128,7 @@ def test_genotype_errors_in_one_species_only_lengthen_its_edge():
         search_networks(markers, MarkerModel(), ONE)
         for markers in (clean, dataclasses.replace(clean, ones=clean.ones ^ is_wrong))
     ]
-    assert [result.chosen_size for result in results] == [0, 0]
+    assert [(result.chosen_size, result.wrong_alleles) for result in results] == [(0, {})] * 2
     before, after = (result.chosen.network.lengths[:4, 0] for result in results)
     assert after - before == pytest.approx([0.03, 0, 0, 0], abs=0.003)
 

@@ -97,7 +97,7 @@ def test_rates_of_wrong_alleles_are_fitted_as_in_a_ridge_regression():
 
 def test_even_rates_of_wrong_alleles_become_lengths_that_keep_the_proportions_exactly():
     distances = np.abs(np.subtract.outer(*[np.array([0, 0.1, 0.3, 0.4])] * 2))
-    lengths = as_lengths(np.full(4, 0.02), np.zeros(4), distances / 0.4, 0.4)
+    lengths = as_lengths(np.full(4, 0.02), distances / 0.4, 0.4)
     flipped = 2 * 0.02 * 0.98  # just one of two calls
     called, pairs = distances * (1 - flipped) + (1 - distances) * flipped, np.triu_indices(4, 1)
     assert (distances + 0.4 * np.add.outer(lengths, lengths))[pairs] == pytest.approx(called[pairs] / 0.96**2)

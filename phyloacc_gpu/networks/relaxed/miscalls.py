@@ -71,14 +71,19 @@ class Miscalls(NamedTuple):
         return cls(*map(np.ascontiguousarray, (lefts, rights, np.linalg.inv(np.linalg.cholesky(curvature)))))
 
 
-def as_lengths(means: Doubles, deviations: Doubles, distances: Doubles, largest: float) -> Doubles:
-    """What to add to each species' edge, so that the distances best keep the proportions that the fitted rates give.
-
-    `deviations` are from `take_out`, and the rest is as in `Miscalls.of`.
-    """
-    rates, species = means.copy(), len(means)
+def fitted_rates(means: Doubles, deviations: Doubles) -> Doubles:
+    """From the priors' `means`, and the `deviations` that `take_out` gives."""
+    rates = means.copy()
     rates[means > 0] *= 1 + _SPREAD * deviations
-    kept = 1 - 2 * rates
+    return rates
+
+
+def as_lengths(rates: Doubles, distances: Doubles, largest: float) -> Doubles:
+    """What to add to each species' edge, so that the distances best keep the proportions that the `rates` give.
+
+    The rest is as in `Miscalls.of`.
+    """
+    kept, species = 1 - 2 * rates, len(rates)
     called = (0.5 / largest - np.outer(kept, kept) * (0.5 / largest - distances)) / kept.mean() ** 2
     added = ((called - distances) * (1 - np.eye(species))).sum(axis=1)
     return np.asarray((added - added.sum() / (2 * species - 2)) / max(species - 2, 1))

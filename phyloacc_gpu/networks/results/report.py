@@ -10,6 +10,8 @@ from phyloacc_gpu.networks.search.settings import SearchSettings
 log = logging.getLogger(__name__)
 
 _MOST_NAMES = 6
+_FEWEST_FOR_RATES = 6
+"""With fewer species, some rates of wrong alleles show little but their prior."""
 
 
 def report(result: SearchResult, settings: SearchSettings, out: Path) -> None:
@@ -20,6 +22,10 @@ def report(result: SearchResult, settings: SearchSettings, out: Path) -> None:
         _describe(reticulation)
     if reason := _why_no_more(result, settings):
         log.info(reason)
+    if len(result.wrong_alleles) >= _FEWEST_FOR_RATES:
+        worst = sorted(result.wrong_alleles.items(), key=lambda item: -item[1])
+        listed = some([f"{name} {rate:.1%}" for name, rate in worst], _MOST_NAMES)
+        log.info("Rough rates of wrong alleles, highest first: %s", listed)
     if (tied := result.ranks.count(1)) > 1 and result.best[0].reticulations == result.chosen_size:
         log.warning("The first %d networks tie: these data cannot tell them apart.", tied)
     if not result.chosen.theta_is_known:

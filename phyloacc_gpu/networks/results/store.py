@@ -20,7 +20,7 @@ from phyloacc_gpu.networks.search.result import Reticulation, SearchResult, Solu
 from phyloacc_gpu.networks.search.support import Part
 
 FORMAT_VERSION = 2
-"""Format 1 lacks the groups `tests` and `bootstrap/chosen_size`."""
+"""Format 1 lacks `tests`, `bootstrap/chosen_size` and `wrong_alleles`."""
 TABLES = ("networks.tsv", "best_by_reticulations.tsv", "reticulations.tsv", "support.tsv")
 _FACTS = ("unit", "chosen_size", "coalescent_units_are_known")
 
@@ -46,6 +46,8 @@ def write_search(path: Path, result: SearchResult, provenance: Mapping[str, Any]
         file["best/rank"] = result.ranks
         if result.replicate_sizes:
             file["bootstrap/chosen_size"] = result.replicate_sizes
+        if result.wrong_alleles:
+            file["wrong_alleles"] = list(result.wrong_alleles.values())
         if tests := [(size, *own) for size, of_size in result.tests.items() for own in of_size]:
             for name, cells in zip(("reticulations", *Reticulation._fields), zip(*tests, strict=True), strict=True):
                 is_text = isinstance(cells[0], tuple)
@@ -73,8 +75,12 @@ def read_search(path: Path) -> tuple[SearchResult, dict[str, Any]]:
             groups = solutions("best"), solutions("by_reticulations"), [solutions("bootstrap", row) for row in rows]
             facts = (file.attrs[name].item() for name in _FACTS)
             sizes = file["bootstrap/chosen_size"][:].tolist() if "bootstrap/chosen_size" in file else []
+            wrong = (
+                dict(zip(species, file["wrong_alleles"][:].tolist(), strict=True)) if "wrong_alleles" in file else {}
+            )
             unit, size, has_units = facts
-            return SearchResult(*groups, unit, size, has_units, _tests(file), sizes), json.loads(file.attrs["identity"])
+            result = SearchResult(*groups, unit, size, has_units, _tests(file), sizes, wrong)
+            return result, json.loads(file.attrs["identity"])
     except (OSError, KeyError) as error:
         raise InputError(f"{path} is damaged, or is no search's.") from error
 

@@ -51,7 +51,8 @@ class SearchResult:
     Each of the `replicates` has its best for every size up to the limit, or a smaller one in its place. `unit` is how
     often the likelihood counts one site. `chosen_size` is the number of reticulations that the data support.
     `tests` are by size, up to the first that fails, and `replicate_sizes` are what the replicates chose. Results of
-    format 1 have neither.
+    format 1 have neither. `wrong_alleles` has each species' rate, as fitted with the chosen network, if that is a fit
+    to the distances of SNPs.
     """
 
     best: list[Solution]
@@ -62,6 +63,7 @@ class SearchResult:
     coalescent_units_are_known: bool
     tests: dict[int, list[Reticulation]] = field(default_factory=dict)
     replicate_sizes: list[int] = field(default_factory=list)
+    wrong_alleles: dict[str, float] = field(default_factory=dict)
 
     @property
     def reticulations(self) -> list[Reticulation]:

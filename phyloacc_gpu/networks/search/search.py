@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.networks.markers import MarkerModel, Markers
 from phyloacc_gpu.networks.relaxed.fit import network_at, saturation_index
-from phyloacc_gpu.networks.relaxed.miscalls import as_lengths
+from phyloacc_gpu.networks.relaxed.miscalls import as_lengths, fitted_rates
 from phyloacc_gpu.networks.search import stages
 from phyloacc_gpu.networks.search.choice import choose
 from phyloacc_gpu.networks.search.clock import ClockLandscape, landscape_of
@@ -82,7 +82,15 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
         isinstance(land, ClockLandscape) and _units_are_known(land, is_known[chosen.dated.key]),
         tests,
         [explored.chosen_size for explored in replicates],
+        _wrong_alleles(land, chosen),
     )
+
+
+def _wrong_alleles(land: Landscape, fit: FittedNetwork) -> dict[str, float]:
+    if isinstance(land, ClockLandscape) or not land.model.polymorphic_only:
+        return {}
+    rates = fitted_rates(land.observed.miscalled, land.relaxed.solve(fit.dated).miscalled)
+    return dict(zip(land.markers.species, rates.clip(0).tolist(), strict=True))
 
 
 def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
@@ -91,7 +99,9 @@ def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False)
     point, model = land.relaxed.solve(fit.dated), land.model
     # A species' edge takes in its wrong alleles, as it does with constant sites, so that it predicts the markers.
     values, seen = point.values.copy(), land.observed
-    values[: len(seen.distances)] += as_lengths(seen.miscalled, point.miscalled, seen.distances, seen.largest)
+    values[: len(seen.distances)] += as_lengths(
+        fitted_rates(seen.miscalled, point.miscalled), seen.distances, seen.largest
+    )
     # SNPs show the scale only by how often a site has mutated twice.
     scale = (
         values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
