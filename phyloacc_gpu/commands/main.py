@@ -90,7 +90,7 @@ _PRESETS = ("launcher", "experiment")
 
 def main() -> None:
     atexit.register(gc.freeze)  # Python's last collection of garbage would take a third of a second
-    gc.set_threshold(500_000)  # the imports make nearly so many objects, and little garbage
+    gc.set_threshold(500_000)  # the imports make many objects, and little garbage
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or its idle threads spin, for 0.2 s on every core
     parser = argparse.ArgumentParser(
         prog="phyloacc-gpu",

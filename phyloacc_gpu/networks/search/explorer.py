@@ -90,9 +90,8 @@ class Explorer:
         results = self._results(dated, moves, count)
         starts = {result.key: result for _, result in results}
         if self._proxy and len(results) > self._shortlist:
-            on_proxy = self._proxy.try_moves(
-                self._twin(dated), (move for move, _ in results), count, -math.inf, math.inf
-            )
+            chosen = [move for move, _ in results]
+            on_proxy = self._proxy.try_moves(self._twin(dated), chosen, count, -math.inf, math.inf)
             starts = {fit.dated.key: starts[fit.dated.key] for fit in on_proxy[: self._shortlist]}
         return self.fit(starts.values(), floor, margin)
 

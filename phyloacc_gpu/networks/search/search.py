@@ -99,9 +99,8 @@ def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False)
     point, model = land.relaxed.solve(fit.dated), land.model
     # A species' edge takes in its wrong alleles, as it does with constant sites, so that it predicts the markers.
     values, seen = point.values.copy(), land.observed
-    values[: len(seen.distances)] += as_lengths(
-        fitted_rates(seen.miscalled, point.miscalled), seen.distances, seen.largest
-    )
+    rates = fitted_rates(seen.miscalled, point.miscalled)
+    values[: len(rates)] += as_lengths(rates, seen.distances, seen.largest)
     # SNPs show the scale only by how often a site has mutated twice.
     scale = (
         values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
