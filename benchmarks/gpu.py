@@ -5,6 +5,7 @@ time uses the GPU, as its exclusive mode demands.
 """
 
 import argparse
+import itertools
 import os
 import shutil
 import signal
@@ -15,6 +16,8 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.dataset import run_options, write_dataset
 from benchmarks.timed_run import CHECKOUT, Cost, cost_of_run
@@ -28,31 +31,36 @@ from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.posterior import FAILED
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
+from phyloacc_gpu.traits.product import CudaProduct, Product
 
 _MODULE = sys.executable, "-m"
 _SELF = *_MODULE, "benchmarks.gpu", "--check"
+_DOCTOR = *_MODULE, "phyloacc_gpu", "doctor"
 _SANITIZER = "compute-sanitizer", "--error-exitcode", "1"
 STAGES = {
-    "compiling": (120, (*_SELF, "compiling")),
-    "doctor": (80, (*_MODULE, "phyloacc_gpu", "doctor", "backend=cuda", "gpu_sampler=device")),
-    "statistics": (40, (*_SELF, "statistics")),
-    "sanitizer": (40, (*_SANITIZER, *_SELF, "small")),
-    "large trees": (80, (*_SELF, "large_trees")),
+    "compiling": (90, (*_SELF, "compiling")),
+    "doctor": (60, (*_DOCTOR, "backend=cuda", "gpu_sampler=device")),
+    "statistics": (25, (*_SELF, "statistics")),
+    "sanitizer": (25, (*_SANITIZER, *_SELF, "small")),
+    "speeds": (160, (*_SELF, "speeds")),
     "commands": (110, (*_SELF, "commands")),
 }
 """Each one's seconds and command. Time that one leaves goes to the next."""
 
-LARGE_TIPS, COMMAND_TIPS = 241, 43
-COMMAND_LOCI = {"st": 100_000, "gt": 40_000}
+JOB_LENGTHS = {43: 2.0, 241: 3.0}
+"""By the number of tips, in units of `doctor`'s."""
+COMMAND_TIPS, COMMAND_LOCI = 43, {"st": 284_001, "gt": 20_000}
 MOST_HOST_MEGABYTES = 2000
 
 
 def compiling() -> Iterable[Check]:
-    """The CPU's code, and at the same time the GPU's."""
-    with ThreadPoolExecutor(1) as pool:
-        on_cpu = pool.submit(_run, 20, "gt", "backend=cpu")
+    """The GPU's code, and in other processes at the same time, all that needs no GPU."""
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(_run, 20, "gt", "backend=cpu")
+        checks = pool.submit(subprocess.check_output, (*_DOCTOR, "backend=cpu"))
         yield from small()
-        on_cpu.result()
+        run.result()
+        checks.result()
 
 
 def statistics() -> Iterable[Check]:
@@ -61,6 +69,9 @@ def statistics() -> Iterable[Check]:
         yield from check_sampler(engine, "gt", tips=43, loci=200)
     yield from check_sampler(engine, "st", tips=43, loci=200, sites=200)
     yield from check_surveys(engine.devices[0], tips=241)
+    changes, overlaps = np.random.default_rng(0).normal(size=(2, 481, 481))
+    sums = CudaProduct(changes, engine.devices[0], len(overlaps))(overlaps)
+    yield Check("sums of traits that differ from the CPU's", (sums != Product(changes)(overlaps)).sum(), 0)
 
 
 def small() -> Iterable[Check]:
@@ -74,16 +85,14 @@ def small() -> Iterable[Check]:
         )
 
 
-def large_trees() -> Iterable[Check]:
-    """The estimator alone, as `doctor` times it on a smaller tree."""
-    for mode, samplers in (("st", GPU_SAMPLERS[:1]), ("gt", GPU_SAMPLERS)):
-        on_cpu = loci_a_second(choose_engine("cpu", usable_cores()), mode, LARGE_TIPS)
-        for sampler in samplers:
-            on_gpu = loci_a_second(choose_engine("cuda", usable_cores(), sampler), mode, LARGE_TIPS)
-            speeds = f"{on_gpu:,.0f} loci a second against the CPU's {on_cpu:,.0f}"
-            yield Check(
-                f"{mode}, {LARGE_TIPS} tips, {sampler} sampler: {speeds}; share of its time", on_cpu / on_gpu, 1
-            )
+def speeds() -> Iterable[Check]:
+    """The estimator alone, as `doctor` times it, but in longer jobs."""
+    for (tips, length), mode in itertools.product(JOB_LENGTHS.items(), ("st", "gt")):
+        on_cpu = loci_a_second(choose_engine("cpu", usable_cores()), mode, tips, length)
+        for sampler in GPU_SAMPLERS[: 1 + (mode == "gt")]:
+            on_gpu = loci_a_second(choose_engine("cuda", usable_cores(), sampler), mode, tips, length)
+            rates = f"{on_gpu:,.0f} loci a second against the CPU's {on_cpu:,.0f}"
+            yield Check(f"{mode}, {tips} tips, {sampler} sampler: {rates}; share of its time", on_cpu / on_gpu, 1)
 
 
 def commands() -> Iterable[Check]:
@@ -105,7 +114,7 @@ def _run(loci: int, mode: str, *engine: str) -> Cost:
     return cost
 
 
-CHECKS = {check.__name__: check for check in (compiling, statistics, small, large_trees, commands)}
+CHECKS = {check.__name__: check for check in (compiling, statistics, small, speeds, commands)}
 
 
 def run_stage(command: tuple[str, ...], seconds: float) -> str:

@@ -1,12 +1,14 @@
 """How fast an engine fits loci on the hardware at hand."""
 
 import contextlib
+import functools
+import math
 import time
 from dataclasses import replace
 
 import numpy as np
 
-from phyloacc_gpu.drivers.backends import SECONDS_A_TIP, Engine, fit_on
+from phyloacc_gpu.drivers.backends import Engine, fit_on, forecast
 from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.model.locus import Locus
 from phyloacc_gpu.model.problem import Problem
@@ -15,7 +17,8 @@ from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
 
 SECONDS = 4.0
-"""The first job is what the CPU is forecast to do in so long. An engine that needs twice as long is cut short."""
+USUAL_GAINS = {("st", "host"): 6.0, ("gt", "host"): 1.5, ("gt", "device"): 4.0}
+"""Of a GPU over the cores, by mode and sampler. They only size the jobs."""
 
 DISTINCT_LOCI = 200
 
@@ -27,19 +30,29 @@ def genome_like_loci(problem: Problem, count: int) -> list[Locus]:
     return [replace(distinct[index % len(distinct)], name=f"L{index}") for index in range(count)]
 
 
-def loci_a_second(engine: Engine, mode: str, tips: int) -> float:
-    """Compiling is not timed. Filling and emptying a GPU's pools is, so a larger job follows one that ends soon."""
-    problem = synthetic_problem(tips, mode)
-    loci = genome_like_loci(synthetic_problem(tips, "gt"), DISTINCT_LOCI)
+def loci_a_second(engine: Engine, mode: str, tips: int, length: float = 1) -> float:
+    """In a job of about `length` times SECONDS. An engine that needs twice as long is cut short.
+
+    Compiling is not timed. Filling and emptying a GPU's pools is, so a larger job follows one that ends soon.
+    """
+    problem, wanted = synthetic_problem(tips, mode), length * SECONDS
+    loci = _distinct_loci(tips)
     list(fit_on(engine, [task_of(Sampler(problem, Settings(max_effort=1), 1), loci[:1])]))
     distinct = task_of(Sampler(problem, Settings(), 1), loci)
-    fitted, seconds = _time_job(engine, distinct, int(SECONDS * engine.threads / (tips * SECONDS_A_TIP[mode])) + 1)
-    if seconds < SECONDS / 2:
-        fitted, seconds = _time_job(engine, distinct, int(fitted * 1.5 * SECONDS / seconds))
+    gain = USUAL_GAINS.get((mode, engine.gpu_sampler), 1) if engine.devices else 1
+    count = math.ceil(wanted * gain * engine.threads / forecast(1, [problem]))
+    fitted, seconds = _time_job(engine, distinct, count, 2 * wanted)
+    if seconds < wanted / 2:
+        fitted, seconds = _time_job(engine, distinct, int(fitted * 1.5 * wanted / seconds), 2 * wanted)
     return fitted / seconds
 
 
-def _time_job(engine: Engine, distinct: Task, count: int) -> tuple[int, float]:
+@functools.cache
+def _distinct_loci(tips: int) -> list[Locus]:
+    return genome_like_loci(synthetic_problem(tips, "gt"), DISTINCT_LOCI)
+
+
+def _time_job(engine: Engine, distinct: Task, count: int, most_seconds: float) -> tuple[int, float]:
     """The loci that were fitted, and the seconds. Each time that the same loci come again, they have other seeds."""
     size = len(distinct.keys)
     parts = ((first, distinct.part(np.arange(min(size, count - first)))) for first in range(0, count, size))
@@ -50,6 +63,6 @@ def _time_job(engine: Engine, distinct: Task, count: int) -> tuple[int, float]:
     with contextlib.closing(fit_on(engine, tasks)) as results:
         for indices, _ in results:
             fitted, seconds = fitted + len(indices), time.perf_counter() - began
-            if seconds > 2 * SECONDS:
+            if seconds > most_seconds:
                 break
     return fitted, seconds

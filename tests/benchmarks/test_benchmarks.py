@@ -39,10 +39,10 @@ def test_a_stage_that_fails_hangs_or_is_missing_does_not_pass():
 
 @pytest.mark.parametrize(("speeds", "passes"), [((3, 9, 1, 2, 5), True), ((3, 9, 2, 1, 5), False)])
 def test_the_benchmark_fails_if_a_gpu_is_slower_than_the_cpu(monkeypatch, speeds, passes):
-    remaining = iter(speeds)
+    remaining = iter((3, 9, 1, 2, 5, *speeds))
     monkeypatch.setattr(gpu, "choose_engine", lambda *_: None)
     monkeypatch.setattr(gpu, "loci_a_second", lambda *_: next(remaining))
-    assert all(check.passed for check in gpu.large_trees()) == passes
+    assert all(check.passed for check in gpu.speeds()) == passes
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
