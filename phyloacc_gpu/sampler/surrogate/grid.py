@@ -79,20 +79,25 @@ def _lay_out_rate(surrogate: Record, rate: int, prior: Record) -> None:
     surrogate.middle[rate] = middle
 
     # A gamma's log density in x = log r, about the middle, is slope x - curvature (exp(x) - 1 - x).
-    xs = bends = xx = xb = bb = 0.0
-    for point in range(GRID):
-        x = (point // stride % count - (count - 1) / 2) * spacing
+    bends = xx = xb = bb = 0.0
+    for place in range(count):
+        x = (place - (count - 1) / 2) * spacing
         bend = math.expm1(x) - x
-        xs, bends, xx, xb, bb = xs + x, bends + bend, xx + x * x, xb + x * bend, bb + bend * bend
-        value = surrogate.rates[(rate + 1) * GRID + point] = math.exp(middle + x)
-        surrogate.log_weights[point] += prior.shape * x - prior.rate * math.exp(middle) * math.expm1(x)
+        bends, xx, xb, bb = bends + bend, xx + x * x, xb + x * bend, bb + bend * bend
+    bb -= bends * bends / count
+    determinant = (xx * bb - xb * xb) * (GRID // count)
+    for place in range(count):
+        x = (place - (count - 1) / 2) * spacing
+        growth, value = math.expm1(x), math.exp(middle + x)
+        bend, log_weight = growth - x - bends / count, prior.shape * x - prior.rate * math.exp(middle) * growth
         surrogate.slowest, surrogate.fastest = min(surrogate.slowest, value), max(surrogate.fastest, value)
-    bb -= bends * bends / GRID
-    for point in range(GRID):  # the weights of the least-squares fit
-        x = (point // stride % count - (count - 1) / 2) * spacing
-        bend = math.expm1(x) - x - bends / GRID
-        surrogate.gamma_fit[point, 2 * rate] = (bb * x - xb * bend) / (xx * bb - xb * xb)
-        surrogate.gamma_fit[point, 2 * rate + 1] = (xb * x - xx * bend) / (xx * bb - xb * xb)
+        for first in range(place * stride, GRID, count * stride):
+            for point in range(first, first + stride):
+                surrogate.rates[(rate + 1) * GRID + point] = value
+                surrogate.log_weights[point] += log_weight
+                # The weights of the least-squares fit.
+                surrogate.gamma_fit[point, 2 * rate] = (bb * x - xb * bend) / determinant
+                surrogate.gamma_fit[point, 2 * rate + 1] = (xb * x - xx * bend) / determinant
 
 
 @inlined
