@@ -80,8 +80,10 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
     surveys.program.wait()
 
     differences = []
-    for turn, (survey, digest), rungs in zip(pool.turns[:, -1], expected, pool.digests.rungs[:, -1], strict=True):
-        first, sets, gaps = turn["first_job"], turn["sets"], []
+    for slot, (survey, digest) in enumerate(expected):
+        turn, rungs = pool.turns[slot, -1], pool.digests.rungs[slot, -1]
+        is_light = pool.states.chains.core["is_light"][slot, -1]  # the CPU then scores the rungs alone
+        first, sets, gaps = turn["first_job"], 0 if is_light else turn["sets"], []
         for own, drawn in enumerate(found[first : first + sets]):
             is_same = (_by_lane(drawn["steps"], survey.steps[own]) + _by_lane(drawn["counts"], survey.counts[own])) == 0
             numbers = [
@@ -90,7 +92,7 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
                 _by_lane(drawn["log_densities"][: sets * WIDTH], survey.log_densities[own, : sets * WIDTH]),
             ]
             gaps.append(np.where(is_same, np.max(numbers, axis=0), np.inf))
-        if np.isfinite(gaps).all():  # only the same draws have the same digest
+        if sets and np.isfinite(gaps).all():  # only the same draws have the same digest
             gaps = list(np.maximum(gaps, _digest_difference(pool.digests, first, sets, digest)))
         differences += gaps + [_by_lane(rungs, digest.rungs)] * turn["has_rungs"]
     return np.nan_to_num(np.concatenate(differences), nan=np.inf, posinf=np.inf)

@@ -31,6 +31,7 @@ CORE = np.dtype(
         ("random_counter", "u8"),
         ("cell", "i8"),
         ("goal", "i8"),  # the cell that it is led to, while it is not free to choose
+        ("is_light", "?"),  # its next cycle scores the rungs alone, and has no survey
         ("power", "f8"),  # of the likelihood: 0 is the prior, and 1 the posterior
         ("holds_draw", "?"),  # of states and rates, as it does in a model's cell
         ("log_rates", "f4", 2),

@@ -12,6 +12,7 @@ from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
 from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
+from phyloacc_gpu.sampler.anchors import count_stay
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, VAULT, Chain, chain_in
 from phyloacc_gpu.sampler.composition import count_step
 from phyloacc_gpu.sampler.constants import MODELS, Constants
@@ -24,8 +25,11 @@ from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, RUNG, STAGES, WALKI
 from phyloacc_gpu.sampler.step import begin_tours
 from phyloacc_gpu.sampler.wang_landau import choose_cell, count_jump, count_visit, find_probabilities, weigh_cells
 
-TOURS, SETTLING_TOURS = 2, 4
+TOURS, LIGHT_TOURS, SETTLING_TOURS = 2, 1, 4
 """In a cycle. Gene trees need more while they settle, before the measuring."""
+
+LIGHT_EFFORT = 1 / 3
+"""About what a light cycle costs, beside one with a survey."""
 
 JUMP_SHARE = 0.7
 """Of the cycles of a locus with deep lineages, those that a jump follows."""
@@ -54,13 +58,14 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     progress, chain, rules = state.progress[0], chain_in(state.chains, index), constants.rules[0]
     core, cells, is_free = chain.core, state.cells[: progress.cells], progress.stage == MEASURING
     has_jumped, stage = core.jump_stage != 0, progress.stage + STAGES * progress.attempt
-    weigh_cells(cells, core, digest.sheets[0].logliks[:], digest.rungs)
-    progress.cycles += 1
+    weigh_cells(cells, core, digest.sheets[0].logliks[:], digest.rungs, is_free)
+    progress.cycles += LIGHT_EFFORT if core.is_light else 1.0
     if has_jumped and is_free and core.jump_stage == stage:
         count_jump(cells, core, state.flows[progress.era, index])
     elif not has_jumped:
-        core.guessed_loglik = count_visit(progress, cells, core.cell, state.flows[progress.era, index])
-        _learn(constants, state, chain, digest, work)
+        core.guessed_loglik = count_visit(progress, cells, core, state.flows[progress.era, index])
+        if not core.is_light:
+            _learn(constants, state, index, digest, work)
     core.tried_composition = core.old_composition  # so that no step counts twice
     loglik = find_probabilities(cells, False) if is_free else cells[core.cell].loglik
 
@@ -68,10 +73,12 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     if has_jumped and not (core.jump_stage == stage and random.accepts(core, log_ratio)):
         gene_moves.undo(chain, True)
     else:
+        before = core.cell
         if is_free:
             choose_cell(cells, core)
         else:
             core.cell += (core.cell < core.goal) - (core.cell > core.goal)
+        state.anchors.stays[index] *= core.cell == before and not core.scouting
         _take_rates(state, chain, digest)
     core.jump_stage, core.stays_shallow = (
         0,
@@ -79,13 +86,16 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     )
     if rules.has_gene_tree and not has_jumped and _jump(constants, state, chain):
         core.jump_stage, core.jump_log_ratio = stage, core.log_ratio - loglik
-    tours = TOURS if is_free else SETTLING_TOURS
+    else:
+        here = cells[core.cell]  # where both kinds of cycle reach it, they take turns
+        core.is_light = here.is_inner or (is_free and here.is_light and not core.is_light)
+    tours = (LIGHT_TOURS if core.is_light else TOURS) if is_free else SETTLING_TOURS
     begin_tours(chain, tours if rules.has_gene_tree and not core.jump_stage else 0)
 
 
 @inlined
-def _learn(constants: Constants, state: State, chain: Chain, digest: Digest, work: Tally) -> None:
-    progress, chances = state.progress[0], work.chances
+def _learn(constants: Constants, state: State, own: int, digest: Digest, work: Tally) -> None:
+    progress, chances, chain = state.progress[0], work.chances, chain_in(state.chains, own)
     for model in range(MODELS):
         chances[model] = 0.0
     for index in range(progress.cells):
@@ -94,11 +104,13 @@ def _learn(constants: Constants, state: State, chain: Chain, digest: Digest, wor
             # Until the weights are known, a model learns at least from the chains that are kept in its cell.
             chances[cell.model] = cell.probability + (progress.stage != MEASURING and index == chain.core.cell)
     add_draws(state, digest, chances)
+    if constants.rules[0].has_gene_tree:
+        _find_mean_rates(state, digest, work.mean_rates)
+        count_stay(state, own, digest.sheets[0].logliks[:], work.mean_rates)
     if progress.stage == MEASURING:
         keep_draws(progress, state.sample, chain, digest, chances)
         if constants.rules[0].has_gene_tree:
             count_step(constants.spectra, chain.core, chances, state.sample.composition_sums)
-            _find_mean_rates(state, digest, work.mean_rates)
             keep_topology(progress, state.sample, chain, work.mean_rates, chances, work.nodes)
 
 

@@ -18,7 +18,8 @@ from phyloacc_gpu.model.hypotheses import BAYES_FACTORS
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.state import BAND, QUANTITIES, RUNG
 
-COLUMNS = 2 * BAND + 1
+LIGHT_VISITS, COLUMNS = 2 * BAND + 1, 2 * BAND + 2
+"""A cell's flows to the cells in its band lie around its count of surveys. The last column counts its light cycles."""
 
 
 @compiled
@@ -77,13 +78,16 @@ def _solve(cells: NDArray[np.void], flows: Doubles, values: Doubles) -> None:
     """The stationary distribution by state reduction, which subtracts nothing (Grassmann, Taksar and Heyman 1985)."""
     count = len(cells)
     for cell in range(count):
-        if flows[cell, BAND] < 0.5:  # never visited, so the flows into it must stand for those out of it
-            for other in range(max(cell - BAND, 0), min(cell + BAND + 1, count)):
-                flows[cell, BAND + other - cell] = 0.0 if other == cell else 1.0 / count
-    for cell in range(count):
-        visits = max(flows[cell, BAND], 1.0)
-        for column in range(COLUMNS):
-            flows[cell, column] = max(flows[cell, column] / visits, 1e-150)
+        surveys = flows[cell, BAND]
+        for other in range(max(cell - BAND, 0), min(cell + BAND + 1, count)):
+            is_light, column = cells[cell].is_light and cells[other].is_light, BAND + other - cell
+            visits = flows[cell, LIGHT_VISITS] if is_light else surveys
+            if not is_light and (cells[cell].is_inner or cells[other].is_inner):
+                flows[cell, column] = 1e-150
+            elif visits < 0.5:  # so the flows into it must stand for those out of it
+                flows[cell, column] = 1.0 / count
+            else:
+                flows[cell, column] = max(flows[cell, column] / visits, 1e-150)
     for last in range(count - 1, 0, -1):
         near, leaving = range(max(last - BAND, 0), last), 0.0
         for other in near:

@@ -24,8 +24,8 @@ BRIDGE_SPACING, LADDER_SPACING = 1.4, 1.0
 OVERLAP = 2.0
 """Models that are no further apart need no bridge."""
 
-RUNG_SHARE = 0.5
-"""Of the time that a model gets."""
+RUNG_SHARE, INNER_SHARE = 0.5, 1.0
+"""Of the cycles that a model gets. Those on inner rungs cost less."""
 
 EXTRA_CHANGE = 5.0
 """The log-likelihood lost to each extra substitution that a wrong topology needs."""
@@ -51,7 +51,7 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
     for core in cores:  # from a rung, to the model before it
         while cells[core.cell].model == RUNG:
             core.cell -= 1
-        core.goal = cells[core.cell].model
+        core.goal, core.is_light = cells[core.cell].model, False
     progress.cells, lane, before, gap = 0, 0, -1, 0
     for model in range(MODELS):
         if model == M1 and not rules.has_targets:
@@ -79,6 +79,7 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
         _place_rung(state, MAX_BRIDGE, M2, M2, 0.0)
         _add_ladder(progress, cells, cores[0], state.chains.genes.shape[1] // 2 + 1)
     fade_sums(cells[: progress.cells], 0.0)
+    _mark_light_cells(cells[: progress.cells])
     total = 0.0
     for cell in cells[: progress.cells]:
         total += cell.share
@@ -86,20 +87,26 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
         cell.share /= total
 
 
+@inlined
+def _mark_light_cells(cells: NDArray[np.void]) -> None:
+    for index, cell in enumerate(cells):
+        cell.is_inner, cell.is_light = True, False
+        for near in cells[max(index - 1, 0) : index + 2]:
+            cell.is_inner &= near.model == RUNG
+    for index, cell in enumerate(cells):
+        if cell.is_inner:
+            cell.share = INNER_SHARE
+            for near in cells[index - 1 : index + 2]:
+                near.is_light = True
+
+
 @compiled
 def _place_rung(state: State, lane: int, first: int, second: int, part: float) -> None:
-    """Between two models' mean rates. Counts of substitutions tell square roots of rates apart evenly."""
-    plan, sets = state.plan, state.progress[0].sets
-    for branch in range(plan.references.shape[1]):
-        root = 0.0
-        for model, weight in ((first, 1 - part), (second, part)):
-            rate = mass = 0.0
-            for index in range(sets):
-                if plan.surrogates[index].model == model:
-                    rate += plan.surrogates[index].mass * plan.references[index, branch]
-                    mass += plan.surrogates[index].mass
-            root += weight * math.sqrt(rate / mass)
-        plan.rung_rates[branch * WIDTH + lane] = root * root
+    """Between two models' anchors. Counts of substitutions tell square roots of rates apart evenly."""
+    rates = state.anchors.rates
+    for branch in range(rates.shape[1]):
+        root = (1 - part) * math.sqrt(rates[first, branch]) + part * math.sqrt(rates[second, branch])
+        state.plan.rung_rates[branch * WIDTH + lane] = root * root
 
 
 @inlined

@@ -116,9 +116,9 @@ def watch_lineages(species: NDArray[np.void], chain: Chain, lineages: NDArray[np
             node = lineage_of(chain, branch)
             joint = chain.edges[node].parent
             lineages[branch].cycles += 1
-            gate = chain.branches[branch].gate
-            if chain.genes[node].branch < gate:
+            if chain.genes[node].branch < chain.branches[branch].gate:
                 lineages[branch].length += chain.edges[node].length
+                gate = chain.branches[chain.genes[node].branch].gate  # it may start far above its own branch
                 if chain.genes[joint].branch >= gate and excess > max(largest, EXCESS_A_MOVE):
                     found, largest = branch, excess
     if found >= 0:

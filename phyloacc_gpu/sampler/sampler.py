@@ -17,7 +17,7 @@ from phyloacc_gpu.sampler.digest import words_for
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.ladder import MAX_BRIDGE, MAX_LADDER
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, LINEAGE, PROGRESS, STEP_SUMS, TOPOLOGY, Sample, State
+from phyloacc_gpu.sampler.state import CELL, DRAW, ERAS, LINEAGE, PROGRESS, STEP_SUMS, TOPOLOGY, Anchors, Sample, State
 from phyloacc_gpu.sampler.surrogate.grid import SURROGATE
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan
 
@@ -72,6 +72,7 @@ class Sampler:
             ),
             aligned(MAX_SURROGATES, branches),
             np.zeros(branches, LINEAGE),
+            Anchors(aligned(MODELS, branches), np.zeros(MODELS), np.zeros(chains, np.int64), np.zeros(chains)),
             np.zeros(self.cells, CELL),
             np.zeros((ERAS, chains, self.cells, COLUMNS)),
             Sample(

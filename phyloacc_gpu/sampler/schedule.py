@@ -9,7 +9,7 @@ import math
 
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
-from phyloacc_gpu.sampler import keeping
+from phyloacc_gpu.sampler import anchors, keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.constants import MODELS, Constants
@@ -46,6 +46,10 @@ MIN_SUSPICIOUS, USUAL_ERROR = 3, 0.2
 """The least effort for a locus with suspects. Its explanations change seldom, and the errors must have seen that.
 If a larger error than the usual one is asked for, this falls with its square, as all other work does."""
 
+MIN_CROSSINGS, FEW_CROSSINGS_ERROR = 10, 2.0
+"""How often a locus with suspects must pass each gap between its models, and the error that so few can still hide.
+Where more is allowed, fewer will do."""
+
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
 
@@ -81,20 +85,20 @@ def begin_attempt(rules: Record, state: State) -> None:
 def end_round(constants: Constants, state: State, scratch: Doubles) -> None:
     progress, rules, cores = state.progress[0], constants.rules[0], state.chains.core
     cells = state.cells[: progress.cells]
-    progress.rounds_left -= 1
     for core in cores:
         if core.not_finite:
             progress.stage = DONE
     if progress.stage == EXPLORING:
         _end_exploring_round(constants, state)
     elif progress.stage == WALKING:
-        for core in cores:
-            if core.cell == core.goal:
+        progress.rounds_left -= 1
+        for index, core in enumerate(cores):
+            if core.cell == core.goal and index != progress.keeper:
                 core.goal = progress.cells - 1 - core.goal
         if progress.rounds_left == 0:
             guess_from_rises(cells)
             _begin_measuring(rules, state)
-    elif progress.stage == MEASURING and progress.rounds_left == 0:
+    elif progress.stage == MEASURING and progress.cycles >= progress.era_end:
         _end_era(constants, state, scratch)
 
 
@@ -108,24 +112,23 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
         return
     steps = progress.explored // stride
     adapt(constants, state, steps >= FIRST_DROP)
+    share_references(state)
     if rules.has_gene_tree:
         name_suspects(constants, state, EXPLORING_MEMORY)
     is_suspicious = cores[0].extra_moves >= SUSPICIOUS
     _send_scouts(cores, progress.attempt, is_suspicious and steps in SCOUTING_STEPS)
     last_step = SUSPICIOUS_STEPS if is_suspicious else GT_STEPS if rules.has_gene_tree else ST_STEPS
     if steps < last_step:
-        share_references(state)
         fade_sums(cells, 0.0 if steps < last_step // 2 else GUESS_MEMORY)  # the first half is burn-in
         return
     bridges = bridge_sizes(progress, cells) if rules.has_gene_tree else (0, 0)
     if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
         lay_cells(rules, state, bridges, rules.wants_evidence)
-        progress.stage, progress.rounds_left = WALKING, progress.cells
-        for core in cores:
-            core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
+        progress.stage, progress.rounds_left, progress.keeper = WALKING, progress.cells, anchors.choose_keeper(state)
+        for index, core in enumerate(cores):
+            core.goal = 0 if 2 * core.cell >= progress.cells or index == progress.keeper else progress.cells - 1
     else:
         _begin_measuring(rules, state)
-    share_references(state)  # after the rungs are laid, which need each model's own rates
 
 
 @inlined
@@ -145,7 +148,8 @@ def _begin_measuring(rules: Record, state: State) -> None:
     progress = state.progress[0]
     progress.stage, progress.attempt_start, progress.era = MEASURING, progress.cycles, 0
     cycles = max(GT_ERA, MIN_VISITS * progress.cells) if rules.has_gene_tree else ST_ERA
-    progress.rounds_left = progress.era_rounds = math.ceil(cycles / len(state.chains.core))
+    progress.era_cycles = math.ceil(cycles / len(state.chains.core)) * len(state.chains.core)
+    progress.era_end = progress.cycles + progress.era_cycles
     keeping.clear(progress, state.sample)
     fade_sums(state.cells[: progress.cells], 0.0)
     _move_eras(state.flows, progress.cells, 0)
@@ -174,15 +178,18 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
     if progress.era >= ERAS // 2:
         estimate(progress, cells, state.flows[: progress.era], scratch)
         shortfall = _shortfall(rules, progress, cells, chains)
+        care = min(USUAL_ERROR / rules.bayes_factor_se, 1.0) ** 2
+        # Restarts drop the stretches with large errors. So the last must be long enough to meet their cause.
+        least = care * progress.attempt_start * rules.has_gene_tree
+        if state.chains.core[0].extra_moves >= SUSPICIOUS:
+            shortfall = max(shortfall, care * _lack_of_crossings(rules, progress, cells))
+            least = max(least, care * MIN_SUSPICIOUS * min(progress.unit, cap / 10))
         spent = progress.cycles - progress.attempt_start
-        has_time = cap - progress.cycles > GROWTH * spent
+        has_time = cap - progress.cycles > max(GROWTH * spent, progress.cycles)
         if shortfall > 2 and has_time and spent >= 2 * progress.wasted and _largest_correction(cells) > WRONG_GUESS:
             _guess_again(rules, state)
             return
-        if state.chains.core[0].extra_moves >= SUSPICIOUS:
-            least = MIN_SUSPICIOUS * min(progress.unit, cap / 10) * min(USUAL_ERROR / rules.bayes_factor_se, 1.0) ** 2
-            shortfall = max(shortfall, least / spent)
-        progress.is_precise = shortfall <= 1
+        progress.is_precise = shortfall <= 1 and spent >= least
         if progress.cycles >= cap or (progress.is_precise and progress.cycles >= rules.min_effort * progress.unit):
             progress.stage = DONE
             return
@@ -195,9 +202,9 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
         share_references(state)
         if rules.has_gene_tree:
             name_suspects(constants, state, MEASURING_MEMORY)
-        progress.era, progress.era_rounds = ERAS // 2, 2 * progress.era_rounds
+        progress.era, progress.era_cycles = ERAS // 2, 2 * progress.era_cycles
         _move_eras(state.flows, progress.cells, progress.era)
-    progress.rounds_left = max(min(progress.era_rounds, math.ceil((cap - progress.cycles) / chains)), 1)
+    progress.era_end = min(progress.cycles + progress.era_cycles, cap)
 
 
 @inlined
@@ -219,6 +226,17 @@ def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> f
             worst = max(worst, MIN_DRAWS / keeping.effective_draws(progress, cell.model))
             worst = max(worst, rules.has_gene_tree * MIN_GENE_TREES / progress.mass[cell.model])
     return worst
+
+
+@inlined
+def _lack_of_crossings(rules: Record, progress: Record, cells: Record) -> float:
+    """A shortfall. The errors cannot show what a gap between two cells hides, if the chains have hardly crossed it."""
+    allowed, fewest = FEW_CROSSINGS_ERROR, math.inf
+    for value in progress.values[MODELS:]:
+        allowed = max(allowed, 0.0 if math.isnan(value) else rules.relative_se * abs(value))
+    for cell in cells[: progress.bridge_rungs + 1 + rules.has_targets]:
+        fewest = min(fewest, cell.crossings)
+    return MIN_CROSSINGS * (FEW_CROSSINGS_ERROR / allowed) ** 2 / max(fewest, 0.5)
 
 
 @inlined

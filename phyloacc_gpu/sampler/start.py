@@ -11,7 +11,7 @@ from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats
 from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.locus import Patterns
-from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler import anchors, random
 from phyloacc_gpu.sampler.adaptation import add_surrogate
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.composition import likeliest_composition
@@ -90,6 +90,7 @@ def start(
                 plan.references[progress.sets, branch] = reference
             add_surrogate(constants, state, model, r1)
     share_references(state)
+    anchors.clear(state.anchors)
     progress.unit = GT_CYCLES if rules.has_gene_tree else ST_CYCLES
     if rules.has_gene_tree and rules.wants_evidence:
         progress.unit += LADDER_CYCLES * ladder_length(chain.core, len(deleted)) ** 2

@@ -24,15 +24,16 @@ QUANTITIES = 2 * MODELS
 PROGRESS = np.dtype(
     [
         ("stage", "i8"),
-        ("rounds_left", "i8"),  # until the schedule next decides. In a round, each chain makes one cycle
-        ("cycles", "i8"),
+        ("rounds_left", "i8"),  # of the walk. In a round, each chain makes one cycle
+        ("cycles", "f8"),
         ("unit", "f8"),  # the cycles of a typical null locus
         ("attempt", "i8"),
-        ("attempt_start", "i8"),
-        ("wasted", "i8"),  # the cycles that the attempt measured under its last wrong guess
+        ("attempt_start", "f8"),
+        ("wasted", "f8"),  # the cycles that the attempt measured under its last wrong guess
         ("explored", "i8"),  # rounds
         ("era", "i8"),
-        ("era_rounds", "i8"),
+        ("era_cycles", "f8"),
+        ("era_end", "f8"),
         ("sets", "i8"),  # of draws: one for each surrogate
         ("cells", "i8"),
         ("has_rungs", "?"),
@@ -40,6 +41,7 @@ PROGRESS = np.dtype(
         ("is_precise", "?"),
         ("distances", "f8", MODELS - 1),  # between neighbouring models, in standard deviations
         ("bridge_rungs", "i8"),
+        ("keeper", "i8"),  # the chain that stays in M0's cell during the walk
         ("values", "f8", QUANTITIES),
         ("errors", "f8", QUANTITIES),
         ("mass", "f8", MODELS),  # the time spent in each model's posterior
@@ -61,6 +63,8 @@ CELL = np.dtype(
         ("model", "i8"),
         ("lane", "i8"),  # of a rung's rates
         ("power", "f8"),
+        ("is_inner", "?"),  # a rung with no model beside it, which only light cycles reach
+        ("is_light", "?"),  # light cycles reach it: it is an inner rung, or beside one
         ("share", "f8"),  # the part of their time that the chains should spend here
         ("log_weight", "f8"),  # Wang-Landau's
         ("guess", "f8"),  # at the log evidence, fixed while measuring
@@ -68,6 +72,7 @@ CELL = np.dtype(
         ("loglik", "f8"),  # given the present gene tree
         ("probability", "f8"),
         ("visits", "f8"),
+        ("crossings", "f8"),  # how often chains have passed between it and the next
         ("sums", "f8", (3, 2)),  # over the visits
     ],
     align=True,
@@ -92,12 +97,22 @@ class Sample(NamedTuple):
     lengths: Floats  # sums, by topology, model and node
 
 
+class Anchors(NamedTuple):
+    """See anchors.py."""
+
+    rates: Floats  # by model and branch
+    weights: NDArray[np.float64]  # by model
+    stays: NDArray[np.int64]  # by chain: its cycles since it last changed cells
+    leads: NDArray[np.float64]  # by chain: the log-likelihood of its gene tree under M0, less that under M2
+
+
 class State(NamedTuple):
     progress: NDArray[np.void]  # one record
     chains: Chain
     plan: Plan
     reference_sums: Floats
     lineages: NDArray[np.void]
+    anchors: Anchors
     cells: NDArray[np.void]
-    flows: NDArray[np.float64]  # by era, chain, cell, and distance to the other cell. The middle column counts visits
+    flows: NDArray[np.float64]  # by era, chain, cell, and the columns of evidence.py
     sample: Sample

@@ -6,6 +6,9 @@ ladder to the prior. A chain's target is a weighted mixture of the cells.
 
 Given its gene tree G, a chain chooses cell k with probability p_k, in proportion to weight_k x likelihood_k(G). Every
 cycle then lowers each log weight by gain x p_k / share_k, so that each cell comes to get its share of the time.
+
+A model's likelihood needs a survey, and a rung's does not. So a survey chooses among the models and the rungs beside
+them, and a *light* cycle among the rungs. Either choice leaves the target as it is.
 """
 
 import math
@@ -17,39 +20,51 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.sampler import random
+from phyloacc_gpu.sampler.evidence import LIGHT_VISITS
 from phyloacc_gpu.sampler.state import ABOVE, BAND, BELOW, GAP, MEASURING, RISE, RUNG, SQUARED_GAP
 from phyloacc_gpu.sampler.step import power_of_block
 
 UNLIKELY = 1e-120
 """No cell's probability is less, so that any two cells are linked."""
 
+OUT_OF_REACH = -1e100
+"""In place of the log-likelihood of a cell that a cycle cannot choose."""
+
 FORGETTING = 2.0
 """The gain falls as this over the number of cycles. With 1, it is the quickest to settle (Tan 2017)."""
+CYCLES_A_VISIT = 400
+"""The gain waits for a cell that gets fewer visits than this, or the weights might never bring the chains there."""
 
 
 @compiled
-def weigh_cells(cells: NDArray[np.void], core: Record, models: Doubles, rungs: Doubles) -> None:
-    """`models` and `rungs` are the log-likelihoods of the chain's gene tree."""
+def weigh_cells(cells: NDArray[np.void], core: Record, models: Doubles, rungs: Doubles, is_free: bool) -> None:
+    """`models` and `rungs` are the log-likelihoods of the chain's gene tree. `is_free` if it will choose its cell."""
     for cell in cells:
         cell.loglik = 0.0 if cell.model == RUNG else models[cell.model]
         if cell.model == RUNG and cell.power > 0:
             for block in range(core.blocks):
                 cell.loglik += power_of_block(cell.power, block, core.blocks) * rungs[block * WIDTH + cell.lane]
+        if (core.is_light and not cell.is_light) or (is_free and cell.is_inner and not core.is_light):
+            cell.loglik = OUT_OF_REACH
         core.not_finite += not abs(cell.loglik) < 1e200
 
 
 @compiled
-def count_visit(progress: Record, cells: NDArray[np.void], index: int, flows: Doubles) -> float:
+def count_visit(progress: Record, cells: NDArray[np.void], core: Record, flows: Doubles) -> float:
     """Leaves each cell's probability. Returns the log-likelihood of the guessed mixture."""
-    _add_to_sums(cells, index)
+    _add_to_sums(cells, core.cell)
     guessed_loglik = find_probabilities(cells, True)
     if progress.stage == MEASURING:
-        for other in range(max(index - BAND, 0), min(index + BAND + 1, len(cells))):
-            flows[index, BAND + other - index] += 1.0 if other == index else cells[other].probability
+        flows[core.cell, LIGHT_VISITS if core.is_light else BAND] += 1
+        _count_flows(cells, core, 1.0, flows)
         find_probabilities(cells, False)
-        gain = 1 / (len(cells) + (progress.cycles - progress.attempt_start) / FORGETTING)
+        cycles = progress.cycles - progress.attempt_start
         for cell in cells:
-            cell.log_weight -= gain * cell.probability / cell.share
+            cycles = min(cycles, CYCLES_A_VISIT * (1 + cell.visits))
+        gain = 1 / (len(cells) + cycles / FORGETTING)
+        for cell in cells:
+            kinds = 1 + (cell.is_light and not cell.is_inner)  # of cycle that reach it
+            cell.log_weight -= gain * cell.probability / (kinds * cell.share)
     return guessed_loglik
 
 
@@ -72,7 +87,7 @@ def _add_to_sums(cells: NDArray[np.void], index: int) -> None:
 def fade_sums(cells: NDArray[np.void], kept: float) -> None:
     """Keep this part of the visits and of their sums. With 0, even what is not a number goes."""
     for cell in cells:
-        cell.visits *= kept
+        cell.visits, cell.crossings = kept * cell.visits, 0.0
         for row in range(len(cell.sums)):
             for side in (BELOW, ABOVE):
                 cell.sums[row, side] = kept * cell.sums[row, side] if kept else 0.0
@@ -88,18 +103,26 @@ def mean_of(cell: Record, row: int, side: int) -> float:
 def count_jump(cells: NDArray[np.void], core: Record, flows: Doubles) -> None:
     """The flows that a choice between the two gene trees, and among their cells, would give."""
     log_odds = core.log_ratio + find_probabilities(cells, True) - core.guessed_loglik
+    _count_flows(cells, core, 1 / (1 + math.exp(-log_odds)), flows)
+
+
+@inlined
+def _count_flows(cells: NDArray[np.void], core: Record, part: float, flows: Doubles) -> None:
+    """Between two cells, only one kind of cycle counts."""
     for other in range(max(core.cell - BAND, 0), min(core.cell + BAND + 1, len(cells))):
-        if other != core.cell:
-            flows[core.cell, BAND + other - core.cell] += cells[other].probability / (1 + math.exp(-log_odds))
+        if other != core.cell and core.is_light == (cells[core.cell].is_light and cells[other].is_light):
+            flows[core.cell, BAND + other - core.cell] += part * cells[other].probability
 
 
 @inlined
 def choose_cell(cells: NDArray[np.void], core: Record) -> None:
-    threshold = random.uniform(core)
+    threshold, before = random.uniform(core), core.cell
     for index in range(len(cells)):
         if threshold > 0 and cells[index].probability > 2 * UNLIKELY:
             core.cell = index
         threshold -= cells[index].probability
+    for index in range(min(before, core.cell), max(before, core.cell)):
+        cells[index].crossings += 1
 
 
 @compiled

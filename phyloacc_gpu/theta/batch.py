@@ -76,6 +76,7 @@ def state_in(batch: ThetaLoci, locus: int, spare: State) -> State:
         Plan(own.surrogates[locus], own.references[locus], spare.plan.rung_rates, own.deletions[locus]),
         own.reference_sums[locus],
         spare.lineages,
+        spare.anchors,
         own.cells[locus],
         spare.flows,
         spare.sample,

@@ -13,7 +13,7 @@ from phyloacc_gpu.model.hypotheses import M1
 from phyloacc_gpu.model.locus import MISSING, Locus
 from phyloacc_gpu.model.priors import Beta, CutGamma
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
-from phyloacc_gpu.sampler.evidence import COLUMNS, estimate
+from phyloacc_gpu.sampler.evidence import COLUMNS, LIGHT_VISITS, estimate
 from phyloacc_gpu.sampler.posterior import EFFORT_CAP, FAILED, OK, PARAMETERS
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
@@ -172,21 +172,31 @@ def test_the_posterior_is_the_prior_when_there_is_no_data(thetas):
             assert (lower, upper) == pytest.approx((0.025, 0.975), abs=0.006), name
 
 
-def test_flows_give_the_true_evidence_however_the_visits_fall():
-    """Each cell is a normal distribution, scaled by its evidence."""
-    generator, compute = np.random.default_rng(0), entry_point(lambda one, *rest: estimate(one[0], *rest))
+@pytest.fixture(scope="module")
+def compiled_estimate():
+    return entry_point(lambda one, *rest: estimate(one[0], *rest))
+
+
+@pytest.mark.parametrize("light", [[], [4, 5]], ids=["surveys", "light cycles"])
+def test_flows_give_the_true_evidence_however_the_visits_fall(compiled_estimate, light):
+    """Each cell is a normal distribution, scaled by its evidence. With light cycles, no survey reaches the last."""
+    generator = np.random.default_rng(0)
     truth, means = np.array([-700, -690, -650, -651, -40, 0.0]), np.array([0, 1.5, 3, 3.5, 5, 6.0])
     cells, progress = np.zeros(6, CELL), np.zeros(1, PROGRESS)
     cells["model"], cells["guess"] = [0, RUNG, 1, 2, RUNG, RUNG], truth + generator.normal(size=6)
+    cells["is_light"][light] = cells["is_inner"][light[1:]] = True
+    kinds = [(~cells["is_inner"], BAND, [30, 5, 12, 40, 8, 20]), (cells["is_light"], LIGHT_VISITS, [0, 0, 0, 0, 25, 9])]
     values, errors = [], []
     for _ in range(200):
         flows = np.zeros((6, 4, 6, COLUMNS))
-        for cell, visits in enumerate([30, 5, 12, 40, 8, 20]):
-            points = generator.normal(means[cell], size=(6, 4, visits, 1))
-            chances = np.exp(truth - cells["guess"] - (points - means) ** 2 / 2)
-            flows[:, :, cell, BAND - cell : BAND - cell + 6] = (chances / chances.sum(axis=3)[..., None]).sum(axis=2)
-            flows[:, :, cell, BAND] = visits
-        compute(progress, cells, flows, np.zeros((3, 6, COLUMNS)))
+        for is_reached, column, visits in kinds:
+            for cell in np.flatnonzero(is_reached):
+                points = generator.normal(means[cell], size=(6, 4, visits[cell], 1))
+                chances = is_reached * np.exp(truth - cells["guess"] - (points - means) ** 2 / 2)
+                sums = (chances / chances.sum(axis=3)[..., None]).sum(axis=2)
+                flows[:, :, cell, BAND - cell : BAND - cell + 6] += sums * (np.arange(6) != cell)
+                flows[:, :, cell, column] = visits[cell]
+        compiled_estimate(progress, cells, flows, np.zeros((3, 6, COLUMNS)))
         values.append(progress["values"][0].copy())
         errors.append(progress["errors"][0].copy())
     np.testing.assert_allclose(np.mean(values, axis=0), [-700, -650, -651, 50, 1, 49], atol=0.03)
