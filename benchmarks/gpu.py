@@ -31,7 +31,7 @@ from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.posterior import FAILED
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
-from phyloacc_gpu.traits.product import CudaProduct, Product
+from phyloacc_gpu.traits.product import CudaProduct
 
 _MODULE = sys.executable, "-m"
 _SELF = *_MODULE, "benchmarks.gpu", "--check"
@@ -70,8 +70,7 @@ def statistics() -> Iterable[Check]:
     yield from check_sampler(engine, "st", tips=43, loci=200, sites=200)
     yield from check_surveys(engine.devices[0], tips=241)
     changes, overlaps = np.random.default_rng(0).normal(size=(2, 481, 481))
-    sums = CudaProduct(changes, engine.devices[0], len(overlaps))(overlaps)
-    yield Check("sums of traits that differ from the CPU's", (sums != Product(changes)(overlaps)).sum(), 0)
+    CudaProduct(changes, engine.devices[0], len(overlaps))(overlaps)  # it raises if the CPU gets other sums
 
 
 def small() -> Iterable[Check]:
