@@ -64,11 +64,18 @@ def test_a_long_fasta_sequence_is_never_held_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("phyloacc_gpu.inputs.source.BATCH_CELLS", 2**16)  # the check of the scale reads some loci
     monkeypatch.setattr(text, "MAX_TEXT", 2**14)  # reading a model reserves this much, without touching it
     loci, sites, tip = 5000, 2000, (EXAMPLE / "loci.fa").read_text().split()[0]
-    (tmp_path / "long.fa").write_text(f"{tip}\n{'ACGT' * (loci * sites // 4)}\n")
-    (tmp_path / "long.bed").write_text("".join(f"L{n}\t{n * sites}\t{(n + 1) * sites}\n" for n in range(loci)))
-    files = {"model": EXAMPLE / "neutral.mod", "alignment": tmp_path / "long.fa", "bed": tmp_path / "long.bed"}
-    source = open_source(InputOptions(**files, mode="st"), tmp_path / "first")
+
+    def options_for(count):
+        alignment, bed = tmp_path / f"{count}.fa", tmp_path / f"{count}.bed"
+        alignment.write_text(f"{tip}\n{'ACGT' * (count * sites // 4)}\n")
+        bed.write_text("".join(f"L{n}\t{n * sites}\t{(n + 1) * sites}\n" for n in range(count)))
+        return InputOptions(model=EXAMPLE / "neutral.mod", alignment=alignment, bed=bed, mode="st")
+
+    few, many = options_for(500), options_for(loci)
+    source = open_source(many, tmp_path / "first")
     assert [entry.locus.name for entry in source.read([4999, 255, 256, 0])] == ["L4999", "L255", "L256", "L0"]
-    held, peak = bytes_used(open_source, InputOptions(**files, mode="st"), tmp_path / "second")
-    assert held / loci < 60
+    # About 100 kB does not depend on the loci, and varies with what the process has done before.
+    held_by_few, _ = bytes_used(open_source, few, tmp_path / "few")
+    held, peak = bytes_used(open_source, many, tmp_path / "many")
+    assert (held - held_by_few) / (loci - 500) < 50
     assert peak / loci < sites / 4
