@@ -174,10 +174,14 @@ extern "C" __global__ void digest_surveys(const Turn* turns, const Rules* rules,
                                           const Survey* surveys, Sheet* sheets, unsigned* steps, float* rates,
                                           double* rungs, int count) {
     const long long tree = thread_number() / WARP, locus = tree / CHAINS;
-    if (tree >= count || turns[tree].sets == 0) return;
+    if (tree >= count) return;
     const Turn& turn = turns[tree];
     const long long first = turn.first_job;
     surveys += first, sheets += first;
+    for (int at = threadIdx.x % WARP; turn.has_rungs && at < BLOCKS * WIDTH; at += WARP) {
+        rungs[tree * BLOCKS * WIDTH + at] = surveys[turn.sets].loglik[at];
+    }
+    if (turn.sets == 0) return;
     weigh(turn, *rules, rate_priors, log_gammas, deletions + locus * NODES, surveys, sheets);
     for (int set = threadIdx.x % WARP / WIDTH; set < turn.sets; set += 2) {
         Draw{surveys[set], (int)threadIdx.x % WIDTH}.copy_to(sheets[set], steps + (first + set) * WORDS * WIDTH);
@@ -185,8 +189,5 @@ extern "C" __global__ void digest_surveys(const Turn* turns, const Rules* rules,
     for (int own = 0; own < turn.sets; ++own) {
         add_up(own, turn.sets, *rules, surrogates + locus * MAX_SURROGATES, surveys, sheets,
                rates + (first + own) * NODES);
-    }
-    for (int at = threadIdx.x % WARP; turn.has_rungs && at < BLOCKS * WIDTH; at += WARP) {
-        rungs[tree * BLOCKS * WIDTH + at] = surveys[turn.sets].loglik[at];
     }
 }

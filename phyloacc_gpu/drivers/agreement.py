@@ -82,8 +82,7 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
     differences = []
     for slot, (survey, digest) in enumerate(expected):
         turn, rungs = pool.turns[slot, -1], pool.digests.rungs[slot, -1]
-        is_light = pool.states.chains.core["is_light"][slot, -1]  # the CPU then scores the rungs alone
-        first, sets, gaps = turn["first_job"], 0 if is_light else turn["sets"], []
+        first, sets, gaps = turn["first_job"], turn["sets"], []
         for own, drawn in enumerate(found[first : first + sets]):
             is_same = (_by_lane(drawn["steps"], survey.steps[own]) + _by_lane(drawn["counts"], survey.counts[own])) == 0
             numbers = [

@@ -36,8 +36,8 @@ TURN = np.dtype(
         ("keys", "u4", MAX_SURROGATES),
         ("threshold", "f4"),
         ("log_rates", "f4", 2),
-        ("sets", "i4"),  # 0 in an empty slot
-        ("has_rungs", "i4"),
+        ("sets", "i4"),  # 0 in a light cycle, and in an empty slot
+        ("has_rungs", "i4"),  # 0 in an empty slot
         ("first_job", "i4"),
         ("random_counter", "u8"),  # the chain's, after this survey
     ],
@@ -130,17 +130,18 @@ def start_loci(constants: Constants, first: Chain, pool: Pool, bench: Bench, slo
 def list_jobs(pool: Pool, slots: Slots, tables_are_shared: bool) -> tuple[int, int]:
     """The tables to make, and the sets to draw and score. Returns how many of each."""
     tables, draws, chains = 0, 0, pool.turns.shape[1]
-    pool.turns["sets"][:] = 0
+    pool.turns["sets"][:] = pool.turns["has_rungs"][:] = 0
     for slot in slots:
         progress = pool.states.progress[slot, 0]
         for chain in range(chains):
             turn, tree = pool.turns[slot, chain], slot * chains + chain
-            turn.sets, turn.has_rungs, turn.first_job = progress.sets, progress.has_rungs, draws
-            for own in range(progress.sets + progress.has_rungs):
+            sets = 0 if pool.states.chains.core[slot, chain].is_light else progress.sets
+            turn.sets, turn.has_rungs, turn.first_job = sets, progress.has_rungs, draws
+            for own in range(sets + progress.has_rungs):
                 job, draws = pool.draw_jobs[draws], draws + 1
-                job.locus, job.tree, job.set = slot, tree, own if own < progress.sets else MAX_SURROGATES
+                job.locus, job.tree, job.set = slot, tree, own if own < sets else MAX_SURROGATES
                 job.table = (slot if tables_are_shared else tree) * MAX_SURROGATES + job.set
-                if own < progress.sets and not (progress.is_prepared or (tables_are_shared and chain > 0)):
+                if own < sets and not (progress.is_prepared or (tables_are_shared and chain > 0)):
                     pool.profile_jobs[tables], tables = job, tables + 1
     return tables, draws
 
@@ -182,7 +183,9 @@ def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.ui
     """With the numbers that the CPU would draw. A chain's stream moves on only when its digest is read."""
     for index in range(len(turns)):
         core, turn = state.chains.core[index], turns[index]
-        before = core.random_counter
+        before = turn.random_counter = core.random_counter
+        if core.is_light:
+            continue
         for own in range(state.progress[0].sets):
             turn.keys[own] = random.key(core)
         turn.threshold, turn.log_rates[0], turn.log_rates[1] = (

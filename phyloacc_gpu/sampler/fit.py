@@ -13,7 +13,7 @@ from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, new_repeats
 from phyloacc_gpu.likelihood.rescoring import Rescorer, new_rescorer, rescore
 from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
-from phyloacc_gpu.sampler import random, survey
+from phyloacc_gpu.sampler import survey
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.cycle import Tally, new_tally, take_survey
@@ -128,8 +128,6 @@ def run_survey(constants: Constants, patterns: Patterns, state: State, index: in
     is_like_the_last = 0 < index == progress.cycles  # in the first round, all chains have one gene tree
     if chain.core.is_light:
         survey.score(spectrum, patterns, chain, plan.rung_rates, work.lengths, bench.repeats, bench.digest.rungs)
-        for _ in range(progress.sets + 1):  # a GPU surveys every chain, and so takes these numbers
-            random.uniform(chain.core)
         take_survey(constants, state, index, bench.digest, bench.tally)
         return
     if not (progress.is_prepared or is_like_the_last):
