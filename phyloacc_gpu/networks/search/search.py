@@ -64,7 +64,9 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
     is_known = {key: isinstance(land, ClockLandscape) and _theta_is_known(land, fit) for key, fit in reported.items()}
     # Under conditioning, the scale rests on how often a site mutates twice, which two states get wrong for DNA.
     has_scale = settings.theta is not None or not land.model.polymorphic_only
-    solutions = {key: _solution(land, fit, has_scale and is_known[key]) for key, fit in reported.items()}
+    solutions, wrong_alleles = {}, {}
+    for key, fit in reported.items():
+        solutions[key], wrong_alleles[key] = _solution(land, fit, has_scale and is_known[key])
 
     if skipped := len({key for explored in (final, *replicates) for key in explored.skipped}):
         log.warning("Warning: %d candidate networks were passed over, as too costly to score.", skipped)
@@ -82,20 +84,14 @@ def _result(land: Landscape, final: Explored, replicates: list[Explored]) -> Sea
         isinstance(land, ClockLandscape) and _units_are_known(land, is_known[chosen.dated.key]),
         tests,
         [explored.chosen_size for explored in replicates],
-        _wrong_alleles(land, chosen),
+        wrong_alleles[chosen.dated.key],
     )
 
 
-def _wrong_alleles(land: Landscape, fit: FittedNetwork) -> dict[str, float]:
-    if isinstance(land, ClockLandscape) or not land.model.polymorphic_only:
-        return {}
-    rates = fitted_rates(land.observed.miscalled, land.relaxed.solve(fit.dated).miscalled)
-    return dict(zip(land.markers.species, rates.clip(0).tolist(), strict=True))
-
-
-def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> Solution:
+def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False) -> tuple[Solution, dict[str, float]]:
+    """With each species' rate of wrong alleles, where the markers show it."""
     if isinstance(land, ClockLandscape):
-        return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known)
+        return Solution(fit.dated.network.without_zero_lengths(), fit.loglik, theta_is_known), {}
     point, model = land.relaxed.solve(fit.dated), land.model
     # A species' edge takes in its wrong alleles, as it does with constant sites, so that it predicts the markers.
     values, seen = point.values.copy(), land.observed
@@ -106,13 +102,14 @@ def _solution(land: Landscape, fit: FittedNetwork, theta_is_known: bool = False)
         values[saturation_index(fit.dated)] / (model.u + model.v) if model.polymorphic_only else land.observed.largest
     )
     network = network_at(fit.dated, values, scale)
-    return Solution(network.without_zero_lengths(), fit.loglik)
+    by_species = dict(zip(land.markers.species, rates.clip(0).tolist(), strict=True)) if model.polymorphic_only else {}
+    return Solution(network.without_zero_lengths(), fit.loglik), by_species
 
 
 def _replicated(land: Landscape, fit: FittedNetwork, chosen: Solution) -> Solution:
     """A replicate of the distances keeps the lengths of its clock, on the scale of the chosen network."""
     if isinstance(land, ClockLandscape):
-        return _solution(land, fit)
+        return _solution(land, fit)[0]
     height = dated_from(chosen.network, 0.0).heights[-1]
     network = fit.dated.with_root_height(height).network.with_theta(chosen.network.root_theta)
     return Solution(network.without_zero_lengths(), fit.loglik)
