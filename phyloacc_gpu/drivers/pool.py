@@ -165,7 +165,7 @@ def carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, parts
         if parts & END_ROUND:
             end_round(constants, state, bench.tally.flows)
             if progress.stage == DONE:
-                summarize(constants, state, pool.fits, slot, bench.values, bench.hashes)
+                summarize(constants, state, pool.fits, slot, bench.summarizer)
             else:
                 _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
 

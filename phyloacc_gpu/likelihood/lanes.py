@@ -113,6 +113,19 @@ def load_bytes(_: Any, array: Any, offset: Any) -> Lowering:
 
 
 @intrinsic
+def nibbles(_: Any, low: Any, high: Any) -> Lowering:
+    """The sixteen groups of four bits in two words of 32, from the lowest up."""
+
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        halves = _INTEGERS([lane if lane < WIDTH // 2 else WIDTH + lane for lane in range(WIDTH)])
+        words = builder.shuffle_vector(*(_broadcast(builder, word) for word in arguments), halves)
+        shifted = builder.lshr(words, _INTEGERS([4 * lane % 32 for lane in range(WIDTH)]))
+        return builder.sitofp(builder.and_(shifted, _integers(15)), _FLOATS)
+
+    return _SINGLE(types.uint32, types.uint32), lower
+
+
+@intrinsic
 def are_all_same(_: Any, array: Any, offset: Any) -> Lowering:
     """Whether sixteen bytes are."""
 

@@ -21,7 +21,7 @@ from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.keeping import keep_draws, keep_topology
 from phyloacc_gpu.sampler.leaps import SUSPICIOUS, give_scouts_rates, watch_lineages
 from phyloacc_gpu.sampler.lengths import close_changes
-from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, RUNG, STAGES, WALKING, State
+from phyloacc_gpu.sampler.state import EXPLORING, MEASURING, QUANTITIES, RUNG, STAGES, WALKING, State
 from phyloacc_gpu.sampler.step import begin_tours
 from phyloacc_gpu.sampler.wang_landau import choose_cell, count_jump, count_visit, find_probabilities, weigh_cells
 
@@ -49,7 +49,7 @@ def new_tally(branches: int, cells: int) -> Tally:
         np.zeros(MODELS),
         aligned(MODELS, branches),
         np.zeros((3, branches), np.uint16),
-        np.zeros((3, cells, COLUMNS)),
+        np.zeros((3, max(cells, QUANTITIES), COLUMNS)),
     )
 
 

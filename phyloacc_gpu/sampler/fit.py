@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import compiled, entry_point, inlined, signed
 from phyloacc_gpu.likelihood import focus
-from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
 from phyloacc_gpu.likelihood.profiles import Profiler, new_profiler
 from phyloacc_gpu.likelihood.repeats import Repeats, find_repeats, new_repeats
 from phyloacc_gpu.likelihood.rescoring import Rescorer, new_rescorer, rescore
@@ -18,7 +16,7 @@ from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.cycle import Tally, new_tally, take_survey
 from phyloacc_gpu.sampler.digest import Digest, Digester, digest_survey, new_digest, new_digester
-from phyloacc_gpu.sampler.posterior import Fits, summarize
+from phyloacc_gpu.sampler.posterior import Fits, Summarizer, new_summarizer, summarize
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.schedule import end_round
 from phyloacc_gpu.sampler.settings import MAX_BLOCKS
@@ -44,8 +42,7 @@ class Bench(NamedTuple):
     digest: Digest
     tally: Tally
     loglik: NDArray[np.float64]
-    values: Floats
-    hashes: NDArray[np.uint64]
+    summarizer: Summarizer
 
 
 def new_bench(sampler: Sampler, sites: int) -> Bench:
@@ -62,8 +59,7 @@ def new_bench(sampler: Sampler, sites: int) -> Bench:
         new_digest(branches, sampler.blocks),
         new_tally(branches, sampler.cells),
         np.zeros(MAX_BLOCKS),
-        aligned(2, max(draws + WIDTH, len(sampler.constants.spectra))),
-        np.zeros(3 * draws, np.uint64),
+        new_summarizer(draws, branches, len(sampler.constants.spectra)),
     )
 
 
@@ -104,7 +100,7 @@ def fit_loci(
             end_round(constants, state, bench.tally.flows)
             budget -= state.chains.edges.size * (len(patterns.weights) + FIXED_PATTERNS)
         if progress.stage == DONE:
-            summarize(constants, state, fits, locus, bench.values, bench.hashes)
+            summarize(constants, state, fits, locus, bench.summarizer)
             locus += 1
     return locus
 

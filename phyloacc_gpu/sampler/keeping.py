@@ -1,5 +1,7 @@
 """Keeping a bounded sample of each model's posterior, as the cycles go by."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,31 +42,52 @@ def effective_draws(progress: Record, model: int) -> float:
 
 @compiled
 def keep_draws(progress: Record, sample: Sample, chain: Chain, digest: Digest, chances: Doubles) -> None:
-    """Systematic resampling, so that the kept draws have equal weights. A full sample loses every second one."""
+    """Systematic resampling, so that the kept draws have equal weights.
+
+    The cycles share the sample out by their chances. A cycle's draws then share its part, from a random start.
+    """
     for model in range(MODELS):
-        draws, steps, heaviest = sample.draws[model], sample.steps[model], 0.0
-        for draw in range(progress.sets * WIDTH):
-            sheet, lane = digest.sheets[draw // WIDTH], draw % WIDTH
-            weight = chances[model] * sheet.weights[model * WIDTH + lane]
-            heaviest = max(heaviest, weight)
-            progress.squares[model] += weight * weight
-            progress.until_draw[model] -= weight
-            while progress.until_draw[model] < 0:
-                if progress.draws[model] == len(draws):
-                    _halve(draws, steps)
-                    progress.draws[model], progress.spacing[model] = len(draws) // 2, 2 * progress.spacing[model]
-                slot = progress.draws[model]
-                progress.draws[model] += 1
-                progress.until_draw[model] += progress.spacing[model] * (0.5 + random.uniform(chain.core))
-                kept = draws[slot]
-                for rate in range(2):
-                    kept.log_rates[rate] = sheet.log_rates[rate * WIDTH + lane]
-                for switch in range(3):
-                    kept.counts[switch, 0], kept.counts[switch, 1] = switch_counts(sheet.counts, lane, switch, model)
-                for word in range(steps.shape[1]):
-                    steps[slot, word] = digest.steps[draw // WIDTH, word, lane]
-        progress.mass[model] += chances[model]
-        progress.heaviest[model] += heaviest
+        draws, steps, chance = sample.draws[model], sample.steps[model], chances[model]
+        wanted = _make_room(progress, model, chance, draws, steps)
+        slot, ahead = progress.draws[model], random.uniform(chain.core)
+        end, heaviest, squares = slot + wanted, 0.0, 0.0
+        for index in range(progress.sets):
+            sheet, words = digest.sheets[index], digest.steps[index]
+            for lane in range(WIDTH):
+                weight = np.float64(sheet.weights[model * WIDTH + lane])
+                heaviest, squares, ahead = max(heaviest, weight), squares + weight * weight, ahead - wanted * weight
+                while ahead < 0 and slot < end:
+                    _copy_draw(sheet, words, lane, model, draws[np.uint64(slot)], steps[np.uint64(slot)])
+                    slot, ahead = slot + 1, ahead + 1
+        progress.draws[model] = slot
+        progress.mass[model] += chance
+        progress.squares[model] += chance * chance * squares
+        progress.heaviest[model] += chance * heaviest
+
+
+@inlined
+def _make_room(progress: Record, model: int, chance: float, draws: NDArray[np.void], steps: NDArray[np.uint32]) -> int:
+    """Returns how many draws a cycle with this chance adds. A sample that would overflow loses every second one."""
+    count, spacing, until_draw = progress.draws[model], progress.spacing[model], progress.until_draw[model] - chance
+    while until_draw + (len(draws) - count) * spacing < 0:
+        _halve(draws[:count], steps)
+        count, spacing, until_draw = count // 2, 2 * spacing, until_draw + spacing * (count % 2 == 0)
+    wanted = min(math.ceil(-until_draw / spacing), len(draws) - count) if until_draw < 0 else 0
+    progress.draws[model], progress.spacing[model] = count, spacing
+    progress.until_draw[model] = until_draw + wanted * spacing
+    return int(wanted)
+
+
+@inlined
+def _copy_draw(
+    sheet: Record, words: NDArray[np.uint32], lane: int, model: int, kept: Record, steps: NDArray[np.uint32]
+) -> None:
+    for rate in range(2):
+        kept.log_rates[rate] = sheet.log_rates[rate * WIDTH + lane]
+    for switch in range(3):
+        kept.counts[switch, 0], kept.counts[switch, 1] = switch_counts(sheet.counts, lane, switch, model)
+    for word in range(len(steps)):
+        steps[word] = words[word, lane]
 
 
 @inlined

@@ -10,14 +10,24 @@ from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE
-from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import random
-from phyloacc_gpu.sampler.beta import draw_beta
+from phyloacc_gpu.sampler.beta import draw_log_odds
 from phyloacc_gpu.sampler.composition import describe_composition
-from phyloacc_gpu.sampler.constants import ALPHA, BETA2, MODELS, TURNS_FAST, Constants
+from phyloacc_gpu.sampler.constants import (
+    ALPHA,
+    BETA,
+    BETA2,
+    MODELS,
+    STAYS_BACKGROUND,
+    STAYS_FAST,
+    TURNS_FAST,
+    Constants,
+)
 from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, state_after, step_in
+from phyloacc_gpu.sampler.quantiles import QUANTILES, extremes, find_quantiles
 from phyloacc_gpu.sampler.state import State
 
 PARAMETERS = ("r1", "r2", "alpha", "beta", "beta2", "pi_a")
@@ -81,7 +91,23 @@ LABELS = {
     "statistic": STATISTICS,
 }
 _PI_A = PARAMETERS.index("pi_a")
-_QUANTILES = (0.5, 0.025, 0.975)
+_PATTERN = np.dtype([("hash", "u8"), ("first_draw", "i4"), ("count", "i4")])
+
+
+class Summarizer(NamedTuple):
+    """Scratch space, for the draws of one model."""
+
+    values: Floats
+    shapes: Floats  # a and b
+    patterns: NDArray[np.void]  # the distinct ones, of the branches' states
+    buckets: NDArray[np.uint32]  # a hash table of those, counted from 1
+    tallies: Floats  # the rows that `_describe_states` names, by branch
+
+
+def new_summarizer(draws: int, branches: int, compositions: int) -> Summarizer:
+    values, shapes = lanes.aligned(max(draws + WIDTH, compositions)), lanes.aligned(2, draws + WIDTH)
+    tallies = lanes.aligned(4, -(-branches // WIDTH) * WIDTH)
+    return Summarizer(values, shapes, np.zeros(draws, _PATTERN), np.zeros(2 * draws, np.uint32), tallies)
 
 
 def blank_fits(loci: int, branches: int, has_gene_trees: bool) -> Fits:
@@ -94,10 +120,7 @@ def blank_fits(loci: int, branches: int, has_gene_trees: bool) -> Fits:
 
 
 @compiled
-def summarize(
-    constants: Constants, state: State, fits: Fits, locus: int, values: Floats, hashes: NDArray[np.uint64]
-) -> None:
-    """The last two are scratch space, for each draw of one model."""
+def summarize(constants: Constants, state: State, fits: Fits, locus: int, work: Summarizer) -> None:
     progress, rules, sample = state.progress[0], constants.rules[0], state.sample
     fits.status[locus] = OK if progress.is_precise else EFFORT_CAP
     for core in state.chains.core:
@@ -118,120 +141,136 @@ def summarize(
         count = progress.draws[model]
         if count:
             steps = sample.steps[model, :count]
-            _describe_states(constants.species, steps, fits, locus, model, hashes)
-            _best_pattern(steps, fits, locus, model, hashes, values[0])
-            _describe_parameters(constants, state, model, values, fits.parameters[locus, model])
+            patterns = work.patterns[: _count_patterns(steps, work.patterns, work.buckets[: 2 * count])]
+            _describe_states(constants.species, steps, patterns, work.tallies, fits, locus, model)
+            _best_pattern(steps, patterns, fits, locus, model)
+            _describe_parameters(constants, state, model, work, fits.parameters[locus, model])
             _describe_trees(state, fits, locus, model)
 
 
 @inlined
-def _unusual_branches(steps: int, word: int, branches: int) -> range:
-    """Those of a word, unless they all stay conserved."""
-    return range(word * STEPS_A_WORD, 0 if steps == ALL_CONSERVED else min((word + 1) * STEPS_A_WORD, branches))
+def _count_patterns(steps: NDArray[np.uint32], patterns: NDArray[np.void], buckets: NDArray[np.uint32]) -> int:
+    """Returns how many are distinct. Most draws repeat an earlier one's."""
+    for bucket in range(len(buckets)):
+        buckets[bucket] = 0
+    for draw in range(len(steps)):  # in a loop of their own, several draws are hashed at once
+        code = np.uint64(0)
+        for word in range(steps.shape[1]):
+            code = (code + np.uint64(steps[draw, word])) * random.GOLDEN_RATIO
+        patterns[draw].hash = code
+    found = 0
+    for draw in range(len(steps)):
+        code = patterns[draw].hash
+        bucket = signed(code >> np.uint64(32)) * len(buckets) >> 32
+        while buckets[bucket] and patterns[signed(buckets[bucket]) - 1].hash != code:
+            bucket = (bucket + 1) % len(buckets)
+        if not buckets[bucket]:
+            patterns[found].hash, patterns[found].first_draw, patterns[found].count = code, draw, 0
+            buckets[bucket] = found = found + 1
+        patterns[signed(buckets[bucket]) - 1].count += 1
+    return found
 
 
 @inlined
 def _describe_states(
-    species: NDArray[np.void], steps: NDArray[np.uint32], fits: Fits, locus: int, model: int, hashes: NDArray[np.uint64]
+    species: NDArray[np.void],
+    steps: NDArray[np.uint32],
+    patterns: NDArray[np.void],
+    tallies: Floats,
+    fits: Fits,
+    locus: int,
+    model: int,
 ) -> None:
-    states, origins = fits.state_probability[locus, model], fits.origin_probability[locus, model]
+    backgrounds, origins, stays_fast, is_off_target = tallies[0], tallies[1], tallies[2], tallies[3]
+    for branch in range(len(species)):
+        backgrounds[branch] = origins[branch] = stays_fast[branch] = 0
+        is_off_target[branch] = not species[branch].is_free[M1]
     counts, off_target = fits.origin_count_probability[locus, model], 0
     counts[0] = counts[1] = counts[2] = 0
+    for pattern in patterns:
+        words, times = steps[pattern.first_draw], np.float32(pattern.count)
+        begun = astray = lanes.splat(0.0)
+        for word in range(0, len(words), 2):
+            own = lanes.nibbles(words[word], words[word + 1] if word + 1 < len(words) else ALL_CONSERVED)
+            at, is_origin = word * STEPS_A_WORD, _is_step(own, TURNS_FAST)
+            lanes.store(backgrounds, at, lanes.load(backgrounds, at) + _is_step(own, STAYS_BACKGROUND) * times)
+            lanes.store(origins, at, lanes.load(origins, at) + is_origin * times)
+            lanes.store(stays_fast, at, lanes.load(stays_fast, at) + _is_step(own, STAYS_FAST) * times)
+            begun, astray = begun + is_origin, astray + is_origin * lanes.load(is_off_target, at)
+        counts[min(int(lanes.total(begun)), 2)] += times
+        off_target += pattern.count * (lanes.total(astray) > 0)
     for branch in range(len(species)):
-        states[branch, 0] = states[branch, 1] = states[branch, 2] = origins[branch] = 0
-    for draw in range(len(steps)):
-        begun, is_off_target, code = 0, False, np.uint64(0)
-        for word in range(steps.shape[1]):
-            code = (code + np.uint64(steps[draw, word])) * random.GOLDEN_RATIO
-            for branch in _unusual_branches(steps[draw, word], word, len(species)):
-                step = step_in(steps[draw, word], branch)
-                states[branch, state_after(step)] += 1
-                if step == TURNS_FAST:
-                    origins[branch] += 1
-                    begun, is_off_target = begun + 1, is_off_target or not species[branch].is_free[M1]
-        counts[min(begun, 2)] += 1
-        off_target, hashes[draw] = off_target + is_off_target, code
-    for branch in range(len(species)):
-        states[branch, CONSERVED] = len(steps) - states[branch, BACKGROUND] - states[branch, ACCELERATED]
-    for state in range(3):
-        counts[state] /= len(steps)
-        for branch in range(len(species)):
-            states[branch, state] /= len(steps)
-    for branch in range(len(species)):
-        origins[branch] /= len(steps)
+        states, fast = fits.state_probability[locus, model, branch], origins[branch] + stays_fast[branch]
+        states[BACKGROUND], states[ACCELERATED] = backgrounds[branch] / len(steps), fast / len(steps)
+        states[CONSERVED] = (len(steps) - backgrounds[branch] - fast) / len(steps)
+        fits.origin_probability[locus, model, branch] = origins[branch] / len(steps)
+    for begun_so_often in range(len(counts)):
+        counts[begun_so_often] /= len(steps)
     fits.off_target_probability[locus, model] = off_target / len(steps)
 
 
 @inlined
-def _best_pattern(
-    steps: NDArray[np.uint32], fits: Fits, locus: int, model: int, hashes: NDArray[np.uint64], counts: Floats
-) -> None:
-    """Of the patterns that are about the most frequent, the one that the branches' probabilities favour."""
-    firsts, most = hashes[len(steps) : 3 * len(steps)], 0.0  # a hash table of each pattern's first draw
-    for bucket in range(len(firsts)):
-        firsts[bucket] = len(steps)
-    for draw in range(len(steps)):
-        bucket = signed(random.scramble(hashes[draw]) >> np.uint64(32)) * len(firsts) >> 32
-        while signed(firsts[bucket]) < len(steps) and hashes[firsts[bucket]] != hashes[draw]:
-            bucket = (bucket + 1) % len(firsts)
-        firsts[bucket], counts[draw] = min(signed(firsts[bucket]), draw), 0.0
-        counts[firsts[bucket]] += 1
-        most = max(most, counts[firsts[bucket]])
-    best, best_score, states = 0, -math.inf, fits.state_probability[locus, model]
-    for draw in range(len(steps)):
-        if counts[draw] > most - math.sqrt(most):
-            score = 0.0
-            for word in range(steps.shape[1]):
-                for branch in _unusual_branches(steps[draw, word], word, len(states)):
-                    score += states[branch, state_after(step_in(steps[draw, word], branch))] - states[branch, CONSERVED]
-            if score > best_score:
-                best, best_score = draw, score
-    fits.pattern_probability[locus, model] = counts[best] / len(steps)
-    for branch in range(len(states)):
-        fits.pattern[locus, model, branch] = state_after(step_in(steps[best, branch // STEPS_A_WORD], branch))
+def _is_step(steps: Lanes, step: int) -> Lanes:
+    return lanes.where_less((steps - step) * (steps - step), 0.5, 1.0, 0.0)
 
 
 @inlined
-def _describe_parameters(constants: Constants, state: State, model: int, work: Floats, statistics: Floats) -> None:
+def _best_pattern(steps: NDArray[np.uint32], patterns: NDArray[np.void], fits: Fits, locus: int, model: int) -> None:
+    """Of the patterns that are about the most frequent, the one that the branches' probabilities favour."""
+    most = 0
+    for pattern in patterns:
+        most = max(most, pattern.count)
+    best, best_score, states = patterns[0], -math.inf, fits.state_probability[locus, model]
+    for pattern in patterns:
+        if pattern.count > most - math.sqrt(most):
+            words, score = steps[pattern.first_draw], 0.0
+            for branch in range(len(states)):
+                score += states[branch, state_after(step_in(words[branch // STEPS_A_WORD], branch))]
+            if score > best_score:
+                best, best_score = pattern, score
+    fits.pattern_probability[locus, model], words = best.count / len(steps), steps[best.first_draw]
+    for branch in range(len(states)):
+        fits.pattern[locus, model, branch] = state_after(step_in(words[branch // STEPS_A_WORD], branch))
+
+
+@inlined
+def _describe_parameters(constants: Constants, state: State, model: int, work: Summarizer, statistics: Floats) -> None:
     rules, draws = constants.rules[0], state.sample.draws[model, : state.progress[0].draws[model]]
-    values, seconds, padded = work[0], work[1], -(-len(draws) // WIDTH) * WIDTH
-    describe_composition(constants, state.sample.composition_sums[model], _QUANTILES, values, statistics[_PI_A])
-    for parameter in range(_PI_A):
-        switch = parameter - 2
-        if (model == M0 and parameter not in (0, 2 + ALPHA)) or (switch == BETA2 and not rules.reversal):
-            continue
-        if switch < 0:
-            for index in range(len(draws)):
-                values[index] = math.exp(draws[index].log_rates[parameter])
-        else:
-            for index in range(padded):
-                counts = draws[min(index, len(draws) - 1)].counts[switch]
-                values[index] = rules.switch_prior[switch, 0] + counts[0]
-                seconds[index] = rules.switch_prior[switch, 1] + counts[1]
-            for at in range(0, padded, WIDTH):
-                key = random.key(state.chains.core[0])
-                lanes.store(values, at, draw_beta(key, lanes.load(values, at), lanes.load(seconds, at)))
-        total, least, most = 0.0, math.inf, 0.0
-        for value in values[: len(draws)]:
-            total, least, most = total + value, min(least, value), max(most, value)
-        for index in range(len(draws), padded):
-            values[index] = math.inf
-        statistics[parameter, 0] = total / len(draws)
-        for column, quantile in enumerate(_QUANTILES):
-            statistics[parameter, 1 + column] = _select(
-                values[:padded], int(quantile * len(draws)), max(least, 1e-37), most
-            )
+    describe_composition(constants, state.sample.composition_sums[model], QUANTILES, work.values, statistics[_PI_A])
+    for rate in range(1 if model == M0 else 2):
+        _describe_rate(draws, rate, work.values, statistics[rate])
+    for switch in range(1 + (ALPHA if model == M0 else BETA2 if rules.reversal else BETA)):
+        key = random.key(state.chains.core[0])
+        _describe_switch(draws, switch, rules.switch_prior[switch], key, work, statistics[2 + switch])
 
 
-@compiled
-def _select(values: Floats, rank: int, low: float, high: float) -> float:
-    """The value of this rank, among positive ones. Bisection counts sixteen at a time, and so beats a partial sort."""
-    while high > low * (1 + 2e-8):  # finer than single precision
-        middle, above = math.sqrt(low * high), lanes.splat(0.0)
-        for at in range(0, len(values), WIDTH):
-            above = above + lanes.where_less(middle, lanes.load(values, at), 1.0, 0.0)
-        low, high = (low, middle) if len(values) - lanes.total(above) > rank else (middle, high)
-    return high
+@inlined
+def _describe_rate(draws: NDArray[np.void], rate: int, logs: Floats, statistics: Floats) -> None:
+    for index in range(len(draws)):
+        logs[index] = draws[index].log_rates[rate]
+    for column, log_rate in enumerate(find_quantiles(logs, len(draws))):
+        statistics[1 + column] = math.exp(log_rate)
+    largest, total = extremes(logs, len(draws))[1], lanes.splat(0.0)
+    for index in range(len(draws), len(draws) + WIDTH):
+        logs[index] = -math.inf
+    for at in range(0, len(draws), WIDTH):
+        total = total + lanes.exp(lanes.load(logs, at) - largest)
+    statistics[0] = math.exp(largest) * lanes.total(total) / len(draws)
+
+
+@inlined
+def _describe_switch(
+    draws: NDArray[np.void], switch: int, prior: Doubles, key: np.uint32, work: Summarizer, statistics: Floats
+) -> None:
+    """Given a draw's states, the switch's probability has a beta distribution, whose mean needs no random number."""
+    a, b, total = work.shapes[0], work.shapes[1], 0.0
+    for index in range(len(draws)):
+        taken, passed = prior[0] + draws[index].counts[switch, 0], prior[1] + draws[index].counts[switch, 1]
+        a[index], b[index], total = taken, passed, total + taken / (taken + passed)
+    statistics[0] = total / len(draws)
+    draw_log_odds(key, a, b, len(draws), work.values)
+    for column, log_odds in enumerate(find_quantiles(work.values, len(draws))):
+        statistics[1 + column] = 1 / (1 + math.exp(-log_odds))
 
 
 @inlined

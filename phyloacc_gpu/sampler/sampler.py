@@ -51,7 +51,8 @@ class Sampler:
         )
         self.blocks = settings.site_blocks if problem.mode == "gt" else 1
         self.first_chain = _first_chain(problem, self.blocks)
-        self.cells = MODELS + MAX_BRIDGE + (MAX_LADDER if problem.mode == "gt" and rules["wants_evidence"] else 1)
+        rungs = MAX_BRIDGE + (MAX_LADDER if rules["wants_evidence"] else 1) if problem.mode == "gt" else 1
+        self.cells = MODELS + rungs
 
     def keys(self, names: Iterable[str]) -> NDArray[np.uint64]:
         """A locus's random streams depend on the seed and its name alone."""

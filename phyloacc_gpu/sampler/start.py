@@ -101,6 +101,8 @@ def start(
 @inlined
 def _likely_composition(constants: Constants, patterns: Patterns) -> int:
     """A chain shifts it once in a cycle, so from the prior's mode a long locus would need dozens of cycles."""
+    if len(constants.spectra) == 1:
+        return 0
     weak = strong = sites = 0.0
     for pattern in range(len(patterns.weights)):
         sites += patterns.weights[pattern]

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.likelihood import lanes
+from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 from phyloacc_gpu.sampler.constants import ALPHA, BETA, BETA2, STEPS, Constants
 
 R1_POINTS, R2_POINTS = 4, 8
@@ -17,9 +19,9 @@ LATTICE = (9, 13, 7)
 """Each point of the grid also has its own alpha, beta and beta2. From one point to the next, their quantiles advance by
 so many parts in GRID, so that even a few neighbouring points cover them evenly."""
 
-_QUANTILES = (np.arange(GRID) + 0.5) / GRID
+_QUANTILES = ((np.outer(LATTICE, np.arange(GRID)) % GRID + 0.5) / GRID).astype(np.float32)
 _LOGITS, _LOG_DENSITIES = np.log(_QUANTILES / (1 - _QUANTILES)), np.log(_QUANTILES * (1 - _QUANTILES))
-"""Of the standard logistic distribution."""
+"""Of the standard logistic distribution, by switch and point."""
 _SUREST = 30.0
 """The largest log odds of a switch."""
 
@@ -111,11 +113,19 @@ def _lay_out_switches(surrogate: Record, rules: Record) -> None:
         mean, spread = _moments(surrogate, 2 + switch)
         prior, (slower, faster) = rules.switch_prior[switch], (2 * switch * GRID, (2 * switch + 1) * GRID)
         at_mean = prior[0] * mean - (prior[0] + prior[1]) * math.log1p(math.exp(min(mean, _SUREST)))
-        for point in range(GRID):
-            quantile = point * LATTICE[switch] % GRID
-            log_odds = min(max(mean + LOGISTIC_SCALE * spread * _LOGITS[quantile], -_SUREST), _SUREST)
-            passed = -math.log1p(math.exp(log_odds)) if is_open else 0.0
+        for at in range(0, GRID, WIDTH):
+            log_odds = lanes.load(_LOGITS[switch], at) * (LOGISTIC_SCALE * spread) + mean
+            log_odds = lanes.minimum(lanes.maximum(log_odds, -_SUREST), _SUREST)
+            passed = _log_of_passing(log_odds) * np.float32(is_open)
             taken = passed + log_odds
-            logs[slower + point], logs[faster + point] = (taken, passed) if switch == BETA2 else (passed, taken)
-            if is_open:  # relative to the mean, the weights that matter keep their precision
-                weights[point] += prior[0] * taken + prior[1] * passed - at_mean - _LOG_DENSITIES[quantile]
+            lanes.store(logs, (faster if switch == BETA2 else slower) + at, passed)
+            lanes.store(logs, (slower if switch == BETA2 else faster) + at, taken)
+            if is_open:  # relative to the mean, so that the weights that matter stay small
+                weight = prior[0] * taken + prior[1] * passed - at_mean - lanes.load(_LOG_DENSITIES[switch], at)
+                lanes.store(weights, at, lanes.load(weights, at) + weight)
+
+
+@inlined
+def _log_of_passing(log_odds: Lanes) -> Lanes:
+    """-log(1 + exp(x)), to full relative precision."""
+    return lanes.minimum(0.0 - log_odds, 0.0) - lanes.log1p(lanes.exp(lanes.minimum(log_odds, 0.0 - log_odds)))
