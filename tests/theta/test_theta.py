@@ -132,7 +132,7 @@ def test_theta_from_gene_trees(here, caplog):
 
 
 def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkeypatch, caplog):
-    keys = ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "cache=cache"]
+    keys = ["input.model=neutral.mod", "input.alignment=loci.fa", "input.bed=loci.bed", "cache=cache", "seed=2"]
     call("theta", *keys, "threads=1")
     assert_near_the_truth(here / "theta" / "thetas.tsv", ["AB", "ABCD", "in"], 1.4)
     assert "not converged" not in caplog.text
