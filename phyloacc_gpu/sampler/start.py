@@ -25,7 +25,7 @@ from phyloacc_gpu.sampler.survey import Survey, Surveyor, score
 GT_CYCLES, ST_CYCLES = 80, 40
 """The unit of effort: about the cycles of an average null locus."""
 
-LADDER_CYCLES = 4
+LADDER_CYCLES = 3
 """What the ladder to the prior adds to that, for each unit of its squared length."""
 
 
