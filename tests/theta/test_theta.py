@@ -142,7 +142,7 @@ def test_theta_from_alignments_is_found_once_and_is_what_a_run_uses(here, monkey
     call("run", *keys, "input.ids=[L0]", "species.targets=[A]", "backend=cpu")
     assert (here / "results" / "coalescent.tre").read_text() == (here / "theta" / "coalescent.tre").read_text()
     files = {"model": here / "neutral.mod", "alignment": here / "loci.fa", "bed": here / "loci.bed"}
-    estimated = open_source(InputOptions(**files, theta_scale=2), here / "cache")
+    estimated = open_source(InputOptions(**files, seed=2, theta_scale=2), here / "cache")
     given = open_source(InputOptions(**files, coalescent_tree=here / "theta" / "coalescent.tre"), here / "cache")
     np.testing.assert_allclose(estimated.problems[0].thetas, 2 * given.problems[0].thetas, rtol=1e-7)
 
