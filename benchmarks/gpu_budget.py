@@ -8,7 +8,6 @@ warps take turns as fit a multiprocessor, if the pools hold that many chains.
 
 import argparse
 import collections
-import functools
 import re
 import struct
 import tempfile
@@ -20,17 +19,18 @@ from unittest import mock
 
 import numpy as np
 
+from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.launcher import THREADS, WARP, Program, callee_of, kernel_source
 from phyloacc_gpu.common.python_kernels import cubin_of
 from phyloacc_gpu.drivers import gpu, rounds
-from phyloacc_gpu.drivers.cores import own_bench
+from phyloacc_gpu.drivers.cores import own_desk
 from phyloacc_gpu.drivers.pool import TOUR, Slots, carry_on
 from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.drivers.timing import genome_like_loci
 from phyloacc_gpu.drivers.tours import TOUR_BLOCKS, Tours, tour_declarations
-from phyloacc_gpu.model.locus import patterns_of
+from phyloacc_gpu.model.locus import starts_of
 from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
@@ -90,63 +90,62 @@ def tour_instructions(layout: Layout) -> int:
 
 
 class Meter:
-    """Stands in for the cores, and adds up what the loci cost. The GPU takes them one at a time."""
+    """Stands in for the cores, and adds up what the loci of one pool cost."""
 
     def __init__(self) -> None:
         self.sums: collections.defaultdict[str, float] = collections.defaultdict(float)
 
-    def share(self, parts: "Iterable[functools.partial[None]]") -> None:
-        """In a real pool, one call from Python serves many loci, so what a call with none costs is left out."""
-        for part in parts:
-            call = min(_seconds(functools.partial(part.func, part.args[0][:0])) for _ in range(3))
-            self.sums["seconds"] += _seconds(part) - call
+    def share(self, work: Callable[[], None], cores: int) -> None:
+        self.sums["seconds"] += _seconds(work)
 
     def fit_alone(self, task: Task, begun: bytes) -> None:
         raise AssertionError("no locus leaves the GPU here")
 
     def fit(self, device: Any, task: Task, gpu_sampler: str) -> None:
-        surveys = Surveys(device, Layout(task.sampler, 1))
-        pool, launch, run_tours, copy = surveys.pool, Program.launch, Tours.run, device.copy
+        surveys = Surveys(device, Layout(task.sampler, len(task.keys)))
+        pool, launch, run_tours, copy, wait = surveys.pool, Program.launch, Tours.run, device.copy, device.wait
         loci = rounds.Rounds(surveys, gpu_sampler, self, 1)  # type: ignore[arg-type]
+        mapped(lambda array: np.copyto(array, array.copy()) or array, pool)  # a real pool gets its pages only once
 
         def counted_launch(program: Program, name: str, threads: int, **numbers: int) -> None:
-            patterns, cores = pool.spans["block_starts"][0, -1], pool.states.chains.core[0]
             self.sums[name] += threads / WARP
-            self.sums["launches"] += threads > 0
             if name == "score_draws":
-                self.sums["scored patterns"] += threads / WARP * patterns
-                self.sums["real patterns"] += (
-                    threads / WARP * np.count_nonzero(pool.weights[pool.spans["start"][0] :][:patterns])
-                )
-            if name == "tour_chains":
-                self.sums["moves"] += (
-                    cores["tours_left"] * (cores["extra_moves"] + surveys.layout.capacity.nodes)
-                ).sum()
-            else:
+                warps, scored = threads / WARP / numbers["count"], pool.draw_jobs["locus"][: numbers["count"]]
+                firsts, widths = pool.spans["start"][scored], pool.spans["block_starts"][scored, -1]
+                real = starts_of((pool.weights > 0).astype(int))
+                self.sums["scored patterns"] += warps * widths.sum()
+                self.sums["real patterns"] += warps * (real[firsts + widths] - real[firsts]).sum()
+            if name != "tour_chains":
                 launch(program, name, threads, **numbers)
 
         def tours_on_a_core(tours: Tours, slots: Slots) -> None:
             """It makes the same moves, far sooner than the emulator."""
             run_tours(tours, slots)
-            bench = own_bench(task.sampler, int(pool.spans["block_starts"][0, -1]))
-            carry_on(task.sampler.constants, pool, bench, slots, TOUR)
+            cores, nodes = pool.states.chains.core[slots], surveys.layout.capacity.nodes
+            self.sums["moves"] += (cores["tours_left"] * (cores["extra_moves"] + nodes)).sum()
+            bench = own_desk(task.sampler, int(pool.spans["block_starts"][slots, -1].max())).boxed_bench
+            taken = np.zeros(1, np.int64)
+            self.sums["emulating"] += _seconds(lambda: carry_on(surveys.shared, bench, slots, taken, TOUR))
 
         def counted_copy(target: int, source: int, size: int, stream: Any) -> None:
             self.sums["bytes"] += size
             copy(target, source, size, stream)
 
+        def timed_wait(stream: Any) -> None:
+            self.sums["emulating"] += _seconds(lambda: wait(stream))
+
         with (
             mock.patch.object(Program, "launch", counted_launch),
             mock.patch.object(Tours, "run", tours_on_a_core),
             mock.patch.object(device, "copy", counted_copy),
+            mock.patch.object(device, "wait", timed_wait),
             mock.patch.object(rounds, "HANDOVER_EFFORT", task.sampler.settings.max_effort + 1),
         ):
-            for position in range(len(task.keys)):
-                loci.admit(task, position)
-                self.sums["seconds"] += _seconds(functools.partial(patterns_of, task.part([position]).loci.columns, 1))
-                while len(loci.live):
-                    list(loci.run_round())
-                    self.sums["rounds"] += 1
+            loci.admit(task, 0)
+            while live := len(loci.live):
+                self.sums["all seconds"] += _seconds(lambda: list(loci.run_round()))
+                self.sums["rounds"] += live
+                self.sums["rounds of the pool"] += 1
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -159,7 +158,7 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
     sampler = Sampler(synthetic_problem(tips, mode), Settings(), 1)
     task = task_of(sampler, genome_like_loci(synthetic_problem(tips, "gt"), loci))
     kernels = {name: each for file in FILES for name, each in compiled_kernels(file, Layout(sampler, 1)).items()}
-    Meter().fit(device, task.part([0]), gpu_sampler)  # compiling is not timed
+    Meter().fit(device, task.part([np.diff(task.loci.starts).argmax()]), gpu_sampler)  # compiling is not timed
     list(fit_on_threads([task.part([0])], 1))
     before = _seconds(lambda: list(fit_on_threads([task], 1)))  # and again after, since a shared core's speed drifts
     (meter := Meter()).fit(device, task, gpu_sampler)
@@ -171,7 +170,8 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
     for name, kernel in kernels.items():
         longest = max(map(len, kernel.stretches))
         yield f"| {name} | {kernel.registers} | {kernel.spilled_bytes} | {longest} | {each[name]:,.0f} |"
-    yield f"\nA locus takes {each['rounds']:.0f} rounds and {each['launches']:,.0f} launches, which its pool shares."
+    python = (each["all seconds"] - each["seconds"] - each["emulating"]) / each["rounds of the pool"]
+    yield f"\nA locus takes {each['rounds']:.0f} rounds. Python takes {1e3 * python:.1f} ms for a round of its pool."
     on_host, on_device = rounds.bytes_a_slot(sampler, gpu_sampler)
     under_way = min(gpu.HOST_BYTES // on_host, int(gpu.DEVICE_SHARE * DEVICE_BYTES) // on_device)
     under_way = min(under_way, gpu.POOLS_A_DEVICE * gpu.MAX_SLOTS)
@@ -194,6 +194,10 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
         f"the bus, at {each['bytes'] / 1e6:.1f} MB a locus": BUS_BYTES_A_SECOND / each["bytes"],
         f"the GPU, at {gpu_work} a locus": MULTIPROCESSORS * CYCLES_A_SECOND / cycles,
     }
+    # A pool waits for each in turn, and for Python, which serves one pool at a time.
+    python *= each["rounds"] * gpu.POOLS_A_DEVICE / under_way
+    limits[f"Python, at {1e6 * python:.0f} microseconds a locus"] = 1 / python
+    limits[f"{gpu.POOLS_A_DEVICE} pools"] = gpu.POOLS_A_DEVICE / sum(1 / speed for speed in limits.values())
     yield f"The CPU alone takes {1e3 * on_cpu:.2f} ms a locus: {CORES / on_cpu:,.0f} a second on {CORES} cores."
     for name, speed in sorted(limits.items(), key=lambda item: item[1]):
         yield f"- Limit of {name}: {speed:,.0f} loci a second, or {speed * on_cpu / CORES:.1f} times the CPU"

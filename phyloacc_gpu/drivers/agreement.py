@@ -6,11 +6,12 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.drivers import checkpoints
-from phyloacc_gpu.drivers.pool import load_patterns, start_loci, state_in
+from phyloacc_gpu.drivers.pool import load_columns, start_loci, state_in
 from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, disagreement
@@ -72,8 +73,9 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
         checkpoints.restore(state_in(pool, slot), before)
         expected.append((mapped(np.copy, bench.survey), mapped(np.copy, bench.digest)))
     pool.keys[:], pool.deleted[:] = task.keys, task.loci.deleted
-    surveys.send_patterns(0, load_patterns(pool, task.loci, 0, slots, 0)[1])
-    start_loci(sampler.constants, sampler.first_chain, pool, bench, slots)
+    _, patterns = load_columns(surveys.shared, task.loci, 0, slots, 0)
+    start_loci(surveys.shared, boxed(bench), slots, np.zeros(1, np.int64))
+    surveys.send_patterns(0, patterns)
     surveys.run(slots)
 
     surveys.program.download(surveys=(found := np.zeros(surveys.layout.sets, surveys.layout.survey)))

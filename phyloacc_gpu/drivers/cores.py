@@ -1,89 +1,110 @@
 """The cores of a GPU run. They do their share of its rounds, and fit the long and the hard loci by themselves."""
 
-import collections
 import functools
+import itertools
+import queue
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from typing import Self
 
+from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.task import Result, Task
-from phyloacc_gpu.sampler.fit import Bench, fit_loci, new_bench
+from phyloacc_gpu.sampler.fit import fit_loci, new_bench
 from phyloacc_gpu.sampler.sampler import Sampler
 
 STRETCH = 2**21
 """The budget of a call of `fit_loci`: about one typical locus, after which a core may stop or checkpoint."""
 
-KEPT_BENCHES = 4
+KEPT_DESKS = 4
 
 _own = threading.local()
 
 
-def own_bench(sampler: Sampler, sites: int) -> Bench:
+class _Desk:
+    """A thread's bench for one sampler. It grows with the loci."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler, self._sites = sampler, 0
+
+    def make_room(self, sites: int) -> Self:
+        if sites >= self._sites:
+            self._sites = 1 << sites.bit_length()
+            self.bench = new_bench(self._sampler, self._sites)
+            self.boxed_bench = boxed(self.bench)
+        return self
+
+
+def own_desk(sampler: Sampler, sites: int) -> _Desk:
     """The calling thread's."""
-    if not hasattr(_own, "benches"):
-        _own.benches = functools.lru_cache(KEPT_BENCHES)(new_bench)
-    return _own.benches(sampler, 1 << sites.bit_length())
+    if not hasattr(_own, "desks"):
+        _own.desks = functools.lru_cache(KEPT_DESKS)(_Desk)
+    return _own.desks(sampler).make_room(sites)
 
 
 class Cores:
-    """`changed` guards all of a run's queues."""
+    """They do their jobs in order, and a job wakes only one of them. `changed` tells of `alone` and `is_closed`."""
 
-    def __init__(self, changed: threading.Condition, report: Callable[[Result], None]) -> None:
+    def __init__(self, changed: threading.Condition, report: Callable[[Result | BaseException], None]) -> None:
         self._changed, self._report = changed, report
-        self._shares: collections.deque[tuple[Callable[[], None], Future[None]]] = collections.deque()
-        self.alone: collections.deque[tuple[Task, bytes | None]] = collections.deque()
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.alone = 0
+        """The loci that wait for a core of their own."""
         self.is_closed = False
 
     def fit_alone(self, task: Task, begun: bytes | None = None) -> None:
         """One locus, perhaps from a snapshot."""
         with self._changed:
-            self.alone.append((task, begun))
-            self._changed.notify_all()
+            self.alone += 1
+        self._jobs.put(functools.partial(self._fit, task, begun))
 
-    def share(self, parts: Iterable[Callable[[], None]]) -> None:
-        """Returns when the cores have called them all."""
-        shares = [(part, Future[None]()) for part in parts]
+    def share(self, work: Callable[[], None], cores: int) -> None:
+        """Returns when so many cores have called it. Only the last to finish wakes the caller."""
+        ended, outcomes = itertools.count(1), queue.SimpleQueue[BaseException | None]()
+
+        def job() -> None:
+            try:
+                if self.is_closed:
+                    raise CancelledError
+                work()
+            except BaseException as error:
+                outcomes.put(error)
+            if next(ended) == cores:
+                outcomes.put(None)
+
         with self._changed:
             if self.is_closed:
                 raise CancelledError
-            self._shares += shares
-            self._changed.notify_all()
-        for _, future in shares:
-            future.result()
+            for _ in range(cores):
+                self._jobs.put(job)
+        if error := outcomes.get():
+            raise error
 
     def close(self) -> None:
         with self._changed:
             self.is_closed = True
-            while self._shares:
-                self._shares.pop()[1].cancel()
+            self._jobs.put(None)
             self._changed.notify_all()
 
     def work(self) -> None:
-        """A core's thread. The loci that have left the GPU come first, or their snapshots would pile up."""
-        while True:
-            alone = share = None
-            with self._changed:
-                self._changed.wait_for(lambda: self.is_closed or self.alone or self._shares)
-                if self.is_closed:
-                    return
-                if self.alone:
-                    alone = self.alone.popleft()
-                    self._changed.notify_all()
-                elif self._shares:
-                    share = self._shares.popleft()
-            if alone:
-                self._fit(*alone)
-            elif share:
-                try:
-                    share[1].set_result(share[0]())
-                except BaseException as error:
-                    share[1].set_exception(error)
+        """A core's thread."""
+        while job := self._jobs.get():
+            try:
+                job()
+            except BaseException as error:  # it stays, so that no pool waits for it in vain
+                self._report(error)
+        self._jobs.put(None)  # for the next
 
     def _fit(self, task: Task, begun: bytes | None) -> None:
+        with self._changed:
+            self.alone -= 1
+            self._changed.notify_all()
+        if self.is_closed:
+            return
         sampler, fits, state = task.sampler, task.blank_fits(), task.sampler.new_state()
-        bench, due = own_bench(sampler, len(task.loci.columns)), time.monotonic() + checkpoints.INTERVAL
+        bench, due = own_desk(sampler, len(task.loci.columns)).bench, time.monotonic() + checkpoints.INTERVAL
         if begun := begun or task.saved(0):
             checkpoints.restore(state, begun)
         while not self.is_closed:

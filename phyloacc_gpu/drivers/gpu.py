@@ -1,4 +1,4 @@
-"""The GPU driver. Each device has two pools of loci, so that it surveys one while the cores carry on with the other."""
+"""The GPU driver. Each device has several pools of loci, and surveys one while the cores carry on with another."""
 
 import collections
 import contextlib
@@ -25,7 +25,8 @@ from phyloacc_gpu.sampler.sampler import Sampler
 
 log = logging.getLogger(__name__)
 
-POOLS_A_DEVICE = 2
+POOLS_A_DEVICE = 3
+"""A pool waits in turn for the cores, the bus and the GPU."""
 MAX_SLOTS = 4096
 HOST_BYTES = 2**30
 """For all pools together."""
@@ -95,7 +96,7 @@ class _Run:
     def has_room(self) -> bool:
         loci, size = sum(map(len, self._waiting)), sum(each.task.loci.columns.nbytes for each in self._waiting)
         is_short = loci < MAX_SLOTS and size < WAITING_BYTES and len(self._waiting) < WAITING_TASKS
-        return is_short and len(self._cores.alone) <= self._threads
+        return is_short and self._cores.alone <= self._threads
 
     def finish(self) -> None:
         """No more tasks will come."""

@@ -9,10 +9,11 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
+from phyloacc_gpu.common.boxes import Box
 from phyloacc_gpu.common.bundles import rows_of
-from phyloacc_gpu.common.jit import compiled, entry_point, expanded
+from phyloacc_gpu.common.jit import compiled, entry_point, expanded, inlined
 from phyloacc_gpu.likelihood import lanes
-from phyloacc_gpu.model.locus import Loci, Patterns, patterns_of
+from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain, chain_in
 from phyloacc_gpu.sampler.constants import Constants
@@ -54,6 +55,7 @@ class Pool(NamedTuple):
     fits: Fits
     keys: NDArray[np.uint64]
     deleted: NDArray[np.bool_]
+    sites: NDArray[np.int64]
     spans: NDArray[np.void]
     turns: NDArray[np.void]  # and by chain
     held_steps: NDArray[np.uint8]  # and by chain and branch
@@ -63,6 +65,14 @@ class Pool(NamedTuple):
     profile_jobs: NDArray[np.void]
     draw_jobs: NDArray[np.void]
     digests: Digest  # by draw job, but the rungs by slot and chain
+
+
+class Shared(NamedTuple):
+    """What all the cores need of a pool."""
+
+    constants: Constants
+    first_chain: Chain
+    pool: Pool
 
 
 def state_in(pool: Pool, slot: int) -> State:
@@ -91,44 +101,73 @@ def _row(_: Any, arrays: Any, index: Any) -> lanes.Lowering:
     return row_type(arrays)(arrays, types.intp), lower
 
 
+@intrinsic
+def _take_one(_: Any, taken: Any) -> lanes.Lowering:
+    """Adds 1 to a count that threads share, and returns what it was."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count = context.make_array(taken)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", count, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(taken), lower
+
+
 @entry_point
-def load_patterns(pool: Pool, loci: Loci, first: int, slots: Slots, used: int) -> tuple[int, int]:
-    """Of the loci from `first` on, into these slots, while there is room. Returns how many, and the patterns in use."""
+def load_columns(shared: Box[Shared], loci: Loci, first: int, slots: Slots, used: int) -> tuple[int, int]:
+    """Of the loci from `first` on, into these slots, while there is room. Returns how many, and the patterns in use.
+
+    A locus takes the room of the most patterns that it can have, and `start_loci` finds them.
+    """
+    pool = shared.contents.pool
     for count in range(len(slots)):
         span, locus = pool.spans[slots[count]], first + count
-        columns = loci.columns[loci.starts[locus] : loci.starts[locus + 1]]
-        bases, weights, block_starts = patterns_of(columns, len(span.block_starts) - 1)
-        if used + len(weights) > len(pool.weights):
+        columns, blocks = loci.columns[loci.starts[locus] : loci.starts[locus + 1]], len(span.block_starts) - 1
+        width = most_patterns(len(columns), blocks)
+        if used + width > len(pool.weights):
             return count, used
-        for block in range(len(block_starts)):
-            span.block_starts[block] = block_starts[block]
-        for tip in range(len(bases)):
-            row = pool.bases[used * len(bases) + tip * len(weights) :]
-            for pattern in range(len(weights)):
-                row[pattern] = bases[tip, pattern]
-        for pattern in range(len(weights)):
-            pool.weights[used + pattern] = weights[pattern]
-        span.start, used = used, used + len(weights)
+        _copy(columns.reshape(-1), pool.bases[used * columns.shape[1] :])
+        pool.sites[slots[count]], span.start, span.block_starts[blocks], used = len(columns), used, width, used + width
     return len(slots), used
 
 
 @entry_point
-def start_loci(constants: Constants, first: Chain, pool: Pool, bench: Bench, slots: Slots) -> None:
+def start_loci(shared: Box[Shared], bench: Box[Bench], slots: Slots, taken: Slots) -> None:
+    """Several threads may take from the slots at once. `taken` counts them, from 0."""
+    own, pool = shared.contents, shared.contents.pool
+    tips, scratch = pool.deleted.shape[1], bench.contents
+    place = _take_one(taken)
+    while place < len(slots):
+        slot = slots[place]
+        span, sites = pool.spans[slot], pool.sites[slot]
+        columns = pool.bases[span.start * tips : (span.start + sites) * tips].reshape((sites, tips))
+        _start_locus(own, scratch, slot, patterns_of(columns, len(span.block_starts) - 1))
+        place = _take_one(taken)
+
+
+@compiled
+def _start_locus(shared: Shared, bench: Bench, slot: int, patterns: Patterns) -> None:
     """A slot whose state is not DONE carries on from a checkpoint."""
-    for slot in slots:
-        state = _row(pool.states, slot)
-        if state.progress[0].stage == DONE:
-            patterns, deleted = _patterns(pool, slot), pool.deleted[slot]
-            start(
-                constants, first, patterns, deleted, pool.keys[slot], state, bench.survey, bench.surveyor, bench.repeats
-            )
-        state.progress[0].is_prepared = False
-        _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
+    constants, first, pool = shared
+    span, state, deleted = pool.spans[slot], _row(pool.states, slot), pool.deleted[slot]
+    _copy(patterns.bases.reshape(-1), pool.bases[span.start * len(deleted) :])
+    _copy(patterns.weights, pool.weights[span.start :])
+    _copy(patterns.block_starts, span.block_starts)
+    if state.progress[0].stage == DONE:
+        start(constants, first, patterns, deleted, pool.keys[slot], state, bench.survey, bench.surveyor, bench.repeats)
+    state.progress[0].is_prepared = False
+    _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
+
+
+@inlined
+def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
 
 
 @entry_point
-def list_jobs(pool: Pool, slots: Slots, tables_are_shared: bool) -> tuple[int, int]:
+def list_jobs(shared: Box[Shared], slots: Slots, tables_are_shared: bool) -> tuple[int, int]:
     """The tables to make, and the sets to draw and score. Returns how many of each."""
+    pool = shared.contents.pool
     tables, draws, chains = 0, 0, pool.turns.shape[1]
     pool.turns["sets"][:] = pool.turns["has_rungs"][:] = 0
     for slot in slots:
@@ -147,9 +186,21 @@ def list_jobs(pool: Pool, slots: Slots, tables_are_shared: bool) -> tuple[int, i
 
 
 @entry_point
-def carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, parts: int) -> None:
-    """The rest of `run_round` and `fit_loci`, or some parts of it, once the digests have come back."""
-    for slot in slots:
+def carry_on(shared: Box[Shared], bench: Box[Bench], slots: Slots, taken: Slots, parts: int) -> None:
+    """The rest of `run_round` and `fit_loci`, or some parts of it, once the digests have come back.
+
+    Threads share the slots as in `start_loci`.
+    """
+    own = shared.contents
+    _carry_on(own.constants, own.pool, bench.contents, slots, taken, parts)
+
+
+@compiled
+def _carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, taken: Slots, parts: int) -> None:
+    """Apart from the entry point, where the threads would contend for the arrays' reference counts."""
+    place = _take_one(taken)
+    while place < len(slots):
+        slot = slots[place]
         state = _row(pool.states, slot)
         progress, patterns = state.progress[0], _patterns(pool, slot)
         progress.is_prepared = not constants.rules[0].has_gene_tree
@@ -168,6 +219,7 @@ def carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, parts
                 summarize(constants, state, pool.fits, slot, bench.summarizer)
             else:
                 _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
+        place = _take_one(taken)
 
 
 @expanded

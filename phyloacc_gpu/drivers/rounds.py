@@ -1,6 +1,5 @@
 """A pool of loci that go through their rounds together. A slot takes a new locus as soon as it is free."""
 
-import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -12,14 +11,14 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.launcher import bytes_of
 from phyloacc_gpu.drivers import checkpoints
-from phyloacc_gpu.drivers.cores import Cores, own_bench
+from phyloacc_gpu.drivers.cores import Cores, own_desk
 from phyloacc_gpu.drivers.pool import (
     END_ROUND,
     TAKE_SURVEYS,
     TOUR,
     Slots,
     carry_on,
-    load_patterns,
+    load_columns,
     start_loci,
     state_in,
 )
@@ -78,10 +77,10 @@ class Rounds:
     def admit(self, task: Task, first: int) -> int:
         """As many of the loci from `first` on as there is room for. Returns the first that is left."""
         pool, free = self._pool, np.flatnonzero(self._owners == _FREE)[: len(task.keys) - first]
-        count, self._patterns = load_patterns(pool, task.loci, first, free, self._patterns)
+        count, self._patterns = load_columns(self._surveys.shared, task.loci, first, free, self._patterns)
         if len(free) and not count:
             self._close_gaps()
-            count, self._patterns = load_patterns(pool, task.loci, first, free, self._patterns)
+            count, self._patterns = load_columns(self._surveys.shared, task.loci, first, free, self._patterns)
         slots, positions = free[:count], np.arange(first, first + count)
         self._tasks[owner := id(task)] = task
         self._owners[slots], self._positions[slots] = owner, positions
@@ -105,34 +104,31 @@ class Rounds:
             self._save()
 
     def _advance(self, live: Slots) -> None:
-        constants, pool = self.sampler.constants, self._pool
-        sites = int(pool.spans["block_starts"][live, -1].max())
-
-        def bench_and(function: Callable[..., None], *after: int) -> Callable[[Slots], None]:
-            return lambda slots: function(pool, own_bench(self.sampler, sites), slots, *after)
-
+        sites = int(self._pool.spans["block_starts"][live, -1].max())
+        self._share(start_loci, sites, live[self._is_new[live]])
         if self._sent_patterns < self._patterns:
             self._surveys.send_patterns(self._sent_patterns, self._patterns)
-        starting = bench_and(functools.partial(start_loci, constants, self.sampler.first_chain))
-        self._share(starting, live[self._is_new[live]])
         self._sent_patterns, self._is_new[:] = self._patterns, False
         self._surveys.run(live)
-        rest = functools.partial(carry_on, constants)
         if self._tours:
-            self._share(bench_and(rest, TAKE_SURVEYS), live)
+            self._share(carry_on, sites, live, TAKE_SURVEYS)
             self._tours.run(live)
-            self._share(bench_and(rest, END_ROUND), live)
+            self._share(carry_on, sites, live, END_ROUND)
         else:
-            self._share(bench_and(rest, TAKE_SURVEYS | TOUR | END_ROUND), live)
+            self._share(carry_on, sites, live, TAKE_SURVEYS | TOUR | END_ROUND)
 
-    def _share(self, function: Callable[[Slots], None], slots: Slots) -> None:
-        parts = np.array_split(slots, min(self._threads, math.ceil(len(slots) / LOCI_A_SHARE))) if len(slots) else []
-        self._cores.share(functools.partial(function, part) for part in parts)
+    def _share(self, function: Callable[..., None], sites: int, slots: Slots, *parts: int) -> None:
+        """Each core takes slots until none is left, so one that comes late holds no other up."""
+        shared, taken = self._surveys.shared, np.zeros(1, np.int64)
+        if cores := min(self._threads, math.ceil(len(slots) / LOCI_A_SHARE)):
+            self._cores.share(
+                lambda: function(shared, own_desk(self.sampler, sites).boxed_bench, slots, taken, *parts), cores
+            )
 
     def _hand_over(self) -> None:
-        live = self.live
-        progress = self._pool.states.progress[live, 0]
-        for slot in live[(progress["stage"] != DONE) & (progress["cycles"] > HANDOVER_EFFORT * progress["unit"])]:
+        progress = self._pool.states.progress[:, 0]  # a free slot's is DONE
+        is_hard = (progress["stage"] != DONE) & (progress["cycles"] > HANDOVER_EFFORT * progress["unit"])
+        for slot in np.flatnonzero(is_hard).tolist():
             task = self._tasks[self._owners[slot]].part([self._positions[slot]])
             self._cores.fit_alone(task, checkpoints.snapshot(state_in(self._pool, slot)))
             self._owners[slot], self._pool.states.progress["stage"][slot] = _FREE, DONE

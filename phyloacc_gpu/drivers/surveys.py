@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.common.bundles import mapped, rows_of
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records
-from phyloacc_gpu.drivers.pool import TURN, Pool, Slots, list_jobs
+from phyloacc_gpu.drivers.pool import TURN, Pool, Shared, Slots, list_jobs
 from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
@@ -112,6 +113,7 @@ class Layout:
             blank_fits(slots, capacity.nodes, self.sampler.problem.mode == "gt"),
             np.zeros(slots, np.uint64),
             np.zeros((slots, capacity.tips), bool),
+            np.zeros(slots, np.int64),
             np.zeros(slots, capacity.span),
             np.zeros((slots, self.chains), TURN),
             np.zeros((slots, self.chains, capacity.nodes), np.uint8),
@@ -136,19 +138,20 @@ class Surveys:
         self.layout, self.program = layout, Program(device, layout.sizes())
         self.program.compile("pruning", layout.capacity.constants(), layout.capacity.records())
         self.program.compile("survey", layout.constants(), layout.records())
-        pool, shared = layout.new_pool(), layout.sampler.constants
+        pool, fixed = layout.new_pool(), layout.sampler.constants
         states = pool.states._replace(
             chains=mapped(device.pinned, pool.states.chains), plan=mapped(device.pinned, pool.states.plan)
         )
         travelling: dict[str, Any] = {name: device.pinned(getattr(pool, name)) for name in _TRAVELLING}
         self.pool = pool._replace(states=states, digests=mapped(device.pinned, pool.digests), **travelling)
+        self.shared = boxed(Shared(fixed, layout.sampler.first_chain, self.pool))
         self.program.upload(
-            spectra=shared.spectra,
-            species=shared.species,
-            species_order=_larger_clades_first(shared.species),
-            rules=shared.rules,
-            log_gammas=shared.log_gammas,
-            rate_priors=shared.rate_priors,
+            spectra=fixed.spectra,
+            species=fixed.species,
+            species_order=_larger_clades_first(fixed.species),
+            rules=fixed.rules,
+            log_gammas=fixed.log_gammas,
+            rate_priors=fixed.rate_priors,
             **chain_arrays(states.chains, layout.slots),
         )
         order_trees(self.program)
@@ -163,7 +166,7 @@ class Surveys:
     def run(self, slots: Slots) -> None:
         """Fill the pool's digests for these slots, which ascend."""
         program, pool, end = self.program, self.pool, slots[-1] + 1
-        tables, sets = list_jobs(pool, slots, self.layout.tables_are_shared)
+        tables, sets = list_jobs(self.shared, slots, self.layout.tables_are_shared)
         plan, trees = rows_of(pool.states.plan, slice(end))._asdict(), end * self.layout.chains
         if self.layout.tables_are_shared:
             del plan["rung_rates"]

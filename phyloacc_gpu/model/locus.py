@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.jit import compiled, entry_point, signed
@@ -74,6 +75,7 @@ def starts_of(sites: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(sites)])
 
 
+@register_jitable
 def most_patterns(sites: int, blocks: int) -> int:
     return (sites // PATTERN_MULTIPLE + blocks) * PATTERN_MULTIPLE
 

@@ -87,7 +87,7 @@ def test_a_fit_follows_the_cpus_steps(device, monkeypatch, left_to_cores, mode, 
     monkeypatch.setattr(gpu, "MAX_SLOTS", 3)
     monkeypatch.setattr(gpu, "POOLS_A_DEVICE", 1)
     monkeypatch.setattr(surveys, "PATTERNS_A_SLOT", 16)
-    monkeypatch.setattr(surveys, "MAX_SITES", 16)
+    monkeypatch.setattr(surveys, "MAX_SITES", 200)
     problem = synthetic_problem(TIPS, mode)
     loci = synthetic_loci(problem, 6, [30, 200, 5, 90, 40, 150])
     found = on_gpu(device, make_tasks(problem, loci, batch=2, **QUICK), sampler, threads=2)
