@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.launcher import THREADS, WARP, Program, callee_of, kernel_source
@@ -105,7 +106,7 @@ class Meter:
         surveys = Surveys(device, Layout(task.sampler, len(task.keys)))
         pool, launch, run_tours, copy, wait = surveys.pool, Program.launch, Tours.run, device.copy, device.wait
         loci = rounds.Rounds(surveys, gpu_sampler, self, 1)  # type: ignore[arg-type]
-        mapped(lambda array: np.copyto(array, array.copy()) or array, pool)  # a real pool gets its pages only once
+        mapped(_touched, pool)
 
         def counted_launch(program: Program, name: str, threads: int, **numbers: int) -> None:
             self.sums[name] += threads / WARP
@@ -146,6 +147,12 @@ class Meter:
                 self.sums["all seconds"] += _seconds(lambda: list(loci.run_round()))
                 self.sums["rounds"] += live
                 self.sums["rounds of the pool"] += 1
+
+
+def _touched(array: NDArray[Any]) -> NDArray[Any]:
+    """The first write to a page is slow, and a real pool serves many loci after it."""
+    array[...] = array.copy()
+    return array
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -51,4 +51,4 @@ def test_the_gpus_budget_counts_half_a_warp_for_each_scored_draw(make_device):
     warps = {row[0]: int(row[1].replace(",", "")) for row in re.findall(r"\| (\w+) .* ([\d,]+) \|\n", text)}
     assert warps["score_draws"] == pytest.approx(16 * warps["draw_states"], abs=8)
     assert warps["score_draws"] > warps["score_trees"] == 0
-    assert text.count("Limit of") == 3
+    assert text.count("Limit of") == 5
