@@ -4,7 +4,6 @@ After a failed write the HDF5 library can crash, and h5py ignores failures that 
 writes through a file that keeps the failure to itself, and we raise it.
 """
 
-import contextlib
 import functools
 import io
 import math
@@ -124,14 +123,18 @@ def write_rows(writers: Sequence[RowWriter], rows: Sequence[NDArray[Any]], pool:
 class RowReader:
     """Reads what a `RowWriter` wrote, several times as fast as h5py, and in several threads at once.
 
-    It keeps its last chunks. Any other dataset, and a chunk that is missing or damaged, is left to h5py.
+    It keeps its last chunks. Any other dataset, and a chunk that was not stored in that form, is left to h5py.
     """
 
     def __init__(self, dataset: h5py.Dataset) -> None:
         self.dtype, self._dataset, self._rows = dataset.dtype, dataset, len(dataset)
         is_ours = dataset.shuffle and dataset.compression == "gzip" and dataset.chunks[1:] == dataset.shape[1:]
-        self._step = dataset.chunks[0] if is_ours and dataset.id.get_create_plist().get_nfilters() == 2 else 0
-        self._chunk = functools.lru_cache(2)(functools.partial(_read_chunk, dataset, dataset.chunks, self.dtype))
+        is_ours = is_ours and not self.dtype.hasobject and dataset.id.get_create_plist().get_nfilters() == 2
+        self._step, compressed = dataset.chunks[0] if is_ours else 0, set[int]()
+        if is_ours:
+            dataset.id.chunk_iter(lambda chunk: None if chunk.filter_mask else compressed.add(chunk.chunk_offset[0]))
+        read = functools.partial(_read_chunk, dataset, dataset.chunks, self.dtype, compressed)
+        self._chunk = functools.lru_cache(2)(read)
 
     def __getitem__(self, rows: slice | NDArray[np.int64]) -> NDArray[Any]:
         """A range of rows, or ascending ones."""
@@ -148,11 +151,16 @@ class RowReader:
         return np.concatenate(parts, dtype=self.dtype) if parts else np.asarray(self._dataset[:0])
 
 
-def _read_chunk(dataset: h5py.Dataset, shape: tuple[int, ...], dtype: np.dtype[Any], first: int) -> NDArray[Any]:
-    with contextlib.suppress(Exception):  # h5py then reads it, or says what is wrong
-        skipped_filters, content = dataset.id.read_direct_chunk((first, *[0] * (len(shape) - 1)))
-        if not skipped_filters:
-            size = math.prod(shape)
-            planes = np.frombuffer(isal_zlib.decompress(content, bufsize=size * dtype.itemsize), np.uint8)
-            return np.stack(list(planes.reshape(-1, size)), axis=1).view(dtype).reshape(shape)
-    return np.asarray(dataset[first : first + shape[0]])
+def _read_chunk(
+    dataset: h5py.Dataset, shape: tuple[int, ...], dtype: np.dtype[Any], compressed: set[int], first: int
+) -> NDArray[Any]:
+    if first not in compressed:
+        return np.asarray(dataset[first : first + shape[0]])
+    _, content = dataset.id.read_direct_chunk((first, *[0] * (len(shape) - 1)))
+    size = math.prod(shape)
+    try:
+        planes = np.frombuffer(isal_zlib.decompress(content, bufsize=size * dtype.itemsize), np.uint8)
+        planes = planes.reshape(dtype.itemsize, size)
+    except (isal_zlib.error, ValueError) as error:  # type: ignore[misc]
+        raise OSError(f"{dataset.file.filename} is damaged: {dataset.name} cannot be read at row {first}.") from error
+    return np.stack(list(planes), axis=1).view(dtype).reshape(shape)
