@@ -1,16 +1,16 @@
-"""Where a bridge of rungs leaves each model.
+"""Where a bridge of rungs leaves each model: its mean rates, or *anchor*.
 
 A chain stays long in a model's cell if its gene tree suits no rung. So each cycle counts for as many as the chain has
-stayed, and a model's mean rates, its *anchor*, go to the explanation that most needs a way out.
+stayed, and the pooled anchor goes to the explanation that most needs a way out. Each chain also has its own anchors.
 """
-
-import math
 
 from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import inlined
 from phyloacc_gpu.model.hypotheses import M0, M2
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.state import RUNG, Anchors, State
+
+POOLED = -1
 
 
 @inlined
@@ -19,8 +19,9 @@ def clear(anchors: Anchors) -> None:
         anchors.stays[chain] = 0
     for model in range(MODELS):
         anchors.weights[model] = 0.0
-        for branch in range(anchors.rates.shape[1]):
-            anchors.rates[model, branch] = 1.0
+        for row in range(len(anchors.rates)):
+            for branch in range(anchors.rates.shape[2]):
+                anchors.rates[row, model, branch] = 1.0
 
 
 @inlined
@@ -32,16 +33,12 @@ def count_stay(state: State, chain: int, logliks: Doubles, mean_rates: Floats) -
         return
     anchors.stays[chain] += 1
     anchors.weights[model] += anchors.stays[chain]
-    part = anchors.stays[chain] / anchors.weights[model]
-    for branch in range(mean_rates.shape[1]):
-        anchors.rates[model, branch] += part * (mean_rates[model, branch] - anchors.rates[model, branch])
+    _approach(anchors.rates[POOLED, model], mean_rates[model], anchors.stays[chain] / anchors.weights[model])
+    for other in range(M2):
+        _approach(anchors.rates[chain, other], mean_rates[other], 2 / (anchors.stays[chain] + 1))
 
 
 @inlined
-def choose_keeper(state: State) -> int:
-    """Of M0's chains, the one whose gene tree most favours M0. A walk would lose its explanation."""
-    keeper, largest = -1, -math.inf
-    for chain in range(len(state.chains.core)):
-        if state.chains.core[chain].cell == 0 and state.anchors.leads[chain] > largest:
-            keeper, largest = chain, state.anchors.leads[chain]
-    return keeper
+def _approach(anchor: Floats, rates: Floats, part: float) -> None:
+    for branch in range(len(anchor)):
+        anchor[branch] += part * (rates[branch] - anchor[branch])

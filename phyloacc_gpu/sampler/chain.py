@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.jit import Record, expanded
+from phyloacc_gpu.common.jit import Record, compiled, expanded
 from phyloacc_gpu.sampler.settings import MAX_BLOCKS
 
 RECOALESCE, SLIDE, LEAP, VAULT, SHIFT_PI, SCORE_AFRESH = range(6)
@@ -27,6 +27,7 @@ CORE = np.dtype(
         ("extra_moves", "i8"),  # of suspects, in each cycle
         ("scouting", "u1"),  # the explanation that it is held to, or 0
         ("stays_shallow", "?"),  # while exploring, so that a model finds the accelerations that it allows
+        ("is_resting", "?"),  # its visits do not count, during another explanation's trial
         # The sample.
         ("random_counter", "u8"),
         ("cell", "i8"),
@@ -104,3 +105,15 @@ class Chain(NamedTuple):
 @expanded
 def chain_in(pool: Chain, index: int) -> Chain:
     return Chain(pool.core[index], pool.request[index], pool.edges[index], pool.genes[index], pool.branches[index])
+
+
+@compiled
+def copy_chain(pool: Chain, source: int, target: int) -> None:
+    """The copy keeps its own random numbers."""
+    core = pool.core[target]
+    key, counter = core.random_key, core.random_counter
+    pool.core[target], pool.request[target] = pool.core[source], pool.request[source]
+    core.random_key, core.random_counter = key, counter
+    for node in range(pool.edges.shape[1]):
+        pool.edges[target, node], pool.genes[target, node] = pool.edges[source, node], pool.genes[source, node]
+        pool.branches[target, node] = pool.branches[source, node]

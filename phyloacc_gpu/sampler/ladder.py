@@ -8,9 +8,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.hypotheses import M1, M2
+from phyloacc_gpu.sampler.anchors import POOLED
 from phyloacc_gpu.sampler.constants import MODELS
 from phyloacc_gpu.sampler.state import ABOVE, BELOW, GAP, RUNG, SQUARED_GAP, State
 from phyloacc_gpu.sampler.wang_landau import fade_sums, mean_of
@@ -45,20 +47,22 @@ def _add_cell(progress: Record, cells: NDArray[np.void], model: int, lane: int, 
 
 
 @compiled
-def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder: bool) -> None:
-    """`bridges` has the number of rungs before each model but the first. A chain keeps to its model's cell."""
+def lay_cells(rules: Record, state: State, anchor: int, with_ladder: bool) -> None:
+    """The first bridge starts from this row of the anchors. A chain keeps to its model's cell."""
     progress, cells, cores = state.progress[0], state.cells, state.chains.core
     for core in cores:  # from a rung, to the model before it
         while cells[core.cell].model == RUNG:
             core.cell -= 1
         core.goal, core.is_light = cells[core.cell].model, False
+    bridges, anchors = progress.bridges, state.anchors.rates
     progress.cells, lane, before, gap = 0, 0, -1, 0
     for model in range(MODELS):
         if model == M1 and not rules.has_targets:
             continue
         if before >= 0:
+            row = POOLED if lane else anchor
             for rung in range(bridges[gap]):
-                _place_rung(state, lane, before, model, (rung + 0.5) / bridges[gap])
+                _place_rung(state, lane, anchors[row, before], anchors[POOLED, model], (rung + 0.5) / bridges[gap])
                 _add_cell(progress, cells, RUNG, lane, 1.0)
                 lane += 1
             gap += 1
@@ -71,12 +75,11 @@ def lay_cells(rules: Record, state: State, bridges: tuple[int, int], with_ladder
         before = model
     for core in cores:
         core.goal = core.cell
-    progress.bridge_rungs = lane
     progress.has_rungs = lane > 0 or (with_ladder and rules.has_gene_tree)
     if not rules.has_gene_tree:  # nothing is left to sum over, so the prior is the only rung
         _add_cell(progress, cells, RUNG, 0, 0.0)
     elif with_ladder:
-        _place_rung(state, MAX_BRIDGE, M2, M2, 0.0)
+        _place_rung(state, MAX_BRIDGE, anchors[POOLED, M2], anchors[POOLED, M2], 0.0)
         _add_ladder(progress, cells, cores[0], state.chains.genes.shape[1] // 2 + 1)
     fade_sums(cells[: progress.cells], 0.0)
     _mark_light_cells(cells[: progress.cells])
@@ -101,11 +104,10 @@ def _mark_light_cells(cells: NDArray[np.void]) -> None:
 
 
 @compiled
-def _place_rung(state: State, lane: int, first: int, second: int, part: float) -> None:
-    """Between two models' anchors. Counts of substitutions tell square roots of rates apart evenly."""
-    rates = state.anchors.rates
-    for branch in range(rates.shape[1]):
-        root = (1 - part) * math.sqrt(rates[first, branch]) + part * math.sqrt(rates[second, branch])
+def _place_rung(state: State, lane: int, first: Floats, second: Floats, part: float) -> None:
+    """Between two anchors. Counts of substitutions tell square roots of rates apart evenly."""
+    for branch in range(len(first)):
+        root = (1 - part) * math.sqrt(first[branch]) + part * math.sqrt(second[branch])
         state.plan.rung_rates[branch * WIDTH + lane] = root * root
 
 

@@ -73,7 +73,9 @@ class Sampler:
             ),
             aligned(MAX_SURROGATES, branches),
             np.zeros(branches, LINEAGE),
-            Anchors(aligned(MODELS, branches), np.zeros(MODELS), np.zeros(chains, np.int64), np.zeros(chains)),
+            Anchors(
+                aligned(chains + 1, MODELS, branches), np.zeros(MODELS), np.zeros(chains, np.int64), np.zeros(chains)
+            ),
             np.zeros(self.cells, CELL),
             np.zeros((ERAS, chains, self.cells, COLUMNS)),
             Sample(

@@ -9,16 +9,19 @@ import math
 
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
-from phyloacc_gpu.sampler import anchors, keeping
+from phyloacc_gpu.sampler import keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
+from phyloacc_gpu.sampler.anchors import POOLED
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
-from phyloacc_gpu.sampler.constants import MODELS, Constants
+from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
 from phyloacc_gpu.sampler.leaps import SUSPICIOUS, name_suspects
 from phyloacc_gpu.sampler.sharing import share_references
-from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, QUANTITIES, RUNG, WALKING, State
+from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, RUNG, WALKING, State
+from phyloacc_gpu.sampler.stopping import MIN_VISITS, still_needed
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES
+from phyloacc_gpu.sampler.walks import begin_walking, end_walking_round
 from phyloacc_gpu.sampler.wang_landau import fade_sums, guess_from_rises
 
 ST_STEPS, GT_STEPS, SUSPICIOUS_STEPS = 3, 5, 16
@@ -35,20 +38,6 @@ GUESS_MEMORY, EXPLORING_MEMORY, MEASURING_MEMORY = 0.8, 0.4, 0.7
 
 ST_ERA, GT_ERA = 4, 8
 """The cycles of the first eras. The errors are first estimated after four eras."""
-
-MIN_DRAWS, MIN_GENE_TREES = 150, 6
-"""The effective draws of each model's posterior that its summaries need, and the cycles' worth of gene trees."""
-
-MIN_VISITS = 2
-"""To each cell."""
-
-MIN_SUSPICIOUS, USUAL_ERROR = 3, 0.2
-"""The least effort for a locus with suspects. Its explanations change seldom, and the errors must have seen that.
-If a larger error than the usual one is asked for, this falls with its square, as all other work does."""
-
-MIN_CROSSINGS, FEW_CROSSINGS_ERROR = 10, 2.0
-"""How often a locus with suspects must pass each gap between its models, and the error that so few can still hide.
-Where more is allowed, fewer will do."""
 
 PATIENCE, GROWTH = 1.5, 3
 """The first attempt measures for at least so many units of effort, and each later one so many times as long."""
@@ -67,7 +56,8 @@ STICKY = 0.4
 def begin_attempt(rules: Record, state: State) -> None:
     """Chains that are not in a model's cell, or that crowd one, are spread over the models."""
     progress, cores = state.progress[0], state.chains.core
-    lay_cells(rules, state, (0, 0), False)
+    progress.bridges[0] = progress.bridges[1] = 0
+    lay_cells(rules, state, POOLED, False)
     models = 2 + rules.has_targets
     for turn in range(models):
         crowded, is_empty = 0, True
@@ -84,19 +74,13 @@ def begin_attempt(rules: Record, state: State) -> None:
 @compiled
 def end_round(constants: Constants, state: State, scratch: Doubles) -> None:
     progress, rules, cores = state.progress[0], constants.rules[0], state.chains.core
-    cells = state.cells[: progress.cells]
     for core in cores:
         if core.not_finite:
             progress.stage = DONE
     if progress.stage == EXPLORING:
         _end_exploring_round(constants, state)
     elif progress.stage == WALKING:
-        progress.rounds_left -= 1
-        for index, core in enumerate(cores):
-            if core.cell == core.goal and index != progress.keeper:
-                core.goal = progress.cells - 1 - core.goal
-        if progress.rounds_left == 0:
-            guess_from_rises(cells)
+        if end_walking_round(rules, state):
             _begin_measuring(rules, state)
     elif progress.stage == MEASURING and progress.cycles >= progress.era_end:
         _end_era(constants, state, scratch)
@@ -121,12 +105,10 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
     if steps < last_step:
         fade_sums(cells, 0.0 if steps < last_step // 2 else GUESS_MEMORY)  # the first half is burn-in
         return
-    bridges = bridge_sizes(progress, cells) if rules.has_gene_tree else (0, 0)
-    if rules.has_gene_tree and (bridges[0] or bridges[1] or rules.wants_evidence):
-        lay_cells(rules, state, bridges, rules.wants_evidence)
-        progress.stage, progress.rounds_left, progress.keeper = WALKING, progress.cells, anchors.choose_keeper(state)
-        for index, core in enumerate(cores):
-            core.goal = 0 if 2 * core.cell >= progress.cells or index == progress.keeper else progress.cells - 1
+    if rules.has_gene_tree:
+        progress.bridges[0], progress.bridges[1] = bridge_sizes(progress, cells)
+    if rules.has_gene_tree and (progress.bridges[0] or progress.bridges[1] or rules.wants_evidence):
+        begin_walking(rules, state)
     else:
         _begin_measuring(rules, state)
 
@@ -172,18 +154,12 @@ def _move_eras(flows: Doubles, cells: int, kept: int) -> None:
 
 @inlined
 def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
-    progress, rules, chains = state.progress[0], constants.rules[0], len(state.chains.core)
+    progress, rules = state.progress[0], constants.rules[0]
     cells, cap = state.cells[: progress.cells], math.ceil(rules.max_effort * progress.unit)
     progress.era += 1
     if progress.era >= ERAS // 2:
         estimate(progress, cells, state.flows[: progress.era], scratch)
-        shortfall = _shortfall(rules, progress, cells, chains)
-        care = min(USUAL_ERROR / rules.bayes_factor_se, 1.0) ** 2
-        # Restarts drop the stretches with large errors. So the last must be long enough to meet their cause.
-        least = care * progress.attempt_start * rules.has_gene_tree
-        if state.chains.core[0].extra_moves >= SUSPICIOUS:
-            shortfall = max(shortfall, care * _lack_of_crossings(rules, progress, cells))
-            least = max(least, care * MIN_SUSPICIOUS * min(progress.unit, cap / 10))
+        shortfall, least = still_needed(rules, state, cap)
         spent = progress.cycles - progress.attempt_start
         has_time = cap - progress.cycles > max(GROWTH * spent, progress.cycles)
         if shortfall > 2 and has_time and spent >= 2 * progress.wasted and _largest_correction(cells) > WRONG_GUESS:
@@ -205,38 +181,6 @@ def _end_era(constants: Constants, state: State, scratch: Doubles) -> None:
         progress.era, progress.era_cycles = ERAS // 2, 2 * progress.era_cycles
         _move_eras(state.flows, progress.cells, progress.era)
     progress.era_end = min(progress.cycles + progress.era_cycles, cap)
-
-
-@inlined
-def _shortfall(rules: Record, progress: Record, cells: Record, chains: int) -> float:
-    """How many times as long the attempt must go on, for all that is asked of it. Errors fall as 1 / sqrt(time)."""
-    # The errors are estimates too. Without a margin, a run would stop whenever they are low by chance.
-    margin = 1 + 1 / math.sqrt(progress.era * chains)
-    worst = largest = 0.0
-    for quantity in range(QUANTITIES - 1, -1, -1):
-        relative = rules.relative_se * abs(progress.values[quantity])
-        if quantity >= MODELS and relative > largest:
-            largest = relative
-        allowed = max(rules.bayes_factor_se, relative) if quantity >= MODELS else max(rules.evidence_se, largest)
-        if not math.isnan(relative) and (quantity >= MODELS or rules.wants_evidence):
-            worst = max(worst, (margin * progress.errors[quantity] / allowed) ** 2)
-    for cell in cells:
-        worst = max(worst, MIN_VISITS / max(cell.visits, 0.5))
-        if cell.model != RUNG:
-            worst = max(worst, MIN_DRAWS / keeping.effective_draws(progress, cell.model))
-            worst = max(worst, rules.has_gene_tree * MIN_GENE_TREES / progress.mass[cell.model])
-    return worst
-
-
-@inlined
-def _lack_of_crossings(rules: Record, progress: Record, cells: Record) -> float:
-    """A shortfall. The errors cannot show what a gap between two cells hides, if the chains have hardly crossed it."""
-    allowed, fewest = FEW_CROSSINGS_ERROR, math.inf
-    for value in progress.values[MODELS:]:
-        allowed = max(allowed, 0.0 if math.isnan(value) else rules.relative_se * abs(value))
-    for cell in cells[: progress.bridge_rungs + 1 + rules.has_targets]:
-        fewest = min(fewest, cell.crossings)
-    return MIN_CROSSINGS * (FEW_CROSSINGS_ERROR / allowed) ** 2 / max(fewest, 0.5)
 
 
 @inlined
@@ -266,7 +210,7 @@ def _could_do_better(rules: Record, state: State) -> bool:
     progress = state.progress[0]
     cells = state.cells[: progress.cells]
     first, second = bridge_sizes(progress, cells)
-    verdict = rules.has_gene_tree and first + second > 2 * progress.bridge_rungs + 1
+    verdict = rules.has_gene_tree and first + second > 2 * (progress.bridges[0] + progress.bridges[1]) + 1
     for cell in cells:
         if cell.model != RUNG:
             verdict |= progress.heaviest[cell.model] > STICKY * progress.mass[cell.model]

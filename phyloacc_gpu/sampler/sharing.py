@@ -2,7 +2,8 @@
 
 import math
 
-from phyloacc_gpu.common.jit import compiled, inlined
+from phyloacc_gpu.common.arrays import Floats
+from phyloacc_gpu.common.jit import compiled
 from phyloacc_gpu.sampler.state import State
 
 ALIKE = 5.0
@@ -15,7 +16,7 @@ def share_references(state: State) -> None:
     surrogates, references, sets = state.plan.surrogates, state.plan.references, state.progress[0].sets
     first = 0
     for end in range(1, sets + 1):
-        if end < sets and _distance(state, first, end) < ALIKE:
+        if end < sets and distance_between(state, references[first], references[end]) < ALIKE:
             continue
         slowest, fastest = surrogates[first].slowest, surrogates[first].fastest
         for surrogate in surrogates[first:end]:
@@ -31,12 +32,12 @@ def share_references(state: State) -> None:
         first = end
 
 
-@inlined
-def _distance(state: State, one: int, other: int) -> float:
+@compiled
+def distance_between(state: State, one: Floats, other: Floats) -> float:
     """A branch's count is Poisson, with the mean sites x time x rate. Twice its square root has a variance of 1."""
-    references, branches, core = state.plan.references, state.chains.branches[0], state.chains.core[0]
+    branches, core = state.chains.branches[0], state.chains.core[0]
     total = 0.0
     for index in range(len(branches)):
         time = core.typical_wait + (branches[index].top - branches[index].bottom if index < len(branches) - 1 else 0.0)
-        total += time * (math.sqrt(references[one, index]) - math.sqrt(references[other, index])) ** 2
+        total += time * (math.sqrt(one[index]) - math.sqrt(other[index])) ** 2
     return 2 * math.sqrt(total * core.sites)

@@ -40,8 +40,11 @@ PROGRESS = np.dtype(
         ("is_prepared", "?"),  # the surrogates' tables still hold
         ("is_precise", "?"),
         ("distances", "f8", MODELS - 1),  # between neighbouring models, in standard deviations
-        ("bridge_rungs", "i8"),
-        ("keeper", "i8"),  # the chain that stays in M0's cell during the walk
+        ("bridges", "i8", MODELS - 1),  # their rungs
+        ("keeper", "i8"),  # the chain that holds M0's strongest explanation, as far as is known
+        ("rival", "i8"),  # another of M0's chains
+        ("walk", "i8"),  # see walks.py
+        ("rival_guess", "f8"),  # at the log Bayes factor against the rival's explanation
         ("values", "f8", QUANTITIES),
         ("errors", "f8", QUANTITIES),
         ("mass", "f8", MODELS),  # the time spent in each model's posterior
@@ -100,7 +103,7 @@ class Sample(NamedTuple):
 class Anchors(NamedTuple):
     """See anchors.py."""
 
-    rates: Floats  # by model and branch
+    rates: Floats  # by chain, model and branch. One more row pools the chains
     weights: NDArray[np.float64]  # by model
     stays: NDArray[np.int64]  # by chain: its cycles since it last changed cells
     leads: NDArray[np.float64]  # by chain: the log-likelihood of its gene tree under M0, less that under M2

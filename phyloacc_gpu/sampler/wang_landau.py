@@ -33,7 +33,7 @@ OUT_OF_REACH = -1e100
 FORGETTING = 2.0
 """The gain falls as this over the number of cycles. With 1, it is the quickest to settle (Tan 2017)."""
 CYCLES_A_VISIT = 400
-"""The gain waits for a cell that gets fewer visits than this, or the weights might never bring the chains there."""
+"""The gain waits for a cell that gets less than one visit in so many cycles, or no chain might ever get there."""
 
 
 @compiled
@@ -52,7 +52,8 @@ def weigh_cells(cells: NDArray[np.void], core: Record, models: Doubles, rungs: D
 @compiled
 def count_visit(progress: Record, cells: NDArray[np.void], core: Record, flows: Doubles) -> float:
     """Leaves each cell's probability. Returns the log-likelihood of the guessed mixture."""
-    _add_to_sums(cells, core.cell)
+    if not core.is_resting:
+        _add_to_sums(cells, core.cell)
     guessed_loglik = find_probabilities(cells, True)
     if progress.stage == MEASURING:
         flows[core.cell, LIGHT_VISITS if core.is_light else BAND] += 1
@@ -60,7 +61,7 @@ def count_visit(progress: Record, cells: NDArray[np.void], core: Record, flows: 
         find_probabilities(cells, False)
         cycles = progress.cycles - progress.attempt_start
         for cell in cells:
-            cycles = min(cycles, CYCLES_A_VISIT * (1 + cell.visits))
+            cycles = min(cycles, CYCLES_A_VISIT * cell.visits)
         gain = 1 / (len(cells) + cycles / FORGETTING)
         for cell in cells:
             kinds = 1 + (cell.is_light and not cell.is_inner)  # of cycle that reach it

@@ -7,8 +7,8 @@ from phyloacc_gpu.model.hypotheses import M0, M1
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.fit import fit_loci, new_bench
 from phyloacc_gpu.sampler.posterior import EFFORT_CAP, OK
-from phyloacc_gpu.sampler.schedule import MIN_SUSPICIOUS
 from phyloacc_gpu.sampler.state import DONE, MEASURING, WALKING
+from phyloacc_gpu.sampler.stopping import MIN_SUSPICIOUS
 from tests.support.problems import fit, make_tasks
 
 PROBLEM = synthetic_problem(12, "gt")
