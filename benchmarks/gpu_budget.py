@@ -1,6 +1,7 @@
 """What a locus asks of a GPU, of the bus and of the cores, and the speeds that each of them allows. It needs no GPU.
 
-The counts come from the compiler, and from fitting loci on the tests' emulated device. The cores' time is measured.
+The counts come from the compiler, and from fitting loci on the tests' emulated device. The cores' time is measured,
+and so is Python's, in a pool too small to show the copying of results.
 The limits are rough. That of the surveys counts scoring alone, and no wait for memory. That of the tours assumes that
 every move runs each of the kernel's instructions once, and that a warp waits CYCLES_AN_INSTRUCTION for each. As many
 warps take turns as fit a multiprocessor, if the pools hold that many chains.
@@ -129,7 +130,7 @@ class Meter:
             self.sums["emulating"] += _seconds(lambda: carry_on(surveys.shared, bench, slots, taken, TOUR))
 
         def counted_copy(target: int, source: int, size: int, stream: Any) -> None:
-            self.sums["bytes"] += size
+            self.sums["bytes while full"] += size * (live == len(task.keys))
             copy(target, source, size, stream)
 
         def timed_wait(stream: Any) -> None:
@@ -146,7 +147,10 @@ class Meter:
             while live := len(loci.live):
                 self.sums["all seconds"] += _seconds(lambda: list(loci.run_round()))
                 self.sums["rounds"] += live
+                self.sums["rounds while full"] += live * (live == len(task.keys))
                 self.sums["rounds of the pool"] += 1
+        # Empty slots travel too, but a real pool fills them.
+        self.sums["bytes"] = self.sums["bytes while full"] * self.sums["rounds"] / self.sums["rounds while full"]
 
 
 def _touched(array: NDArray[Any]) -> NDArray[Any]:

@@ -95,6 +95,7 @@ class Cores:
                 job()
             except BaseException as error:  # it stays, so that no pool waits for it in vain
                 self._report(error)
+            del job  # or it would keep its pool's memory
         self._jobs.put(None)  # for the next
 
     def _fit(self, task: Task, begun: bytes | None) -> None:

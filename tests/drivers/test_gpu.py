@@ -80,8 +80,7 @@ def test_a_survey_makes_the_cpus_draws(make_device, mode, tips, blocks, backward
     assert not device.wrote_out_of_bounds()
 
 
-@pytest.mark.parametrize("sampler", GPU_SAMPLERS)
-@pytest.mark.parametrize("mode", ["st", "gt"])
+@pytest.mark.parametrize(("mode", "sampler"), [("st", "device"), *itertools.product(["gt"], GPU_SAMPLERS)])
 def test_a_fit_follows_the_cpus_steps(device, monkeypatch, left_to_cores, mode, sampler):
     """Slots are refilled with loci of other lengths and other tasks, and their patterns are moved to make room."""
     monkeypatch.setattr(gpu, "MAX_SLOTS", 3)
@@ -94,6 +93,21 @@ def test_a_fit_follows_the_cpus_steps(device, monkeypatch, left_to_cores, mode, 
     assert_same_but_for_rounding(found, fit(problem, loci, **QUICK))
     assert bool(device.launches["tour_chains"]) == (mode == "gt" and sampler == "device")
     assert not left_to_cores
+
+
+def test_a_light_cycle_has_no_survey_on_the_gpu_either(device, monkeypatch):
+    """The ladder to the prior has rungs that only light cycles reach."""
+    sets, run = [], surveys.Surveys.run
+
+    def note(self, slots):
+        run(self, slots)
+        sets.extend(self.pool.turns["sets"][slots][self.pool.states.chains.core["is_light"][slots]])
+
+    monkeypatch.setattr(surveys.Surveys, "run", note)
+    problem, settings = synthetic_problem(TIPS, "gt"), QUICK | {"evidence_se": 1}
+    loci = synthetic_loci(problem, 3, 60)
+    assert_same_but_for_rounding(on_gpu(device, make_tasks(problem, loci, **settings)), fit(problem, loci, **settings))
+    assert sets and not any(sets)
 
 
 def test_hard_loci_and_long_ones_are_finished_by_a_core(device, monkeypatch, left_to_cores):
