@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core.types import unliteral
 
 from phyloacc_gpu.common.code_cache import DispatcherCache
 from phyloacc_gpu.common.linking import UnlinkedCompiler
@@ -30,6 +31,14 @@ def _cached(dispatcher: Any) -> Any:
     return dispatcher
 
 
+def _internal(function: Callable[..., Any], **options: Any) -> Any:
+    """Numba would compile it again for each constant that a caller passes."""
+    dispatcher = numba.njit(function, **_INTERNAL | options)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, keywords: template(tuple(map(unliteral, types)), keywords)
+    return dispatcher
+
+
 def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled code that Python calls. It releases the GIL and is cached on disk."""
     return cast(Function, _cached(numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)))
@@ -42,17 +51,17 @@ def parallel_entry_point[Function: Callable[..., Any]](function: Function) -> Fu
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Allocation-free code that only other compiled code may call."""
-    return cast(Function, numba.njit(function, **_INTERNAL))
+    return cast(Function, _internal(function))
 
 
 def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for code that makes arrays."""
-    return cast(Function, numba.njit(function, **_INTERNAL | {"_nrt": True}))
+    return cast(Function, _internal(function, _nrt=True))
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `compiled`, for helpers so small or hot that the call would cost more than the work."""
-    return cast(Function, numba.njit(function, forceinline=True, **_INTERNAL))
+    return cast(Function, _internal(function, forceinline=True))
 
 
 def expanded[Function: Callable[..., Any]](function: Function) -> Function:

@@ -19,6 +19,14 @@ class _Unlinked(codegen.JITCodeLibrary):
         """There is no machine code for Numba to hand an environment to."""
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
+    def _optimize_functions(self, module: Any) -> None:
+        """Only enough to shrink what the entry point links."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager(opt=1)
+                passes.run(function, builder)
+
     def finalize(self) -> None:
         self._finalized = True
 
