@@ -1,4 +1,7 @@
-"""The numbers of a table as text, one at a time or by the million."""
+"""The numbers of a table as text, one at a time or by the million.
+
+Python's own formatting takes four times as long and holds its lock, which slows a whole `st` run on a GPU.
+"""
 
 import math
 
