@@ -85,6 +85,7 @@ def test_a_fit_follows_the_cpus_steps(device, monkeypatch, left_to_cores, mode, 
     """Slots are refilled with loci of other lengths and other tasks, and their patterns are moved to make room."""
     monkeypatch.setattr(gpu, "MAX_SLOTS", 3)
     monkeypatch.setattr(gpu, "POOLS_A_DEVICE", 1)
+    monkeypatch.setattr(rounds, "LOCI_A_SHARE", 1)
     monkeypatch.setattr(surveys, "PATTERNS_A_SLOT", 16)
     monkeypatch.setattr(surveys, "MAX_SITES", 200)
     problem = synthetic_problem(TIPS, mode)
