@@ -1,7 +1,7 @@
-"""Compiling a function that only compiled code calls, without optimising it on its own.
+"""Compiling a function that only compiled code calls, with little optimising of it on its own.
 
 Numba optimises every function and makes machine code of it, and then does both again for each of its callers, up to the
-entry point. That is most of the time that a first run waits. Here all of it is left to the entry point.
+entry point. That is most of the time that a first run waits. Here most of it is left to the entry point.
 """
 
 from types import SimpleNamespace

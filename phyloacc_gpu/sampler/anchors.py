@@ -1,7 +1,7 @@
 """Where a bridge of rungs leaves each model: its mean rates, or *anchor*.
 
-A chain stays long in a model's cell if its gene tree suits no rung. So each cycle counts for as many as the chain has
-stayed, and the pooled anchor goes to the explanation that most needs a way out. Each chain also has its own anchors.
+The first bridge starts from one chain's own anchor, since a mean of two explanations would suit neither. The other
+anchors pool the chains. A cycle counts for as many as its chain has stayed in the cell, which favours the settled ones.
 """
 
 from phyloacc_gpu.common.arrays import Doubles, Floats

@@ -48,7 +48,7 @@ def _add_cell(progress: Record, cells: NDArray[np.void], model: int, lane: int, 
 
 @compiled
 def lay_cells(rules: Record, state: State, anchor: int, with_ladder: bool) -> None:
-    """The first bridge starts from this row of the anchors. A chain keeps to its model's cell."""
+    """The first bridge starts from this chain's anchor. A chain keeps to its model's cell."""
     progress, cells, cores = state.progress[0], state.cells, state.chains.core
     for core in cores:  # from a rung, to the model before it
         while cells[core.cell].model == RUNG:

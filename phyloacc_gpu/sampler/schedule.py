@@ -11,7 +11,6 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
-from phyloacc_gpu.sampler.anchors import POOLED
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.evidence import estimate
@@ -57,7 +56,7 @@ def begin_attempt(rules: Record, state: State) -> None:
     """Chains that are not in a model's cell, or that crowd one, are spread over the models."""
     progress, cores = state.progress[0], state.chains.core
     progress.bridges[0] = progress.bridges[1] = 0
-    lay_cells(rules, state, POOLED, False)
+    lay_cells(rules, state, 0, False)
     models = 2 + rules.has_targets
     for turn in range(models):
         crowded, is_empty = 0, True

@@ -7,7 +7,6 @@ from its own rates, which gives the Bayes factor against it alone. The stronger 
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.model.hypotheses import M0
-from phyloacc_gpu.sampler.anchors import POOLED
 from phyloacc_gpu.sampler.chain import copy_chain
 from phyloacc_gpu.sampler.ladder import lay_cells
 from phyloacc_gpu.sampler.sharing import ALIKE, distance_between
@@ -32,7 +31,7 @@ def begin_walking(rules: Record, state: State) -> None:
     progress.stage, progress.keeper, progress.rival = WALKING, keeper, rival
     has_bridge = progress.bridges[0] + progress.bridges[1] > 0
     has_rival = has_bridge and distance_between(state, rates[keeper, M0], rates[rival, M0]) > ALIKE
-    _begin_walk(rules, state, RIVALS_TRIAL if has_rival else LAST_WALK, rival if has_rival else POOLED)
+    _begin_walk(rules, state, RIVALS_TRIAL if has_rival else LAST_WALK, rival if has_rival else keeper)
 
 
 @inlined
