@@ -42,9 +42,9 @@ PROGRESS = np.dtype(
         ("distances", "f8", MODELS - 1),  # between neighbouring models, in standard deviations
         ("bridges", "i8", MODELS - 1),  # their rungs
         ("keeper", "i8"),  # the chain that holds M0's strongest explanation, as far as is known
-        ("rival", "i8"),  # another of M0's chains
+        ("rival", "i8"),  # one that holds another, or else the keeper again
         ("walk", "i8"),  # see walks.py
-        ("rival_guess", "f8"),  # at the log Bayes factor against the rival's explanation
+        ("trial_values", "f8", 2),  # of the log Bayes factor against each one's explanation
         ("values", "f8", QUANTITIES),
         ("errors", "f8", QUANTITIES),
         ("mass", "f8", MODELS),  # the time spent in each model's posterior

@@ -2,7 +2,8 @@
 
 A walk would lose M0's explanation of a fast lineage, so a *keeper* stays in M0's cell. Another chain there may hold a
 *rival* explanation, and a bridge can start from only one. So each gets a *trial*: a copy of its chain walks a bridge
-from its own rates, which gives the Bayes factor against it alone. The stronger explanation keeps the bridge.
+from its own rates, which gives the Bayes factor against it alone. The stronger explanation keeps the bridge. Trials go
+only away from M0, since a chain that walks towards it seldom finds a deep coalescence.
 """
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
@@ -28,10 +29,10 @@ def begin_walking(rules: Record, state: State) -> None:
         if cores[chain].cell == 0:
             keeper = chain if keeper < 0 or leads[chain] > leads[keeper] else keeper
             rival = chain if rival < 0 or leads[chain] < leads[rival] else rival
-    progress.stage, progress.keeper, progress.rival = WALKING, keeper, rival
     has_bridge = progress.bridges[0] + progress.bridges[1] > 0
     has_rival = has_bridge and distance_between(state, rates[keeper, M0], rates[rival, M0]) > ALIKE
-    _begin_walk(rules, state, RIVALS_TRIAL if has_rival else LAST_WALK, rival if has_rival else keeper)
+    progress.stage, progress.keeper, progress.rival = WALKING, keeper, rival if has_rival else keeper
+    _begin_walk(rules, state, RIVALS_TRIAL if has_rival else LAST_WALK)
 
 
 @inlined
@@ -42,41 +43,42 @@ def end_walking_round(rules: Record, state: State) -> bool:
     if progress.rounds_left:
         return False
     guess_from_rises(state.cells[: progress.cells])
-    if progress.walk == RIVALS_TRIAL:
-        progress.rival_guess = state.cells[progress.cells - 1].guess
-    elif progress.walk == LAST_WALK or (_keeper_wins(rules, state) and not rules.wants_evidence):
+    if progress.walk == LAST_WALK:
+        state.chains.core[progress.rival].is_resting = False
         return True
-    _begin_walk(rules, state, progress.walk + 1, progress.keeper)
+    progress.trial_values[progress.walk] = state.cells[progress.cells - 1].guess
+    if progress.walk == KEEPERS_TRIAL:
+        _judge_trials(rules, state)
+    _begin_walk(rules, state, progress.walk + 1)
     return False
 
 
 @inlined
-def _keeper_wins(rules: Record, state: State) -> bool:
-    """If not, the two change roles. A loser that cannot matter is dropped, as no bridge would bring its chain back."""
+def _judge_trials(rules: Record, state: State) -> None:
+    """The winner is the keeper. A loser that cannot matter is dropped, as no bridge would bring its chain back."""
     progress = state.progress[0]
-    guess, rival_guess = state.cells[progress.cells - 1].guess, progress.rival_guess
-    state.chains.core[progress.rival].is_resting = False
-    if rival_guess < guess:
+    rivals, keepers = progress.trial_values[RIVALS_TRIAL], progress.trial_values[KEEPERS_TRIAL]
+    if rivals < keepers:
         progress.keeper, progress.rival = progress.rival, progress.keeper
-    allowed = rules.relative_se * min(abs(guess), abs(rival_guess))
-    if abs(guess - rival_guess) + allowed > TRIAL_NOISE * (progress.distances[0] + progress.distances[1]):
+    allowed = rules.relative_se * min(abs(rivals), abs(keepers))
+    if abs(rivals - keepers) + allowed > TRIAL_NOISE * (progress.distances[0] + progress.distances[1]):
         copy_chain(state.chains, progress.keeper, progress.rival)
-    return not rival_guess < guess
+        progress.rival = progress.keeper
 
 
 @compiled
-def _begin_walk(rules: Record, state: State, walk: int, anchor: int) -> None:
-    progress, cores, is_trial = state.progress[0], state.chains.core, walk != LAST_WALK
-    lay_cells(rules, state, anchor, rules.wants_evidence and not is_trial)
-    progress.walk, progress.rounds_left, lowest = walk, progress.cells, -1
-    if is_trial:
+def _begin_walk(rules: Record, state: State, walk: int) -> None:
+    progress, cores = state.progress[0], state.chains.core
+    holders, is_last = (progress.rival, progress.keeper), walk == LAST_WALK
+    source = progress.rival if walk == RIVALS_TRIAL else progress.keeper
+    lay_cells(rules, state, source, rules.wants_evidence and is_last)
+    progress.walk, progress.rounds_left, walker = walk, progress.cells, -1
+    if progress.rival != progress.keeper:
         for chain in range(len(cores)):
-            if chain not in (progress.keeper, progress.rival) and (
-                lowest < 0 or cores[chain].cell < cores[lowest].cell
-            ):
-                lowest = chain
-        copy_chain(state.chains, anchor, lowest)
+            if chain not in holders and (walker < 0 or cores[chain].cell <= cores[walker].cell):
+                walker = chain
+        copy_chain(state.chains, source, walker)
     for chain, core in enumerate(cores):
-        stays = chain == progress.keeper or (is_trial and chain == progress.rival)
-        core.is_resting = is_trial and stays and chain != anchor
-        core.goal = 0 if stays or 2 * core.cell >= progress.cells else progress.cells - 1
+        core.is_resting = chain in holders and chain != source
+        if chain not in holders and (is_last or chain == walker):
+            core.goal = 0 if 2 * core.cell >= progress.cells else progress.cells - 1
