@@ -15,8 +15,8 @@ POOLED = -1
 
 @inlined
 def clear(anchors: Anchors) -> None:
-    for chain in range(len(anchors.stays)):
-        anchors.stays[chain] = 0
+    for chain in range(len(anchors.leads)):
+        anchors.leads[chain] = 0.0
     for model in range(MODELS):
         anchors.weights[model] = 0.0
         for row in range(len(anchors.rates)):

@@ -57,6 +57,15 @@ def give_scouts_rates(state: State, chain: Chain) -> None:
     chain.core.holds_draw = False
 
 
+@inlined
+def holds_a_path(branches: NDArray[np.void]) -> bool:
+    """Whether a chain's background reaches beyond the children of the root."""
+    verdict = False
+    for branch in branches[:-1]:
+        verdict |= branch.rate == 1 and branch.parent != len(branches) - 1
+    return verdict
+
+
 @compiled
 def name_suspects(constants: Constants, state: State, memory: float) -> None:
     """From the lengths that the chains give the lineages, and from the times that they were found deep.

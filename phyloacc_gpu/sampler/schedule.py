@@ -15,7 +15,7 @@ from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
-from phyloacc_gpu.sampler.leaps import SUSPICIOUS, name_suspects
+from phyloacc_gpu.sampler.leaps import SUSPICIOUS, holds_a_path, name_suspects
 from phyloacc_gpu.sampler.sharing import share_references
 from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, RUNG, WALKING, State
 from phyloacc_gpu.sampler.stopping import MIN_VISITS, still_needed
@@ -53,20 +53,23 @@ STICKY = 0.4
 
 @inlined
 def begin_attempt(rules: Record, state: State) -> None:
-    """Chains that are not in a model's cell, or that crowd one, are spread over the models."""
-    progress, cores = state.progress[0], state.chains.core
-    progress.bridges[0] = progress.bridges[1] = 0
+    """Each other model gets one chain. M0 gets the rest, and with them the gene tree that most favours it."""
+    progress, cores, leads = state.progress[0], state.chains.core, state.anchors.leads
+    progress.bridges[0] = progress.bridges[1] = progress.keeper = 0
     lay_cells(rules, state, 0, False)
-    models = 2 + rules.has_targets
-    for turn in range(models):
-        crowded, is_empty = 0, True
-        for index in range(len(cores)):
-            is_empty &= cores[index].cell != turn
-            for other in range(index):
-                crowded = index if cores[index].cell == cores[other].cell else crowded
-        if is_empty:
-            cores[crowded].cell = cores[crowded].goal = turn
-            cores[crowded].holds_draw = False
+    for chain, core in enumerate(cores):
+        core.goal = state.anchors.stays[chain] = 0
+        progress.keeper = chain if leads[chain] > leads[progress.keeper] else progress.keeper
+    progress.keeps_a_path = progress.attempt > 0 and holds_a_path(state.chains.branches[progress.keeper])
+    for cell in range(1, 2 + rules.has_targets):
+        chosen, best = -1, (False, -math.inf)
+        for chain, core in enumerate(cores):
+            merit = core.cell == cell, -leads[chain]
+            if chain != progress.keeper and core.goal == 0 and merit >= best:
+                chosen, best = chain, merit
+        cores[chosen].goal = cell
+    for core in cores:
+        core.cell, core.holds_draw = core.goal, core.holds_draw and core.cell == core.goal
     progress.stage, progress.explored, progress.wasted = EXPLORING, 0, 0
 
 
@@ -99,7 +102,7 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
     if rules.has_gene_tree:
         name_suspects(constants, state, EXPLORING_MEMORY)
     is_suspicious = cores[0].extra_moves >= SUSPICIOUS
-    _send_scouts(cores, progress.attempt, is_suspicious and steps in SCOUTING_STEPS)
+    _send_scouts(progress, cores, is_suspicious and steps in SCOUTING_STEPS)
     last_step = SUSPICIOUS_STEPS if is_suspicious else GT_STEPS if rules.has_gene_tree else ST_STEPS
     if steps < last_step:
         fade_sums(cells, 0.0 if steps < last_step // 2 else GUESS_MEMORY)  # the first half is burn-in
@@ -113,15 +116,15 @@ def _end_exploring_round(constants: Constants, state: State) -> None:
 
 
 @inlined
-def _send_scouts(cores: Record, attempt: int, is_time: bool) -> None:
-    """M0's first two chains. In later attempts the first keeps what it has found, and the second takes turns."""
-    found = 0
-    for core in cores:
+def _send_scouts(progress: Record, cores: Record, is_time: bool) -> None:
+    """The keeper and one more of M0's chains, so that every attempt has both kinds of explanation."""
+    own, other = (0, FOR_DEPTH) if progress.keeps_a_path else (FOR_DEPTH, FOR_A_PATH)
+    for chain, core in enumerate(cores):
         core.scouting = 0
-        if is_time and core.cell == 0:
-            found += 1
-            if min(attempt, 1) < found <= 2:
-                core.scouting = FOR_DEPTH if (found + attempt) % 2 else FOR_A_PATH
+        if is_time and chain == progress.keeper:
+            core.scouting = own
+        elif is_time and core.cell == 0:
+            core.scouting, other = other, 0
 
 
 @compiled

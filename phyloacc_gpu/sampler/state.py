@@ -42,6 +42,7 @@ PROGRESS = np.dtype(
         ("distances", "f8", MODELS - 1),  # between neighbouring models, in standard deviations
         ("bridges", "i8", MODELS - 1),  # their rungs
         ("keeper", "i8"),  # the chain that holds M0's strongest explanation, as far as is known
+        ("keeps_a_path", "?"),  # of background branches, from the attempt before
         ("rival", "i8"),  # one that holds another, or else the keeper again
         ("walk", "i8"),  # see walks.py
         ("trial_values", "f8", 2),  # of the log Bayes factor against each one's explanation
