@@ -1,13 +1,17 @@
 """What the schedule does between two rounds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from phyloacc_gpu.model.hypotheses import M0, M1
+from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.model.hypotheses import M0, M1, free_branches
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
+from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.fit import fit_loci, new_bench
 from phyloacc_gpu.sampler.posterior import EFFORT_CAP, OK
-from phyloacc_gpu.sampler.state import DONE, MEASURING, WALKING
+from phyloacc_gpu.sampler.state import DONE, EXPLORING, MEASURING, WALKING
 from phyloacc_gpu.sampler.stopping import MIN_SUSPICIOUS
 from tests.support.problems import fit, make_tasks
 
@@ -16,9 +20,9 @@ NULL, ACCELERATED = synthetic_loci(PROBLEM, 11, 300)[9:]
 WITHOUT_LIMIT = 2**60
 
 
-def when_measuring(locus, stage=MEASURING, **settings):
+def when_measuring(locus, stage=MEASURING, problem=PROBLEM, **settings):
     """Returns its state, and a function that finishes its fit."""
-    (task,) = make_tasks(PROBLEM, [locus], **settings)
+    (task,) = make_tasks(problem, [locus], **settings)
     sampler, fits = task.sampler, task.blank_fits()
     state, bench = sampler.new_state(), new_bench(sampler, locus.bases.shape[1])
 
@@ -60,6 +64,41 @@ def test_one_chain_keeps_the_explanation_of_m0_while_the_others_walk():
     assert set(np.ravel(visited)) == set(range(state.progress[0]["cells"]))
 
 
+@pytest.mark.parametrize("settings", [{}, {"evidence_se": 10.0}])
+def test_the_stronger_of_two_explanations_gets_the_bridge(settings):
+    """The log Bayes factor is 133 against a background path alone, and 116 in long runs."""
+    problem = synthetic_problem(20, "gt")
+    state, _ = when_measuring(synthetic_loci(problem, 11, 600, 1)[10], MEASURING, problem, **settings)
+    assert sorted(state.progress[0]["trial_values"]) == pytest.approx([116, 133], abs=8)
+    assert not state.chains.core["is_resting"].any()
+    first_rung = state.plan.rung_rates.reshape(-1, WIDTH)[:, 0]
+    assert np.mean(first_rung > 0.7) < 0.1  # a path would have many branches near the background's rate
+
+
+@pytest.mark.parametrize("replicates", [3, 6])
+def test_trials_need_neither_targets_nor_four_chains(replicates):
+    problem = synthetic_problem(20, "gt")
+    locus, without_targets = synthetic_loci(problem, 11, 600, 1)[10], free_branches(problem.species, [], ["s19"])
+    state, finish = when_measuring(
+        locus, MEASURING, replace(problem, free=without_targets), replicates=replicates, max_effort=15
+    )
+    assert state.progress[0]["trial_values"].all()
+    assert finish().log_bf[0, 2] == pytest.approx(116, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_attempt_looks_for_both_kinds_of_explanation(seed):
+    state, advance = when_measuring(ACCELERATED, WALKING, seed=seed, bayes_factor_se=0.01, relative_se=1e-6)
+    progress, cores, found = state.progress[0], state.chains.core, {1: set(), 2: set()}
+    while (progress["attempt"], progress["stage"]) != (2, MEASURING):
+        advance(1)
+        assert progress["stage"] != DONE
+        if progress["stage"] == EXPLORING:
+            assert sorted(cores["cell"]) == [0, 0, 1, 2]
+            found[progress["attempt"]] |= {*cores["scouting"], FOR_A_PATH * progress["keeps_a_path"]}
+    assert found[1] == found[2] == {0, FOR_DEPTH, FOR_A_PATH}
+
+
 def test_a_locus_is_not_done_until_its_chains_have_crossed_between_its_models():
     locus = synthetic_loci(PROBLEM, 11, 100)[10]
     assert fit(PROBLEM, [locus], relative_se=0.1, max_effort=20).status[0] == OK
@@ -77,5 +116,5 @@ def test_chance_excesses_do_not_add_up_to_suspicion_on_a_large_tree():
 
 def test_a_locus_with_suspects_is_watched_for_longer_unless_a_rough_answer_will_do():
     loci = synthetic_loci(PROBLEM, 11, 100)[10:]
-    usual, rough = (fit(PROBLEM, loci, bayes_factor_se=error, relative_se=0.5) for error in (0.2, 1.0))
-    assert rough.effort < MIN_SUSPICIOUS < usual.effort
+    usual, rough = fit(PROBLEM, loci), [fit(PROBLEM, loci, bayes_factor_se=1.0), fit(PROBLEM, loci, relative_se=0.5)]
+    assert max(fits.effort for fits in rough) < MIN_SUSPICIOUS < usual.effort
