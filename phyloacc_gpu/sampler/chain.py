@@ -108,12 +108,12 @@ def chain_in(pool: Chain, index: int) -> Chain:
 
 
 @compiled
-def copy_chain(pool: Chain, source: int, target: int) -> None:
-    """The copy keeps its own random numbers."""
+def copy_chain(sources: Chain, source: int, pool: Chain, target: int) -> None:
+    """From one pool of chains to another, or within one. The copy keeps its own random numbers."""
     core = pool.core[target]
     key, counter = core.random_key, core.random_counter
-    pool.core[target], pool.request[target] = pool.core[source], pool.request[source]
+    pool.core[target], pool.request[target] = sources.core[source], sources.request[source]
     core.random_key, core.random_counter = key, counter
     for node in range(pool.edges.shape[1]):
-        pool.edges[target, node], pool.genes[target, node] = pool.edges[source, node], pool.genes[source, node]
-        pool.branches[target, node] = pool.branches[source, node]
+        pool.edges[target, node], pool.genes[target, node] = sources.edges[source, node], sources.genes[source, node]
+        pool.branches[target, node] = sources.branches[source, node]

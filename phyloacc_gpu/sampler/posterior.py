@@ -10,7 +10,7 @@ from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.interface import NONE
-from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
+from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.hypotheses import M0, M1, MODEL_NAMES
 from phyloacc_gpu.model.priors import ACCELERATED, BACKGROUND, CONSERVED
 from phyloacc_gpu.sampler import random
@@ -29,6 +29,7 @@ from phyloacc_gpu.sampler.constants import (
 from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, state_after, step_in
 from phyloacc_gpu.sampler.quantiles import QUANTILES, extremes, find_quantiles
 from phyloacc_gpu.sampler.state import State
+from phyloacc_gpu.sampler.surrogate.density import is_step
 
 PARAMETERS = ("r1", "r2", "alpha", "beta", "beta2", "pi_a")
 STATISTICS = ("mean", "median", "lower", "upper")
@@ -192,10 +193,10 @@ def _describe_states(
         begun = astray = lanes.splat(0.0)
         for word in range(0, len(words), 2):
             own = lanes.nibbles(words[word], words[word + 1] if word + 1 < len(words) else ALL_CONSERVED)
-            at, is_origin = word * STEPS_A_WORD, _is_step(own, TURNS_FAST)
-            lanes.store(backgrounds, at, lanes.load(backgrounds, at) + _is_step(own, STAYS_BACKGROUND) * times)
+            at, is_origin = word * STEPS_A_WORD, is_step(own, TURNS_FAST)
+            lanes.store(backgrounds, at, lanes.load(backgrounds, at) + is_step(own, STAYS_BACKGROUND) * times)
             lanes.store(origins, at, lanes.load(origins, at) + is_origin * times)
-            lanes.store(stays_fast, at, lanes.load(stays_fast, at) + _is_step(own, STAYS_FAST) * times)
+            lanes.store(stays_fast, at, lanes.load(stays_fast, at) + is_step(own, STAYS_FAST) * times)
             begun, astray = begun + is_origin, astray + is_origin * lanes.load(is_off_target, at)
         counts[min(int(lanes.total(begun)), 2)] += times
         off_target += pattern.count * (lanes.total(astray) > 0)
@@ -207,11 +208,6 @@ def _describe_states(
     for begun_so_often in range(len(counts)):
         counts[begun_so_often] /= len(steps)
     fits.off_target_probability[locus, model] = off_target / len(steps)
-
-
-@inlined
-def _is_step(steps: Lanes, step: int) -> Lanes:
-    return lanes.where_less((steps - step) * (steps - step), 0.5, 1.0, 0.0)
 
 
 @inlined

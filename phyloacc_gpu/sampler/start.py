@@ -13,7 +13,7 @@ from phyloacc_gpu.model.hypotheses import M0, M1, M2
 from phyloacc_gpu.model.locus import Patterns
 from phyloacc_gpu.sampler import anchors, random
 from phyloacc_gpu.sampler.adaptation import add_surrogate
-from phyloacc_gpu.sampler.chain import Chain, chain_in
+from phyloacc_gpu.sampler.chain import Chain, chain_in, copy_chain
 from phyloacc_gpu.sampler.composition import likeliest_composition
 from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.ladder import ladder_length
@@ -119,10 +119,7 @@ def _start_chains(first: Chain, patterns: Patterns, key: np.uint64, chains: Chai
     for weight in patterns.weights:
         sites += weight
     for index in range(len(chains.core)):
-        chains.core[index], chains.request[index] = first.core[0], first.request[0]
-        for node in range(chains.edges.shape[1]):
-            chains.edges[index, node], chains.genes[index, node] = first.edges[0, node], first.genes[0, node]
-            chains.branches[index, node] = first.branches[0, node]
+        copy_chain(first, 0, chains, index)
         core = chains.core[index]
         core.random_key, core.sites = random.scramble(key + np.uint64(index)), sites
         core.random_counter = random.scramble(core.random_key)

@@ -62,7 +62,7 @@ def _judge_trials(rules: Record, state: State) -> None:
         progress.keeper, progress.rival = progress.rival, progress.keeper
     allowed = rules.relative_se * min(abs(rivals), abs(keepers))
     if abs(rivals - keepers) + allowed > TRIAL_NOISE * (progress.distances[0] + progress.distances[1]):
-        copy_chain(state.chains, progress.keeper, progress.rival)
+        copy_chain(state.chains, progress.keeper, state.chains, progress.rival)
         progress.rival = progress.keeper
 
 
@@ -77,7 +77,7 @@ def _begin_walk(rules: Record, state: State, walk: int) -> None:
         for chain in range(len(cores)):
             if chain not in holders and (walker < 0 or cores[chain].cell <= cores[walker].cell):
                 walker = chain
-        copy_chain(state.chains, source, walker)
+        copy_chain(state.chains, source, state.chains, walker)
     for chain, core in enumerate(cores):
         core.is_resting = chain in holders and chain != source
         if chain not in holders and (is_last or chain == walker):

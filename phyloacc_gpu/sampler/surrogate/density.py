@@ -31,6 +31,12 @@ SCRATCH = 2 * GRID * WIDTH
 _LANE_STARTS = np.arange(WIDTH, dtype=np.float32) * GRID
 
 
+@inlined
+def is_step(steps: Lanes, step: int) -> Lanes:
+    """1 in the lanes that have this step, and 0 in the others."""
+    return lanes.where_less((steps - step) * (steps - step), 0.5, 1.0, 0.0)
+
+
 @compiled
 def count_steps(species: NDArray[np.void], steps: NDArray[np.uint8], counts: Floats) -> None:
     for row in range(COUNTS):
@@ -38,13 +44,13 @@ def count_steps(species: NDArray[np.void], steps: NDArray[np.uint8], counts: Flo
     for branch in range(len(species) - 1):
         taken = lanes.load_bytes(steps, branch * WIDTH)
         for step in range(STEPS):
-            is_step = lanes.where_less((taken - step) * (taken - step), 0.5, 1.0, 0.0)
-            lanes.store(counts, step * WIDTH, lanes.load(counts, step * WIDTH) + is_step)
+            takes_it = is_step(taken, step)
+            lanes.store(counts, step * WIDTH, lanes.load(counts, step * WIDTH) + takes_it)
             if step in (STAYS_CONSERVED, TURNS_FAST):
                 for model in range(1, MODELS):
                     at = (STEPS + 2 * model + step - STAYS_CONSERVED) * WIDTH
                     if species[branch].is_free[model]:
-                        lanes.store(counts, at, lanes.load(counts, at) + is_step)
+                        lanes.store(counts, at, lanes.load(counts, at) + takes_it)
 
 
 @compiled
