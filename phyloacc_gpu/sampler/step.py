@@ -25,13 +25,13 @@ TOUR_MOVES, SUSPECT_MOVES, SCOUT_MOVES = (0.15, 0.02, 0.0), (0.2, 0.16, 0.24), (
 SCOUTING = 4
 """A scout makes so many times the extra moves."""
 
-_BEFORE_THE_FIRST_MOVE = -1
+BEFORE_THE_FIRST_MOVE = -1
 
 
 @inlined
 def begin_tours(chain: Chain, tours: int) -> None:
     """Under the rates that the branches have now."""
-    chain.core.tours_left, chain.core.move = tours, _BEFORE_THE_FIRST_MOVE
+    chain.core.tours_left, chain.core.move = tours, BEFORE_THE_FIRST_MOVE
 
 
 @compiled
@@ -40,7 +40,7 @@ def propose(chain: Chain, composition_log_prior: NDArray[np.float64]) -> bool:
     core = chain.core
     if core.tours_left == 0:
         return False
-    if core.move == _BEFORE_THE_FIRST_MOVE:
+    if core.move == BEFORE_THE_FIRST_MOVE:
         core.move, core.cursor, core.extras_left = SCORE_AFRESH, NONE, core.extra_moves
         update_all_lengths(chain)
         return True

@@ -103,7 +103,7 @@ def prepare(
     spectrum, root = constants.spectra[chain.request.composition], signed(chain.request.root)
     for index in range(sets):
         surrogate, reference, table = plan.surrogates[index], plan.references[index], work.tables[index]
-        if index == 0 or not _have_same_profiles(plan, index - 1, index):
+        if index == 0 or not have_same_profiles(plan, index - 1, index):
             place_knots(chain, surrogate, reference, work.times, work.lengths, work.knots)
             profile(profiler, patterns, spectrum, chain.edges, root, work.lengths, work.knots)
             fit_polynomials(work.knots, work.polynomials)
@@ -114,7 +114,7 @@ def prepare(
 
 
 @inlined
-def _have_same_profiles(plan: Plan, one: int, other: int) -> bool:
+def have_same_profiles(plan: Plan, one: int, other: int) -> bool:
     first, second = plan.surrogates[one], plan.surrogates[other]
     is_same = first.slowest == second.slowest and first.fastest == second.fastest
     for branch in range(plan.references.shape[1]):
