@@ -1,14 +1,14 @@
 // The density with which a surrogate proposes states and rates. sampler/surrogate/density.py is the CPU's form.
-// All pointers are to one lane of a survey, so their entries lie WIDTH apart.
 
-__device__ void count_steps(const Species* species, const unsigned char* steps, float* counts) {
-    float sums[COUNTS] = {};
+// `counts` is one draw's, so its entries lie WIDTH apart.
+__device__ void count_steps(const Species* species, const unsigned (&words)[WORDS], unsigned short* counts) {
+    int sums[COUNTS] = {};
     for (int branch = 0; branch < ROOT; ++branch) {
-        const int taken = steps[branch * WIDTH];
+        const int taken = Steps::in(words[branch / STEPS_A_WORD], branch % STEPS_A_WORD);
         for (int step = 0; step < STEPS; ++step) sums[step] += taken == step;
         for (int model = 1; model < MODELS; ++model) {
-            sums[STEPS + 2 * model] += species[branch].is_free[model] && taken == STAYS_CONSERVED;
-            sums[STEPS + 2 * model + 1] += species[branch].is_free[model] && taken == TURNS_FAST;
+            sums[STEPS + 2 * model] += species[branch].is_free[model] & (taken == STAYS_CONSERVED);
+            sums[STEPS + 2 * model + 1] += species[branch].is_free[model] & (taken == TURNS_FAST);
         }
     }
     for (int row = 0; row < COUNTS; ++row) counts[row * WIDTH] = sums[row];
@@ -29,16 +29,6 @@ struct CutLogistic {
         return {centre, scale, below, logistic((highest - centre) / scale) - below};
     }
 
-    __device__ static CutLogistic loaded(const float* proposal, int rate) {
-        const float* fit = proposal + (1 + 4 * rate) * WIDTH;
-        return {fit[0], fit[WIDTH], fit[2 * WIDTH], fit[3 * WIDTH]};
-    }
-
-    __device__ void store(float* proposal, int rate) const {
-        float* fit = proposal + (1 + 4 * rate) * WIDTH;
-        fit[0] = centre, fit[WIDTH] = scale, fit[2 * WIDTH] = below, fit[3 * WIDTH] = inside;
-    }
-
     __device__ float draw(const RatePrior& prior, float uniform) const {
         const float quantile = fminf(below + inside * uniform, 1 - 0x1p-24f);
         return fminf(fmaxf(centre + scale * logf(quantile / (1 - quantile)), prior.lowest), prior.highest);
@@ -50,49 +40,60 @@ struct CutLogistic {
     }
 };
 
-// Four points at a time, since a `Bases` loads in one instruction.
-__device__ __forceinline__ void add_row(const float* row, float (&by_point)[GRID]) {
-    static_assert(GRID % 4 == 0, "GRID");
+// A team of lanes takes each draw. A lane has four points of the grid, since a `Bases` loads in one instruction.
+constexpr int TEAM = GRID / 4;
+
+// How a surrogate would propose a draw's states, and one of its rates. The lanes of a team take turns at the two rates.
+struct Proposal {
+    float log_probability;
+    CutLogistic rate;
+};
+
+// The log weights of the states at a lane's points, where `table` starts.
+__device__ __forceinline__ void add_up_steps(const Species* species, const float* table, Steps steps,
+                                             float (&by_point)[4]) {
+    const auto add_row = [&](int row) {
+        const Bases four = *reinterpret_cast<const Bases*>(table + row * GRID);
+        by_point[0] += four.a, by_point[1] += four.c, by_point[2] += four.g, by_point[3] += four.t;
+    };
+    for (int at = 0; at < WORDS; ++at) {
+        const unsigned word = steps.words[at * WIDTH];
+        if (word == ALL_CONSERVED) continue;
 #pragma unroll
-    for (int point = 0; point < GRID; point += 4) {
-        const Bases four = *reinterpret_cast<const Bases*>(row + point);
-        by_point[point] += four.a, by_point[point + 1] += four.c;
-        by_point[point + 2] += four.g, by_point[point + 3] += four.t;
+        for (int place = 0; place < STEPS_A_WORD; ++place) {
+            const int step = Steps::in(word, place);
+            if (step != STAYS_CONSERVED) add_row((at * STEPS_A_WORD + place) * STEPS + step);
+        }
     }
+    add_row(TOP_ROWS + steps[ROOT] / 2 + steps[species[ROOT].left] % 2 * 2 + steps[species[ROOT].right] % 2 * 4);
 }
 
-// False if the surrogate's model forbids these states.
-__device__ __forceinline__ bool add_switches(const Surrogate& surrogate, const float* counts, float (&by_point)[GRID]) {
+__device__ Proposal describe(const Species* species, const RatePrior* priors, const Surrogate& surrogate,
+                             const float* table, float log_total, Steps steps, const unsigned short* counts) {
+    const int first = threadIdx.x % TEAM * 4, rate = threadIdx.x % 2;
+    float by_point[4];
+    for (int k = 0; k < 4; ++k) by_point[k] = surrogate.log_weights[first + k];
+    add_up_steps(species, table + first, steps, by_point);
+
+    const int team_start = threadIdx.x % WARP / TEAM * TEAM;
+    const float central = __shfl_sync(ALL_LANES, by_point[CENTRAL_POINT % 4], team_start + CENTRAL_POINT / 4);
+    float fits[4] = {};  // the slope and the curvature of each rate
+    for (int column = 0; column < 4; ++column) {
+        for (int k = 0; k < 4; ++k) fits[column] += (by_point[k] - central) * surrogate.gamma_fit[first + k][column];
+        fits[column] = sum_over<TEAM>(fits[column]);
+    }
+    const CutLogistic fit = CutLogistic::fitted(priors[rate], surrogate.middle[rate], rate ? fits[2] : fits[0],
+                                                rate ? fits[3] : fits[1]);
+
     const int free = STEPS + 2 * surrogate.model - STAYS_CONSERVED;
+#pragma unroll
     for (int step = 0; step <= STEPS; ++step) {
         const int row = step == STAYS_CONSERVED || step == TURNS_FAST ? free + step : step;
         const float count = step < STEPS ? counts[row * WIDTH] : 1;
-#pragma unroll
-        for (int point = 0; point < GRID; ++point) by_point[point] += count * surrogate.switch_logs[step * GRID + point];
+        for (int k = 0; k < 4; ++k) by_point[k] += count * surrogate.switch_logs[step * GRID + first + k];
     }
-    return counts[(free + TURNS_FAST) * WIDTH] == counts[TURNS_FAST * WIDTH];
-}
-
-// How the surrogate would propose these states, and rates for them.
-__device__ void describe(const Species* species, const RatePrior* priors, const Surrogate& surrogate,
-                         const float* table, float log_total, const unsigned char* steps, const float* counts,
-                         float* proposal) {
-    const int top = steps[ROOT * WIDTH] / 2 + steps[species[ROOT].left * WIDTH] % 2 * 2 +
-                    steps[species[ROOT].right * WIDTH] % 2 * 4;
-    float by_point[GRID];
-    for (int point = 0; point < GRID; ++point) by_point[point] = surrogate.log_weights[point];
-    add_row(table + (TOP_ROWS + top) * GRID, by_point);
-    for (int branch = 0; branch < NODES; ++branch) {
-        add_row(table + (branch * STEPS + steps[branch * WIDTH]) * GRID, by_point);
-    }
-    for (int rate = 0; rate < 2; ++rate) {
-        float slope = 0, curvature = 0;
-#pragma unroll
-        for (int point = 0; point < GRID; ++point) {
-            slope += (by_point[point] - by_point[CENTRAL_POINT]) * surrogate.gamma_fit[point][2 * rate];
-            curvature += (by_point[point] - by_point[CENTRAL_POINT]) * surrogate.gamma_fit[point][2 * rate + 1];
-        }
-        CutLogistic::fitted(priors[rate], surrogate.middle[rate], slope, curvature).store(proposal, rate);
-    }
-    proposal[0] = add_switches(surrogate, counts, by_point) ? log_sum(by_point) - log_total : NEVER;
+    const float own = log_sum(by_point), largest = largest_over<TEAM>(own);
+    const float log_weight = largest + logf(sum_over<TEAM>(__expf(own - largest)));
+    const bool is_allowed = counts[(free + TURNS_FAST) * WIDTH] == counts[TURNS_FAST * WIDTH];
+    return {is_allowed ? log_weight - log_total : NEVER, fit};
 }

@@ -6,7 +6,7 @@ constexpr int SETS_A_LANE = MAX_SURROGATES * WIDTH / WARP;
 struct Switch {
     int taken, passed;
 
-    __device__ Switch(const float* counts, int which, int model) {
+    __device__ Switch(const unsigned short* counts, int which, int model) {
         const int free = STEPS + 2 * model;
         taken = counts[WIDTH * (which == BETA ? free + 1 : which == BETA2 ? TURNS_BACK : TURNS_CONSERVED)];
         passed = counts[WIDTH * (which == BETA ? free : which == BETA2 ? STAYS_FAST : STAYS_BACKGROUND)];
@@ -15,13 +15,17 @@ struct Switch {
 
 // One draw of a survey.
 struct Draw {
-    const Survey& survey;
+    const Densities& densities;
+    Sheet& sheet;
+    Steps steps;
+    const double* loglik;
     int lane;
 
-    __device__ float log_rate(int rate) const { return survey.log_rates[rate * WIDTH + lane]; }
-    __device__ float log_density(int surrogate) const { return survey.log_densities[surrogate * WIDTH + lane]; }
-    __device__ int state(int branch) const { return state_after(survey.steps[branch * WIDTH + lane]); }
-    __device__ Switch counts(int which, int model) const { return Switch(survey.counts + lane, which, model); }
+    __device__ float log_rate(int rate) const { return sheet.log_rates[rate * WIDTH + lane]; }
+    __device__ float log_density(int surrogate) const { return densities.logs[surrogate][lane]; }
+    __device__ float& weight(int model) const { return sheet.weights[model * WIDTH + lane]; }
+    __device__ int state(int branch) const { return state_after(steps[branch]); }
+    __device__ Switch counts(int which, int model) const { return Switch(sheet.counts + lane, which, model); }
 
     __device__ float log_mixture(int sets) const {
         float total = log_density(0);
@@ -40,7 +44,7 @@ struct Draw {
     __device__ double shared_log_joint(const Rules& rules, const RatePrior* priors, const double* log_gammas,
                                        const float* deletions) const {
         double sum = rules.root_log_prior[state(ROOT)] + switch_log_prior(log_gammas, ALPHA, 0);
-        for (int block = 0; block < BLOCKS; ++block) sum += survey.loglik[block * WIDTH + lane];
+        for (int block = 0; block < BLOCKS; ++block) sum += loglik[block * WIDTH];
         for (int rate = 0; rate < 2; ++rate) {
             const double x = log_rate(rate);
             sum += priors[rate].log_constant + priors[rate].shape * x - priors[rate].rate * exp(x);
@@ -51,26 +55,25 @@ struct Draw {
         }
         return sum;
     }
+};
 
-    __device__ void copy_to(Sheet& sheet, unsigned* words) const {
-        for (int rate = 0; rate < 2; ++rate) sheet.log_rates[rate * WIDTH + lane] = log_rate(rate);
-        for (int row = 0; row < COUNTS; ++row) sheet.counts[row * WIDTH + lane] = survey.counts[row * WIDTH + lane];
-        for (int word = 0; word < WORDS; ++word) {
-            unsigned packed = 0;
-            for (int place = 0; place < STEPS_A_WORD; ++place) {
-                const int branch = word * STEPS_A_WORD + place;
-                packed |= (branch < NODES ? survey.steps[branch * WIDTH + lane] : STAYS_CONSERVED) << STEP_BITS * place;
-            }
-            words[word * WIDTH + lane] = packed;
-        }
+// A chain's sets of draws.
+struct Survey {
+    const Densities* densities;
+    Sheet* sheets;
+    const unsigned* steps;
+    const double* logliks;
+
+    __device__ Draw draw(int set, int lane) const {
+        return {densities[set], sheets[set], {steps + set * WORDS * WIDTH + lane}, logliks + set * BLOCKS * WIDTH + lane, lane};
     }
 };
 
 // Fills in the sheets' weights and log-likelihoods.
 __device__ void weigh(const Turn& turn, const Rules& rules, const RatePrior* priors, const double* log_gammas,
-                      const float* deletions, const Survey* surveys, Sheet* sheets) {
+                      const float* deletions, const Survey& survey) {
     const int lane = threadIdx.x % WIDTH, first_set = threadIdx.x % WARP / WIDTH;
-    const Draw held = {surveys[0], HELD};
+    const Draw held = survey.draw(0, HELD);
     int host = -1;
     for (float left = turn.threshold; left > 0 && host < turn.sets - 1;) {
         left -= expf(held.log_density(++host) - held.log_mixture(turn.sets));
@@ -79,14 +82,14 @@ __device__ void weigh(const Turn& turn, const Rules& rules, const RatePrior* pri
     for (int k = 0, set = first_set; k < SETS_A_LANE; ++k, set += 2) {
         shared[k] = -1e300;
         if (set >= turn.sets || lane == (set == host ? 0 : HELD)) continue;
-        const Draw draw = {surveys[set], lane};
+        const Draw draw = survey.draw(set, lane);
         shared[k] = draw.shared_log_joint(rules, priors, log_gammas, deletions) - draw.log_mixture(turn.sets);
     }
     for (int model = 0; model < MODELS; ++model) {
         double logs[SETS_A_LANE], largest = -1e300;
         for (int k = 0, set = first_set; k < SETS_A_LANE; ++k, set += 2) {
-            const Draw draw = {surveys[min(set, turn.sets - 1)], lane};
-            const bool is_allowed = draw.counts(BETA, model).taken == draw.survey.counts[TURNS_FAST * WIDTH + lane];
+            const Draw draw = survey.draw(min(set, turn.sets - 1), lane);
+            const bool is_allowed = draw.counts(BETA, model).taken == draw.sheet.counts[TURNS_FAST * WIDTH + lane];
             logs[k] = is_allowed ? shared[k] + draw.switch_log_prior(log_gammas, BETA, model) : -1e300;
             largest = fmax(largest, logs[k]);
         }
@@ -97,27 +100,27 @@ __device__ void weigh(const Turn& turn, const Rules& rules, const RatePrior* pri
         }
         total = sum_over<WARP>(total);
         for (int k = 0, set = first_set; k < SETS_A_LANE; ++k, set += 2) {
-            if (set < turn.sets) sheets[set].weights[model * WIDTH + lane] = weights[k] > 0 ? weights[k] / total : 0;
+            if (set < turn.sets) survey.draw(set, lane).weight(model) = weights[k] > 0 ? weights[k] / total : 0;
         }
-        if (threadIdx.x % WARP == 0) sheets[0].logliks[model] = largest + logf(total / (WIDTH - 1));
+        if (threadIdx.x % WARP == 0) survey.sheets[0].logliks[model] = largest + logf(total / (WIDTH - 1));
     }
 }
 
 // What one surrogate should follow: the sums on its sheet, and the `rates` of the branches.
-__device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* surrogates, const Survey* surveys,
-                       Sheet* sheets, float* rates) {
+__device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* surrogates, const Survey& survey,
+                       float* rates) {
     __shared__ float all_parts[THREADS * SETS_A_LANE][3];  // by draw: its share, times the rate of each state
     float(*parts)[3] = all_parts + threadIdx.x / WARP * WARP * SETS_A_LANE;
     const int lane = threadIdx.x % WIDTH, model = surrogates[own].model;
     double mass = 0, own_mass = 0, sums[PARAMETERS] = {}, squares[PARAMETERS] = {};
     __syncwarp();
     for (int set = threadIdx.x % WARP / WIDTH; set < sets; set += 2) {
-        const Draw draw = {surveys[set], lane};
+        const Draw draw = survey.draw(set, lane);
         float rivals = draw.log_density(own);
         for (int other = 0; other < sets; ++other) {
             if (other != own && surrogates[other].model == model) rivals = log_add(rivals, draw.log_density(other));
         }
-        float share = sheets[set].weights[model * WIDTH + lane] * expf(draw.log_density(own) - rivals);
+        float share = draw.weight(model) * expf(draw.log_density(own) - rivals);
         share = share > LEAST_SHARE ? share : 0;
         for (int state = 0; state < 3; ++state) {
             parts[set * WIDTH + lane][state] = share * (state ? expf(draw.log_rate(state - 1)) : 1);
@@ -128,7 +131,7 @@ __device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* s
         for (int parameter = 0; parameter < PARAMETERS; ++parameter) {
             float mean, variance;
             if (parameter < 2) {
-                const float spread = CutLogistic::loaded(draw.survey.proposals[own] + lane, parameter).scale;
+                const float spread = draw.densities.scales[own][parameter][lane];
                 mean = draw.log_rate(parameter), variance = spread * spread / (2 * LOGISTIC_SCALE * LOGISTIC_SCALE);
             } else {
                 const Switch counts = draw.counts(parameter - 2, model);
@@ -144,19 +147,19 @@ __device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* s
         const double sum = sum_over<WARP>(part);
         if (threadIdx.x % WARP == 0) target = sum;
     };
-    store_sum(sheets[own].mass, mass), store_sum(sheets[own].own_mass, own_mass);
+    Sheet& sheet = survey.sheets[own];
+    store_sum(sheet.mass, mass), store_sum(sheet.own_mass, own_mass);
 #pragma unroll
     for (int parameter = 0; parameter < PARAMETERS; ++parameter) {
-        store_sum(sheets[own].sums[parameter], sums[parameter]);
-        store_sum(sheets[own].squares[parameter], squares[parameter]);
+        store_sum(sheet.sums[parameter], sums[parameter]);
+        store_sum(sheet.squares[parameter], squares[parameter]);
     }
     __syncwarp();
     for (int branch = threadIdx.x % WARP; branch < NODES; branch += WARP) {
         float total = 0;
         for (int set = 0; set < sets; ++set) {
-            for (int draw = 0; draw < WIDTH; ++draw) {
-                total += parts[set * WIDTH + draw][Draw{surveys[set], draw}.state(branch)];
-            }
+#pragma unroll
+            for (int draw = 0; draw < WIDTH; ++draw) total += parts[set * WIDTH + draw][survey.draw(set, draw).state(branch)];
         }
         rates[branch] = total;
     }

@@ -3,11 +3,14 @@
 __device__ __forceinline__ long long thread_number() { return (long long)blockIdx.x * THREADS + threadIdx.x; }
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
+constexpr double LN2 = 0.6931471805599453;
 
-// Over each group of so many neighbouring lanes. All of them get the sum.
-template <int LANES, class Number>
+// Over each group of so many neighbouring lanes, or over those of them that lie a STRIDE apart. All get the sum.
+template <int LANES, int STRIDE = 1, class Number>
 __device__ __forceinline__ Number sum_over(Number value) {
-    for (int distance = LANES / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+    for (int distance = LANES / 2; distance >= STRIDE; distance /= 2) {
+        value += __shfl_xor_sync(ALL_LANES, value, distance);
+    }
     return value;
 }
 
@@ -67,7 +70,7 @@ __device__ __forceinline__ Bases members_of(int set) {
 }
 
 __device__ __forceinline__ double site_loglik(const Spectrum& spectrum, const Bases whole, int exponent) {
-    return logf(dot(bases_of(spectrum.frequencies), whole)) + exponent * 0.6931471805599453;
+    return logf(dot(bases_of(spectrum.frequencies), whole)) + exponent * LN2;
 }
 
 // One locus's site patterns. Loci lie end to end, so a short one costs no more than its length.
@@ -81,5 +84,6 @@ struct Sites {
         : bases(all_bases + (long long)span.start * TIPS), weights(all_weights + span.start),
           block_starts(span.block_starts), width(span.block_starts[BLOCKS]) {}
 
-    __device__ Bases observed(int tip, int pattern) const { return members_of(bases[tip * width + pattern]); }
+    __device__ int set_of(int tip, int pattern) const { return bases[tip * width + pattern]; }
+    __device__ Bases observed(int tip, int pattern) const { return members_of(set_of(tip, pattern)); }
 };

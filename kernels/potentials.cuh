@@ -1,9 +1,20 @@
 // From a gene tree's profiles to a surrogate's table. sampler/surrogate/potentials.py is the CPU's form.
+//
+// Here a branch's rows say what each step gains over staying conserved, and the rows of the root have the rest.
+// So most branches of a draw add nothing.
 
 constexpr int ROOT = NODES - 1, TOP_ROWS = NODES * STEPS, TABLE = (TOP_ROWS + TOPS) * GRID;
 
 // From bits, since lanes that read different entries of a constant array take turns.
 __device__ __forceinline__ int state_after(int step) { return STATE_AFTER_BITS >> 2 * step & 3; }
+
+// One draw's steps, packed as the digest has them. Its words lie WIDTH apart.
+struct Steps {
+    const unsigned* words;
+
+    __device__ static int in(unsigned word, int place) { return word >> STEP_BITS * place & (1 << STEP_BITS) - 1; }
+    __device__ int operator[](unsigned branch) const { return in(words[branch / STEPS_A_WORD * WIDTH], branch % STEPS_A_WORD); }
+};
 
 // A chain's gene tree, inside the species tree.
 struct Genealogy {
@@ -46,12 +57,14 @@ struct Genealogy {
 struct RateRange {
     float middle, half;
 
+    // A whole warp works it out together.
     __device__ RateRange(const Surrogate& surrogate, const float* reference) {
         float slowest = surrogate.slowest, fastest = surrogate.fastest;
-        for (int branch = 0; branch < NODES; ++branch) {
+        for (int branch = threadIdx.x % WARP; branch < NODES; branch += WARP) {
             slowest = fminf(slowest, reference[branch]);
             fastest = fmaxf(fastest, reference[branch]);
         }
+        slowest = -largest_over<WARP>(-slowest), fastest = largest_over<WARP>(fastest);
         const float low = logf(fmaxf(slowest, 1e-4f)), high = logf(fastest);
         middle = (low + high) / 2;
         half = (high - low) / 2 + 0.01f;
@@ -77,16 +90,22 @@ struct Curve {
 
 // The knots have served by now, and the polynomial takes their place.
 __device__ void fit_polynomial(Profile& profile) {
+    double gains[KNOTS] = {};
+    for (int part = 0; part < PARTS; ++part) {
+        for (int knot = 0; knot < KNOTS; ++knot) gains[knot] += profile.gains[part][knot];
+    }
     for (int term = 0; term < KNOTS; ++term) {
         double sum = 0;
-        for (int knot = 0; knot < KNOTS; ++knot) sum += TO_POLYNOMIAL[term * KNOTS + knot] * profile.gains[knot];
+        for (int knot = 0; knot < KNOTS; ++knot) sum += TO_POLYNOMIAL[term * KNOTS + knot] * gains[knot];
         profile.knots[term] = sum;
     }
 }
 
 // Adds the edges' profiles to one point's column of the table, and fills in the joint rows of the root.
+// `conserved` is what else staying conserved on all branches is worth.
 __device__ void add_edges(const Genealogy tree, int root, const Species* species, const Surrogate& surrogate,
-                          const float* reference, RateRange range, const Profile* profiles, int point, float* column) {
+                          const float* reference, RateRange range, const Profile* profiles, int point,
+                          float conserved, float* column) {
     const float rates[3] = {surrogate.rates[point], surrogate.rates[GRID + point], surrogate.rates[2 * GRID + point]};
     const int root_edge = tree.edges[root].left, left = species[ROOT].left, right = species[ROOT].right;
     float in_root = 0, in_left = 0, in_right = 0;
@@ -106,13 +125,25 @@ __device__ void add_edges(const Genealogy tree, int root, const Species* species
                 const float above = branch == last ? 0 : tree.time_in(parent, node), usual = own * reference[branch];
                 const float rest = profiles[edge].length - usual - (above > 0 ? above * reference[parent] : 0);
                 const int steps = species[branch].may_be_fast[surrogate.model] ? STEPS : TURNS_FAST;
+                float* rows = column + branch * STEPS * GRID;
+                float gains[STEPS], before[STEPS];
+#pragma unroll
+                for (int step = 0; step < STEPS; ++step) {
+                    if (step < steps && step != STAYS_CONSERVED) before[step] = rows[step * GRID];
+                }
 #pragma unroll
                 for (int state = 0; state < 3; ++state) {
                     if (2 * state >= steps) break;
                     const float base = rates[state] * above + rest, without = above > 0 ? curve.at(base + usual) : 0;
-                    float* row = column + (branch * STEPS + 2 * state) * GRID;
-                    row[0] += curve.at(base + rates[state > 0] * own) - without;
-                    if (2 * state + 1 < steps) row[GRID] += curve.at(base + rates[1 + (state > 0)] * own) - without;
+                    gains[2 * state] = curve.at(base + rates[state > 0] * own) - without;
+                    if (2 * state + 1 < steps) gains[2 * state + 1] = curve.at(base + rates[1 + (state > 0)] * own) - without;
+                }
+                conserved += gains[STAYS_CONSERVED];
+#pragma unroll
+                for (int step = 0; step < STEPS; ++step) {
+                    if (step < steps && step != STAYS_CONSERVED) {
+                        rows[step * GRID] = before[step] + (gains[step] - gains[STAYS_CONSERVED]);
+                    }
                 }
             }
         }
@@ -124,6 +155,7 @@ __device__ void add_edges(const Genealogy tree, int root, const Species* species
     for (int top = 0; top < TOPS; ++top) {
         const int state = top & 1;
         const float below = rates[state + (top >> 1 & 1)] * in_left + rates[state + (top >> 2)] * in_right;
-        column[(TOP_ROWS + top) * GRID] = curve.at(profiles[root_edge].length - usual + rates[state] * in_root + below);
+        column[(TOP_ROWS + top) * GRID] =
+            conserved + curve.at(profiles[root_edge].length - usual + rates[state] * in_root + below);
     }
 }

@@ -1,6 +1,8 @@
 // The likelihood of gene trees, and the profiles of their edges.
 #include "messages.cuh"
+#include "repeats.cuh"
 #include "scoring.cuh"
+#include "profiles.cuh"
 
 // One thread per gene tree: the order in which pruning visits its nodes.
 //
@@ -41,59 +43,29 @@ extern "C" __global__ void order_trees(const Request* requests, const Edge* edge
     }
 }
 
-// One warp per gene tree that is not idle. Its two halves do the same work.
-extern "C" __global__ void score_trees(const Request* requests, const Edge* edges, const unsigned short* orders,
-                                       const Spectrum* spectra, const Span* spans, const unsigned char* bases,
-                                       const float* weights, double* loglik, int trees) {
-    const long long tree = thread_number() / WARP;
-    if (tree >= trees || requests[tree].locus == IDLE) return;
-    const auto length_of = [=](int node) { return edges[tree * NODES + node].length; };
-    const Sites sites(spans[requests[tree].locus], bases, weights);
-    score_tree(orders + tree * NODES, length_of, spectra[requests[tree].composition], sites, loglik + tree * BLOCKS, 1);
+// One warp per job.
+extern "C" __global__ void find_repeats(const Job* tree_jobs, const unsigned short* orders, const Span* spans,
+                                        const unsigned char* bases, const float* weights, unsigned long long* joins,
+                                        int count) {
+    if (thread_number() / WARP >= count) return;
+    const Job job = tree_jobs[thread_number() / WARP];
+    list_joins(orders + (long long)job.tree * NODES, Sites(spans[job.locus], bases, weights),
+               reinterpret_cast<Join*>(joins) + (long long)job.first_row * ROW);
 }
 
-// The inside and the outside pass for a lane's pattern. With the other edges held, its likelihood as a function of an
-// edge's length t, over its present likelihood, is the product of the edge's `terms` with (1, expm1(eigenvalues x t)).
-__device__ void find_terms(const Edge* edges, const unsigned short* order, const Spectrum& spectrum, const Sites& sites,
-                           int pattern, Room* rooms) {
-    const int lane = threadIdx.x % WARP;
-    const Bases frequencies = bases_of(spectrum.frequencies);
-    int unneeded = 0;  // scales cancel in a ratio
-    const auto below = [&](int node) {
-        if (node < TIPS) return sites.observed(node, pattern);
-        return joined(rooms[edges[node].left].messages[lane], rooms[edges[node].right].messages[lane], unneeded);
-    };
-    for (int step = 0; step < NODES - 1; ++step) {
-        const int node = order[step];
-        rooms[node].messages[lane] = passed(rooms[node].matrix, below(node));
-    }
-
-    // On the way down, the message from outside a clade takes the place of the one from inside it.
-    rooms[order[NODES - 1]].messages[lane] = {1, 1, 1, 1};
-    for (int step = NODES - 1; step >= 0; --step) {
-        const int node = order[step];
-        if (node < TIPS) continue;
-        const int children[2] = {edges[node].left, edges[node].right};
-        const Bases ups[2] = {rooms[children[0]].messages[lane], rooms[children[1]].messages[lane]};
-#pragma unroll
-        for (int side = 0; side < 2; ++side) {
-            Room& room = rooms[children[side]];
-            const Bases above = joined(rooms[node].messages[lane], ups[1 - side], unneeded);
-            const Bases inside = below(children[side]);
-            const float inverse = 1 / dot(frequencies, product(above, ups[side]));
-            float terms[4] = {dot(frequencies, product(above, inside)) * inverse};
-            for (int term = 0; term < 3; ++term) {
-                const Bases axis = bases_of(spectrum.axes[term]);
-                terms[1 + term] = dot(axis, above) * dot(axis, inside) * inverse;
-            }
-            room.terms[lane] = bases_of(terms);
-            if (children[side] >= TIPS) room.messages[lane] = passed(room.matrix, above);
-        }
-    }
+// Each job's tree under WIDTH sets of edge lengths. A block is one warp, since its slots take so much shared memory.
+extern "C" __global__ void __launch_bounds__(WARP)
+score_draws(const Job* draw_jobs, const Request* requests, const unsigned short* orders, const Spectrum* spectra,
+            const unsigned long long* joins, const float* lengths, double* logliks) {
+    const long long index = blockIdx.x / (WIDTH / DRAWS_A_WARP);
+    const int draw = blockIdx.x % (WIDTH / DRAWS_A_WARP) * DRAWS_A_WARP + threadIdx.x % DRAWS_A_WARP;
+    const Job job = draw_jobs[index];
+    score_tree(reinterpret_cast<const Join*>(joins) + (long long)job.first_row * ROW, orders + (long long)job.tree * NODES,
+               lengths + index * NODES * WIDTH + draw, spectra[requests[job.tree].composition],
+               logliks + index * BLOCKS * WIDTH + draw);
 }
 
-// One warp per job at a time, in the rooms of its own. The lanes take a pattern each to find the terms, and then a
-// knot of an edge each to sum over those patterns.
+// Each job's patterns are dealt into PARTS. A warp takes one part at a time, in scratch space of its own.
 extern "C" __global__ void profile_trees(const Job* profile_jobs, const Request* requests, const Edge* edges,
                                          const unsigned short* orders, const Spectrum* spectra, const Span* spans,
                                          const unsigned char* bases, const float* weights, Room* rooms,
@@ -101,34 +73,21 @@ extern "C" __global__ void profile_trees(const Job* profile_jobs, const Request*
     const long long warp = thread_number() / WARP;
     const int lane = threadIdx.x % WARP;
     if (warp >= warps) return;
-    rooms += warp * NODES;
-    for (long long job = warp; job < count; job += warps) {
-        const long long tree = profile_jobs[job].tree;
+    for (long long turn = warp; turn < (long long)count * PARTS; turn += warps) {
+        const long long index = turn % count, tree = profile_jobs[index].tree;
+        const int part = turn / count;
         const Spectrum& spectrum = spectra[requests[tree].composition];
-        const Sites sites(spans[profile_jobs[job].locus], bases, weights);
-        Profile* own = profiles + job * NODES;
+        const Sites sites(spans[profile_jobs[index].locus], bases, weights);
+        Profile* own = profiles + index * NODES;
         for (int node = lane; node < NODES; node += WARP) {
-            rooms[node].matrix = matrix_of(spectrum, own[node].length);
-            for (int knot = 0; knot < KNOTS; ++knot) own[node].gains[knot] = 0;
+            if (part * WARP < sites.width) rooms[warp].matrices[node] = matrix_of(spectrum, own[node].length);
+            for (int knot = 0; knot < KNOTS; ++knot) own[node].gains[part][knot] = 0;
         }
-        for (int first = 0; first < sites.width; first += WARP) {
-            const int patterns = min(WARP, sites.width - first);
-            __syncwarp();
-            find_terms(edges + tree * NODES, orders + tree * NODES, spectrum, sites, first + lane % patterns, rooms);
-            __syncwarp();
-            for (int pair = lane; pair < NODES * KNOTS; pair += WARP) {
-                const int node = pair / KNOTS, knot = pair % KNOTS;
-                if (node == requests[tree].root) continue;
-                const float* rates = spectrum.eigenvalues;
-                const float t = own[node].knots[knot];
-                const Bases decays = {1, expm1f(rates[0] * t), expm1f(rates[1] * t), expm1f(rates[2] * t)};
-                float gain = 0;
-                for (int pattern = 0; pattern < patterns; ++pattern) {
-                    const float ratio = fmaxf(dot(decays, rooms[node].terms[pattern]), SMALLEST_PROBABILITY);
-                    gain += sites.weights[first + pattern] * __logf(ratio);
-                }
-                own[node].gains[knot] += gain;
-            }
+        __syncwarp();
+        for (int first = part * WARP; first < sites.width; first += PARTS * WARP) {
+            const Passes passes = {edges + tree * NODES, sites, min(first + lane, sites.width - 1),
+                                   rooms[warp].matrices, rooms[warp].messages + lane};
+            add_patterns(passes, orders + tree * NODES, spectrum, first, own, part);
         }
     }
 }

@@ -1,90 +1,73 @@
-// Scoring whole trees. Half a warp takes one set of edge lengths, and both halves have the same topology and sites.
-//
-// The lanes first work out the matrices of the next sixteen nodes, one each, so that no matrix goes to global memory.
-// Then each lane prunes up to four patterns at once, since reading a matrix takes as long as using it twice.
+// Scoring a gene tree from its list of joins. A lane takes one place in each row, under one draw's edge lengths.
 
-constexpr int HALF = WARP / 2, MOST_A_LANE = 4;
+constexpr int DRAWS_A_WARP = WARP / ROW, BATCHES = (NODES + ROW - 1) / ROW;
 
-// A tip's message is a column of its matrix, or all ones where its base is missing.
-union TipTable {
-    Matrix matrix;
-    Bases rows[5];
+// One draw's slots. Those of a warp's draws are interleaved.
+struct Slots {
+    Bases* first;
 
-    // Ambiguous bases are rare, so one test serves all the patterns.
-    template <int COUNT>
-    __device__ void find_messages(const unsigned char* sets, Bases (&messages)[COUNT]) const {
-        constexpr unsigned long long ROW_OF_SET = 0x4cccccc3ccc2c10c;  // four bits each; the highest marks ambiguity
-        unsigned marks = 0;
-        for (int k = 0; k < COUNT; ++k) {
-            const unsigned row = ROW_OF_SET >> 4 * sets[k * HALF];
-            messages[k] = rows[row & 7], marks |= row;
-        }
-        if (marks & 8) {
-            for (int k = 0; k < COUNT; ++k) messages[k] = passed(matrix, members_of(sets[k * HALF]));
-        }
+    __device__ Bases& operator[](unsigned slot) const { return first[slot * DRAWS_A_WARP]; }
+};
+
+// Works out the matrices of ROW steps at a time, round and round the tree. It asks early for what it will need.
+struct MatrixMaker {
+    const unsigned short* order;
+    const float* lengths;
+    int place, batch, next_batch = 0, later_node;
+    float next_length;
+
+    __device__ MatrixMaker(const unsigned short* order, const float* lengths, int place)
+        : order(order), lengths(lengths), place(place), batch(NONE) {
+        next_length = lengths[node_in(0) * WIDTH], later_node = node_in(1);
+    }
+
+    __device__ int node_in(int batch) const { return order[min(batch % BATCHES * ROW + place, NODES - 1)]; }
+
+    __device__ void make_next(const Spectrum& spectrum, Slots slots) {
+        const float length = next_length;
+        batch = next_batch, next_batch = (batch + 1) % BATCHES;
+        next_length = lengths[later_node * WIDTH], later_node = node_in(batch + 2);
+        const Matrix matrix = matrix_of(spectrum, length);
+        for (int base = 0; base < 4; ++base) slots[column_slot(batch * ROW + place, base)] = matrix.columns[base];
+        __syncwarp();
     }
 };
 
-// The lane's part of the log-likelihood of COUNT x HALF patterns. `order` is from `order_trees`.
-template <int COUNT, class Length>
-__device__ __forceinline__ double prune(const unsigned short* order, Length length_of, const Spectrum& spectrum,
-                                        const Sites& sites, int first, TipTable* tables) {
-    const int lane = threadIdx.x % HALF;
-    Bases message[COUNT] = {}, other[COUNT] = {}, stack[STACK_DEPTH][COUNT];
-    int exponent[COUNT] = {}, waiting = 0, node = order[0];
-    bool follows_tip = false;
-    for (int step = 0; step < NODES - 1; ++step) {
-        if (step % HALF == 0) {
-            __syncwarp();
-            if (step + lane < NODES) tables[lane].matrix = matrix_of(spectrum, length_of(order[step + lane]));
-            __syncwarp();
-        }
-        const TipTable& table = tables[step % HALF];
-        const int next = order[step + 1];
-        if (node < TIPS) {
-            table.find_messages(sites.bases + node * sites.width + first + lane, other);
-            if (next < TIPS) {  // it begins a clade
-                for (int k = 0; k < COUNT; ++k) {
-                    if (step > 0) stack[waiting][k] = message[k];
-                    message[k] = other[k];
-                }
-                waiting += step > 0;
-            }
-        } else {
-            waiting -= !follows_tip;
-            for (int k = 0; !follows_tip && k < COUNT; ++k) other[k] = stack[waiting][k];
-            const Matrix matrix = table.matrix;
-            for (int k = 0; k < COUNT; ++k) message[k] = passed(matrix, joined(message[k], other[k], exponent[k]));
-        }
-        follows_tip = node < TIPS, node = next;
-    }
-    double sum = 0;
-    for (int k = 0; k < COUNT; ++k) {
-        const Bases whole = joined(message[k], follows_tip ? other[k] : stack[0][k], exponent[k]);
-        sum += sites.weights[first + k * HALF + lane] * site_loglik(spectrum, whole, exponent[k]);
-    }
-    return sum;
-}
+// Writes a number for each block of sites. `lengths` and `loglik` are one draw's, so their entries lie WIDTH apart.
+__device__ __forceinline__ void score_tree(const Join* joins, const unsigned short* order, const float* lengths,
+                                           const Spectrum spectrum, double* loglik) {
+    __shared__ Bases all_slots[SLOTS * DRAWS_A_WARP];
+    const Slots slots = {all_slots + threadIdx.x % DRAWS_A_WARP};
+    const int place = threadIdx.x / DRAWS_A_WARP;
+    for (int set = place; set <= MISSING; set += ROW) slots[FIRST_SET + set] = members_of(set);
 
-// Writes a number for each block of sites.
-template <class Length>
-__device__ __forceinline__ void score_tree(const unsigned short* order, Length length_of, const Spectrum& spectrum,
-                                           const Sites sites, double* loglik, int stride) {
-    __shared__ TipTable all_tables[THREADS];
-    all_tables[threadIdx.x].rows[4] = {1, 1, 1, 1};
-    TipTable* tables = all_tables + threadIdx.x / HALF * HALF;
-    for (int block = 0; block < BLOCKS; ++block) {
-        const int end = sites.block_starts[block + 1];
+    MatrixMaker maker(order, lengths, place);
+    static_assert(ROWS_AHEAD == 3, "ROWS_AHEAD");
+    Join join = joins[place], next = joins[ROW + place], later = joins[2 * ROW + place];
+    joins += ROWS_AHEAD * ROW + place;
+    const auto advance = [&] { join = next, next = later, later = *joins, joins += ROW; };
+    for (int block = 0; block < BLOCKS; ++block, advance()) {
         double sum = 0;
-        for (int first = sites.block_starts[block]; first < end; first += MOST_A_LANE * HALF) {
-            switch ((end - first) / HALF) {
-                case 1: sum += prune<1>(order, length_of, spectrum, sites, first, tables); break;
-                case 2: sum += prune<2>(order, length_of, spectrum, sites, first, tables); break;
-                case 3: sum += prune<3>(order, length_of, spectrum, sites, first, tables); break;
-                default: sum += prune<MOST_A_LANE>(order, length_of, spectrum, sites, first, tables);
-            }
+        int exponents = 0;  // of all sites together, so that no message need carry its own
+        for (int step = join.step(); step != END_OF_BLOCK; step = join.step()) {
+            if (step / ROW != maker.batch) maker.make_next(spectrum, slots);
+            Matrix matrix;
+            for (int base = 0; base < 4; ++base) matrix.columns[base] = slots[column_slot(step, base)];
+            do {
+                int shift = 0;
+                const Bases below = joined(slots[join.first()], slots[join.second()], shift);
+                exponents += shift * join.sites();
+                __syncwarp();
+                if (step == NODES - 1) {
+                    sum += join.sites() * site_loglik(spectrum, below, 0);
+                } else {
+                    slots[join.target()] = passed(matrix, below);
+                }
+                __syncwarp();
+                advance();
+            } while (join.step() == step);
         }
-        sum = sum_over<HALF>(sum);
-        if (threadIdx.x % HALF == 0) loglik[block * stride] = sum;
+        sum = sum_over<WARP, DRAWS_A_WARP>(sum + exponents * LN2);
+        if (place == 0) loglik[block * WIDTH] = sum;
     }
 }

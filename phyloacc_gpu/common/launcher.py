@@ -112,6 +112,7 @@ class Kernel:
     ) -> None:
         source, self._device, self._name = kernel_source(file or name, constants, records), device, name
         self.parameters = list(_parameters(source, name, {**C_TYPES, **(records or {})}))
+        self._block = WARP if re.search(rf"__launch_bounds__\(WARP\)\s+{name}\(", source) else THREADS
         self._function = device.compile(source, name, callee_of(source, calls, records or {}) if calls else None)
 
     def launch(self, threads: int, stream: Stream, *arguments: Any) -> None:
@@ -121,7 +122,7 @@ class Kernel:
                 raise TypeError(f"{self._name}: argument {position} must be a device array of {parameter.label}")
             checked.append(np.uint64(argument.address) if parameter.is_pointer else parameter.dtype.type(argument))
         if threads:
-            self._device.launch(self._function, -(-int(threads) // THREADS), THREADS, checked, stream)
+            self._device.launch(self._function, -(-int(threads) // self._block), self._block, checked, stream)
 
 
 class Program:

@@ -12,7 +12,7 @@ from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
 from phyloacc_gpu.drivers import checkpoints
 from phyloacc_gpu.drivers.pool import load_columns, start_loci, state_in
-from phyloacc_gpu.drivers.surveys import Layout, Surveys
+from phyloacc_gpu.drivers.surveys import DENSITIES, Layout, Surveys
 from phyloacc_gpu.drivers.task import Task
 from phyloacc_gpu.likelihood.comparison import TOLERANCE, disagreement
 from phyloacc_gpu.likelihood.cpu import CpuLikelihood
@@ -78,19 +78,22 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
     surveys.send_patterns(0, patterns)
     surveys.run(slots)
 
-    surveys.program.download(surveys=(found := np.zeros(surveys.layout.sets, surveys.layout.survey)))
+    layout = surveys.layout
+    densities, logliks = np.zeros(layout.sets, DENSITIES), np.zeros((layout.sets, sampler.blocks, WIDTH))
+    surveys.program.download(densities=densities, logliks=logliks)
     surveys.program.wait()
 
     differences = []
     for slot, (survey, digest) in enumerate(expected):
         turn, rungs = pool.turns[slot, -1], pool.digests.rungs[slot, -1]
         first, sets, gaps = turn["first_job"], turn["sets"], []
-        for own, drawn in enumerate(found[first : first + sets]):
-            is_same = (_by_lane(drawn["steps"], survey.steps[own]) + _by_lane(drawn["counts"], survey.counts[own])) == 0
+        for own, job in enumerate(range(first, first + sets)):
+            sheet, steps = pool.digests.sheets[job], pool.digests.steps[job]
+            is_same = _by_lane(steps, digest.steps[own]) + _by_lane(sheet["counts"], survey.counts[own]) == 0
             numbers = [
-                _by_lane(drawn["loglik"], survey.loglik[own]),
-                _by_lane(drawn["log_rates"], survey.log_rates[own]),
-                _by_lane(drawn["log_densities"][: sets * WIDTH], survey.log_densities[own, : sets * WIDTH]),
+                _by_lane(logliks[job], survey.loglik[own]),
+                _by_lane(sheet["log_rates"], survey.log_rates[own]),
+                _by_lane(densities["logs"][job, :sets], survey.log_densities[own, : sets * WIDTH]),
             ]
             gaps.append(np.where(is_same, np.max(numbers, axis=0), np.inf))
         if sets and np.isfinite(gaps).all():  # only the same draws have the same digest
@@ -105,13 +108,10 @@ def _digest_difference(digests: Digest, first: int, sets: int, expected: Digest)
     pairs = [(own[name], wanted[name]) for name in SHEET.names or () if name != "logliks"]
     pairs += [(digests.rates[first : first + sets], expected.rates[:sets])]
     gaps = [np.abs(found / 1 - right) / np.maximum(np.abs(right), 1) for found, right in pairs]
-    gaps += [
-        np.abs(own["logliks"][0] - wanted["logliks"][0]),
-        digests.steps[first : first + sets] != expected.steps[:sets],
-    ]
+    gaps += [np.abs(own["logliks"][0] - wanted["logliks"][0])]
     return float(np.max([gap.max() for gap in gaps]))
 
 
 def _by_lane(found: NDArray[np.number], expected: NDArray[np.number]) -> NDArray[np.float64]:
-    found, expected = (np.maximum(each.astype(float), IMPOSSIBLE) for each in (found, expected))
+    found, expected = (np.maximum(each.astype(float).ravel(), IMPOSSIBLE) for each in (found, expected))
     return np.abs(found - expected).reshape(-1, WIDTH).max(axis=0)

@@ -5,7 +5,7 @@ from numba.cuda.np.numpy_support import carray
 from phyloacc_gpu.common.jit import Record
 from phyloacc_gpu.likelihood.focus import Focus, forget, plan, revert
 from phyloacc_gpu.sampler.chain import Chain
-from phyloacc_gpu.sampler.step import decide, propose
+from phyloacc_gpu.sampler.step import BEFORE_THE_FIRST_MOVE, decide, propose
 
 Pointer = Record
 
@@ -24,13 +24,12 @@ def take_step(
     size: int,
     compositions: int,
     blocks: int,
-    is_first: int,
 ) -> int:
     chain = Chain(
         carray(core, 1)[0], carray(request, 1)[0], carray(edges, size), carray(genes, size), carray(branches, size)
     )
     focus = Focus(carray(counts, 1), carray(nodes, size), carray(passes, size))
-    if is_first:
+    if chain.core.move == BEFORE_THE_FIRST_MOVE:
         forget(focus)
     elif not decide(chain, carray(loglik, blocks)):
         revert(focus)

@@ -13,18 +13,19 @@ from phyloacc_gpu.common.boxes import Box
 from phyloacc_gpu.common.bundles import rows_of
 from phyloacc_gpu.common.jit import compiled, entry_point, expanded, inlined
 from phyloacc_gpu.likelihood import lanes
+from phyloacc_gpu.likelihood.cuda import most_rows
 from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain, chain_in
-from phyloacc_gpu.sampler.constants import Constants
+from phyloacc_gpu.sampler.constants import STAYS_CONSERVED, Constants
 from phyloacc_gpu.sampler.cycle import take_survey
-from phyloacc_gpu.sampler.digest import Digest
+from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEP_BITS, STEPS_A_WORD, Digest
 from phyloacc_gpu.sampler.fit import Bench, run_tours
 from phyloacc_gpu.sampler.posterior import Fits, summarize
 from phyloacc_gpu.sampler.schedule import end_round
 from phyloacc_gpu.sampler.start import start
 from phyloacc_gpu.sampler.state import DONE, State
-from phyloacc_gpu.sampler.survey import MAX_SURROGATES
+from phyloacc_gpu.sampler.survey import MAX_SURROGATES, have_same_profiles
 from phyloacc_gpu.sampler.weights import draw_threshold
 
 Slots = NDArray[np.int64]
@@ -47,6 +48,15 @@ TURN = np.dtype(
 """What the GPU must know of a chain, for its next survey."""
 
 
+class Jobs(NamedTuple):
+    """What the GPU must do in a round."""
+
+    tree_jobs: NDArray[np.void]  # whose joins are listed
+    profile_jobs: NDArray[np.void]
+    table_jobs: NDArray[np.void]
+    draw_jobs: NDArray[np.void]  # the sets to draw and score
+
+
 class Pool(NamedTuple):
     """Between two rounds, a slot's state is a complete checkpoint, whatever the GPU is doing."""
 
@@ -58,12 +68,11 @@ class Pool(NamedTuple):
     sites: NDArray[np.int64]
     spans: NDArray[np.void]
     turns: NDArray[np.void]  # and by chain
-    held_steps: NDArray[np.uint8]  # and by chain and branch
+    held_steps: NDArray[np.uint32]  # and by chain, packed as in a digest
     # Of all slots, end to end.
     bases: NDArray[np.uint8]
     weights: Floats
-    profile_jobs: NDArray[np.void]
-    draw_jobs: NDArray[np.void]
+    jobs: Jobs
     digests: Digest  # by draw job, but the rungs by slot and chain
 
 
@@ -165,24 +174,52 @@ def _copy(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 
 @entry_point
-def list_jobs(shared: Box[Shared], slots: Slots, tables_are_shared: bool) -> tuple[int, int]:
-    """The tables to make, and the sets to draw and score. Returns how many of each."""
-    pool = shared.contents.pool
-    tables, draws, chains = 0, 0, pool.turns.shape[1]
-    pool.turns["sets"][:] = pool.turns["has_rungs"][:] = 0
+def list_jobs(shared: Box[Shared], slots: Slots, has_one_tree: bool) -> tuple[int, int, int, int]:
+    """Returns how many there are of each kind."""
+    own = shared.contents
+    return _list_jobs(own.pool, slots, has_one_tree)
+
+
+@compiled
+def _list_jobs(pool: Pool, slots: Slots, has_one_tree: bool) -> tuple[int, int, int, int]:
+    jobs, (_, chains, nodes) = pool.jobs, pool.states.chains.edges.shape
+    trees = profiles = tables = draws = first_row = rows = 0
+    for turn in pool.turns.flat:
+        turn.sets = turn.has_rungs = 0
     for slot in slots:
-        progress = pool.states.progress[slot, 0]
+        progress, plan, block_starts = (
+            pool.states.progress[slot, 0],
+            _row(pool.states.plan, slot),
+            pool.spans[slot].block_starts,
+        )
         for chain in range(chains):
-            turn, tree = pool.turns[slot, chain], slot * chains + chain
-            sets = 0 if pool.states.chains.core[slot, chain].is_light else progress.sets
+            core, turn, tree = pool.states.chains.core[slot, chain], pool.turns[slot, chain], slot * chains + chain
+            if core.is_resting:
+                continue
+            sets, is_new_tree = 0 if core.is_light else progress.sets, chain == 0 or not has_one_tree
             turn.sets, turn.has_rungs, turn.first_job = sets, progress.has_rungs, draws
+            if is_new_tree:
+                first_row, rows = (
+                    rows,
+                    rows + most_rows(nodes, block_starts[len(block_starts) - 1], len(block_starts) - 1),
+                )
             for own in range(sets + progress.has_rungs):
-                job, draws = pool.draw_jobs[draws], draws + 1
-                job.locus, job.tree, job.set = slot, tree, own if own < sets else MAX_SURROGATES
-                job.table = (slot if tables_are_shared else tree) * MAX_SURROGATES + job.set
-                if own < sets and not (progress.is_prepared or (tables_are_shared and chain > 0)):
-                    pool.profile_jobs[tables], tables = job, tables + 1
-    return tables, draws
+                job, draws = jobs.draw_jobs[draws], draws + 1
+                job.locus, job.tree, job.first_row, job.set = (
+                    slot,
+                    tree,
+                    first_row,
+                    own if own < sets else MAX_SURROGATES,
+                )
+                job.table = (slot if has_one_tree else tree) * MAX_SURROGATES + job.set
+                if is_new_tree and own == 0:
+                    jobs.tree_jobs[trees], trees = job, trees + 1
+                if is_new_tree and own < sets and not progress.is_prepared:
+                    if own == 0 or not have_same_profiles(plan, own - 1, own):
+                        jobs.profile_jobs[profiles], profiles = job, profiles + 1
+                    job.profile = profiles - 1
+                    jobs.table_jobs[tables], tables = job, tables + 1
+    return trees, profiles, tables, draws
 
 
 @entry_point
@@ -231,12 +268,12 @@ def _patterns(pool: Pool, slot: int) -> Patterns:
 
 
 @compiled
-def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.uint8]) -> None:
+def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.uint32]) -> None:
     """With the numbers that the CPU would draw. A chain's stream moves on only when its digest is read."""
     for index in range(len(turns)):
         core, turn = state.chains.core[index], turns[index]
         before = turn.random_counter = core.random_counter
-        if core.is_light:
+        if core.is_light or core.is_resting:
             continue
         for own in range(state.progress[0].sets):
             turn.keys[own] = random.key(core)
@@ -246,5 +283,9 @@ def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.ui
             core.log_rates[1],
         )
         turn.random_counter, core.random_counter = core.random_counter, before
-        for branch in range(held_steps.shape[1]):
-            held_steps[index, branch] = state.chains.branches[index, branch].step
+        branches = state.chains.branches[index]
+        for word in range(held_steps.shape[1]):
+            packed = ALL_CONSERVED
+            for place, branch in enumerate(branches[word * STEPS_A_WORD : (word + 1) * STEPS_A_WORD]):
+                packed ^= (branch.step ^ STAYS_CONSERVED) << STEP_BITS * place
+            held_steps[index, word] = packed

@@ -34,6 +34,9 @@ from phyloacc_gpu.sampler.state import DONE
 HANDOVER_EFFORT = 8.0
 """A locus moves to a core after so many times the cycles of a typical one, so that few keep a pool going alone."""
 
+QUORUM = 0.7
+"""The share of the device sampler's chains that a round waits for."""
+
 LOCI_A_SHARE = 16
 """The fewest that are worth waking a core for."""
 
@@ -95,8 +98,9 @@ class Rounds:
         self._hand_over()  # a checkpoint may be of a locus that had left
         if len(self.live):
             self._advance(self.live)
+        if (now := time.monotonic()) >= self._checkpoint_due:
+            self._finish_tours()
         self._collect()
-        now = time.monotonic()
         if now >= min(self._report_due, self._checkpoint_due) or not len(self.live):
             yield from self._results()
             self._report_due = now + REPORT_INTERVAL
@@ -104,23 +108,32 @@ class Rounds:
             self._save()
 
     def _advance(self, live: Slots) -> None:
-        sites = int(self._pool.spans["block_starts"][live, -1].max())
-        self._share(start_loci, sites, live[self._is_new[live]])
+        self._share(start_loci, live[self._is_new[live]])
         if self._sent_patterns < self._patterns:
             self._surveys.send_patterns(self._sent_patterns, self._patterns)
         self._sent_patterns, self._is_new[:] = self._patterns, False
-        self._surveys.run(live)
-        if self._tours:
-            self._share(carry_on, sites, live, TAKE_SURVEYS)
-            self._tours.run(live)
-            self._share(carry_on, sites, live, END_ROUND)
-        else:
-            self._share(carry_on, sites, live, TAKE_SURVEYS | TOUR | END_ROUND)
+        if len(ready := live[~self._is_touring()[live]]):
+            self._surveys.run(ready)
+            self._share(carry_on, ready, TAKE_SURVEYS if self._tours else TAKE_SURVEYS | TOUR | END_ROUND)
+        self._tour(live, QUORUM)
 
-    def _share(self, function: Callable[..., None], sites: int, slots: Slots, *parts: int) -> None:
+    def _tour(self, slots: Slots, quorum: float) -> None:
+        if self._tours and len(slots):
+            self._tours.run(slots, quorum)
+            self._share(carry_on, slots[~self._is_touring()[slots]], END_ROUND)
+
+    def _is_touring(self) -> NDArray[np.bool_]:
+        """By slot. Such a locus is in the middle of a round, and part of its state is on the device."""
+        return np.asarray(self._pool.states.chains.core["tours_left"].any(axis=1))
+
+    def _finish_tours(self) -> None:
+        self._tour(np.flatnonzero(self._is_touring()), 1.0)
+
+    def _share(self, function: Callable[..., None], slots: Slots, *parts: int) -> None:
         """Each core takes slots until none is left, so one that comes late holds no other up."""
         shared, taken = self._surveys.shared, np.zeros(1, np.int64)
         if cores := min(self._threads, math.ceil(len(slots) / LOCI_A_SHARE)):
+            sites = int(self._pool.spans["block_starts"][slots, -1].max())
             self._cores.share(
                 lambda: function(shared, own_desk(self.sampler, sites).boxed_bench, slots, taken, *parts), cores
             )
@@ -128,14 +141,14 @@ class Rounds:
     def _hand_over(self) -> None:
         progress = self._pool.states.progress[:, 0]  # a free slot's is DONE
         is_hard = (progress["stage"] != DONE) & (progress["cycles"] > HANDOVER_EFFORT * progress["unit"])
-        for slot in np.flatnonzero(is_hard).tolist():
+        for slot in np.flatnonzero(is_hard & ~self._is_touring()).tolist():
             task = self._tasks[self._owners[slot]].part([self._positions[slot]])
             self._cores.fit_alone(task, checkpoints.snapshot(state_in(self._pool, slot)))
             self._owners[slot], self._pool.states.progress["stage"][slot] = _FREE, DONE
 
     def _collect(self) -> None:
         live, fits = self.live, self._pool.fits
-        if len(done := live[self._pool.states.progress["stage"][live, 0] == DONE]):
+        if len(done := live[(self._pool.states.progress["stage"][live, 0] == DONE) & ~self._is_new[live]]):
             self._finished.append((self._owners[done], self._positions[done], *(field[done] for field in fits)))
             self._owners[done] = _FREE
             for name in Fits._fields:
@@ -161,6 +174,8 @@ class Rounds:
 
     def _close_gaps(self) -> None:
         """Move the patterns of the live loci to the start."""
+        self._finish_tours()  # their messages lie where their patterns do
+        self._collect()
         pool, live = self._pool, self.live
         widths = pool.spans["block_starts"][live, -1]
         starts = starts_of(widths)

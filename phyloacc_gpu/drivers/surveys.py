@@ -1,6 +1,5 @@
 """The GPU's share of a round: the surveys of all the chains in a pool, through kernels/survey.cu."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.common.bundles import mapped, rows_of
 from phyloacc_gpu.common.device import Device
-from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records
-from phyloacc_gpu.drivers.pool import TURN, Pool, Shared, Slots, list_jobs
-from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees
+from phyloacc_gpu.common.launcher import THREADS, WARP, ArraySizes, Definitions, Program, Records
+from phyloacc_gpu.drivers.pool import TURN, Jobs, Pool, Shared, Slots, list_jobs
+from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees, score_trees
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.locus import most_patterns
@@ -26,14 +25,17 @@ from phyloacc_gpu.sampler.survey import MAX_SURROGATES
 MAX_SITES = 4096
 """A launch lasts as long as its longest locus, so longer ones are left to the cores."""
 
-PATTERNS_A_SLOT = 512
+PATTERNS_A_SLOT = 256
 """On average. Where loci have more, fewer of them fill the GPU."""
 
-_TRAVELLING = "spans", "turns", "held_steps", "bases", "weights", "profile_jobs", "draw_jobs"
+DENSITIES = np.dtype([("logs", "f4", (MAX_SURROGATES, WIDTH)), ("scales", "f4", (MAX_SURROGATES, 2, WIDTH))])
+"""Of one set's draws, under each surrogate. The scales are those with which it would propose the two rates."""
+
+_TRAVELLING = "spans", "turns", "held_steps", "bases", "weights"
 _STEP_NAMES = "STAYS_BACKGROUND", "TURNS_CONSERVED", "STAYS_CONSERVED", "TURNS_FAST", "TURNS_BACK", "STAYS_FAST"
 _SHARED_CONSTANTS = {
     constants: ("MODELS", "STEPS", "STATE_AFTER_BITS", "ALPHA", "BETA", "BETA2", *_STEP_NAMES),
-    digest: ("STEP_BITS", "STEPS_A_WORD", "LEAST_SHARE", "ALONE"),
+    digest: ("STEP_BITS", "STEPS_A_WORD", "ALL_CONSERVED", "LEAST_SHARE", "ALONE"),
     survey: ("MAX_SURROGATES", "HELD"),
     grid: ("GRID", "CENTRAL_POINT", "LOGISTIC_SCALE", "PARAMETERS", "TRIGAMMA", "LEAST_SHAPE"),
     potentials: ("TOPS",),
@@ -48,29 +50,25 @@ class Layout:
     def __init__(self, sampler: Sampler, slots: int) -> None:
         self.sampler, self.slots, problem = sampler, slots, sampler.problem
         self.chains, tips = sampler.settings.replicates, len(problem.species.tips)
-        self.tables_are_shared = problem.mode == "st"  # since all chains have one tree
-        self.tables = slots * (1 if self.tables_are_shared else self.chains) * MAX_SURROGATES
+        self.has_one_tree = problem.mode == "st"
+        trees_a_locus = 1 if self.has_one_tree else self.chains
+        self.tables = slots * trees_a_locus * MAX_SURROGATES
         self.sets = slots * self.chains * (MAX_SURROGATES + 1)
         patterns = slots * PATTERNS_A_SLOT + most_patterns(MAX_SITES, sampler.blocks)
         shape = tips, sampler.blocks, len(problem.compositions)
-        self.capacity = Capacity(*shape, slots, patterns, slots * self.chains, self.tables)
-
-    @functools.cached_property
-    def survey(self) -> np.dtype[Any]:
-        """One set of a survey. The kernels work the rates out where they need them."""
-        fields = survey.new_survey(self.capacity.nodes, self.capacity.blocks)._asdict()
-        return np.dtype([(name, f.dtype, f.shape[1:]) for name, f in fields.items() if name != "rates"], align=True)
+        self.capacity = Capacity(*shape, slots, patterns, slots * self.chains, trees_a_locus, self.tables, self.sets)
+        self.words = digest.words_for(self.capacity.nodes)
 
     def constants(self) -> Definitions:
         shared = {name: getattr(module, name) for module, names in _SHARED_CONSTANTS.items() for name in names}
         polynomials = {"CHEBYSHEV_NODES": potentials._NODES, "TO_POLYNOMIAL": potentials._TO_POLYNOMIAL}
-        sizes = {"WIDTH": WIDTH, "CHAINS": self.chains, "WORDS": digest.words_for(self.capacity.nodes)}
+        sizes = {"CHAINS": self.chains, "WORDS": self.words}
         return {**self.capacity.constants(), **shared, **polynomials, **sizes, "CONSERVED": CONSERVED}
 
     def records(self) -> Records:
         problem = {"Species": constants.SPECIES, "Rules": constants.RULES, "RatePrior": constants.RATE_PRIOR}
         state = {"Core": CORE, "Gene": GENE, "Branch": BRANCH, "Turn": TURN, "Surrogate": grid.SURROGATE}
-        return {**self.capacity.records(), **problem, **state, "Survey": self.survey, "Sheet": digest.SHEET}
+        return {**self.capacity.records(), **problem, **state, "Densities": DENSITIES, "Sheet": digest.SHEET}
 
     def sizes(self) -> ArraySizes:
         slots, trees, nodes = self.slots, self.capacity.trees, self.capacity.nodes
@@ -85,19 +83,18 @@ class Layout:
             "cores": (trees, CORE),
             "genes": (trees * nodes, GENE),
             "branches": (trees * nodes, BRANCH),
-            "held_steps": (trees * nodes, np.uint8),
+            "held_steps": (trees * self.words, np.uint32),
             "surrogates": (slots * MAX_SURROGATES, grid.SURROGATE),
             "references": (slots * MAX_SURROGATES * nodes, np.float32),
             "rung_rates": (slots * nodes * WIDTH, np.float32),
             "deletions": (slots * nodes, np.float32),
             "tables": (self.tables * potentials.table_rows(nodes) * grid.GRID, np.float32),
-            "odds": (self.tables * hidden_tree.odds_rows(nodes) * grid.GRID, np.float32),
+            "chances": (self.tables * hidden_tree.odds_rows(nodes) * grid.GRID, np.float32),
             "log_totals": (self.tables, np.float32),
-            "draw_jobs": (self.sets, JOB),
-            "lengths": (self.sets * nodes * WIDTH, np.float32),
-            "surveys": (self.sets, self.survey),
+            "table_jobs": (self.tables, JOB),
+            "densities": (self.sets, DENSITIES),
             "sheets": (self.sets, digest.SHEET),
-            "steps": (self.sets * digest.words_for(nodes) * WIDTH, np.uint32),
+            "steps": (self.sets * self.words * WIDTH, np.uint32),
             "rates": (self.sets * nodes, np.float32),
             "rungs": (trees * self.capacity.blocks * WIDTH, np.float64),
         }
@@ -116,11 +113,10 @@ class Layout:
             np.zeros(slots, np.int64),
             np.zeros(slots, capacity.span),
             np.zeros((slots, self.chains), TURN),
-            np.zeros((slots, self.chains, capacity.nodes), np.uint8),
+            np.zeros((slots, self.chains, self.words), np.uint32),
             np.zeros(capacity.patterns * capacity.tips, np.uint8),
             np.zeros(capacity.patterns, np.float32),
-            np.zeros(self.tables, JOB),
-            np.zeros(self.sets, JOB),
+            Jobs._make(np.zeros(count, JOB) for count in (capacity.trees, self.tables, self.tables, self.sets)),
             digests._replace(rungs=np.zeros((slots, self.chains, len(digests.rungs)))),
         )
 
@@ -143,7 +139,8 @@ class Surveys:
             chains=mapped(device.pinned, pool.states.chains), plan=mapped(device.pinned, pool.states.plan)
         )
         travelling: dict[str, Any] = {name: device.pinned(getattr(pool, name)) for name in _TRAVELLING}
-        self.pool = pool._replace(states=states, digests=mapped(device.pinned, pool.digests), **travelling)
+        travelling |= {name: mapped(device.pinned, getattr(pool, name)) for name in ("jobs", "digests")}
+        self.pool = pool._replace(states=states, **travelling)
         self.shared = boxed(Shared(fixed, layout.sampler.first_chain, self.pool))
         self.program.upload(
             spectra=fixed.spectra,
@@ -166,23 +163,25 @@ class Surveys:
     def run(self, slots: Slots) -> None:
         """Fill the pool's digests for these slots, which ascend."""
         program, pool, end = self.program, self.pool, slots[-1] + 1
-        tables, sets = list_jobs(self.shared, slots, self.layout.tables_are_shared)
-        plan, trees = rows_of(pool.states.plan, slice(end))._asdict(), end * self.layout.chains
-        if self.layout.tables_are_shared:
+        trees, profiles, tables, sets = counts = list_jobs(self.shared, slots, self.layout.has_one_tree)
+        plan, chains = rows_of(pool.states.plan, slice(end))._asdict(), end * self.layout.chains
+        if self.layout.has_one_tree:
             del plan["rung_rates"]
         else:
             program.upload(**chain_arrays(pool.states.chains, end))
             order_trees(program)
-        jobs = {"profile_jobs": pool.profile_jobs[:tables], "draw_jobs": pool.draw_jobs[:sets]}
+        jobs = {name: own[:count] for name, own, count in zip(Jobs._fields, pool.jobs, counts, strict=True)}
         program.upload(turns=pool.turns[:end], held_steps=pool.held_steps[:end], **jobs, **plan)
-        program.launch("place_knots", tables * WARP, count=tables)
-        profile_trees(program, tables)
+        program.launch("place_knots", profiles * WARP, count=profiles)
+        profile_trees(program, profiles)
+        program.launch("fit_polynomials", profiles * self.layout.capacity.nodes, count=profiles)
         program.launch("tabulate", tables * WARP, count=tables)
         program.launch("sum_states", tables * WARP, count=tables)
         program.launch("draw_states", sets * WIDTH, count=sets)
-        program.launch("stretch_edges", sets * WIDTH, count=sets)
-        program.launch("score_draws", sets * WIDTH * WARP // 2, count=sets)
-        program.launch("digest_surveys", trees * WARP, count=trees)
+        program.launch("draw_rates", sets * WIDTH * grid.GRID // 4, count=sets)
+        program.launch("stretch_edges", sets * THREADS)
+        score_trees(program, trees, sets)
+        program.launch("digest_surveys", chains * WARP, count=chains)
         sheets, steps, rates, rungs = pool.digests
         program.download(sheets=sheets[:sets], steps=steps[:sets], rates=rates[:sets], rungs=rungs[:end])
         program.wait()

@@ -15,7 +15,10 @@
 #define __constant__ const
 #define __launch_bounds__(...)
 #define __logf logf
+#define __log2f log2f
 #define __expf expf
+#define __ffs __builtin_ffs
+#define __popc __builtin_popcount
 #define fmaxf larger_of
 #define fminf smaller_of
 
@@ -111,6 +114,25 @@ template <class Number>
 static Number __shfl_sync(unsigned mask, Number value, int source) {
     return __shfl_xor_sync(mask, value, threadIdx.x % emulator::LANES ^ source);
 }
+
+static unsigned __ballot_sync(unsigned, bool vote) {
+    emulator::offered[threadIdx.x % emulator::LANES] = vote;
+    emulator::yield();
+    unsigned votes = 0;
+    for (int lane = 0; lane < emulator::LANES; ++lane) votes |= unsigned(emulator::published[lane] != 0) << lane;
+    return votes;
+}
+
+template <class Number>
+static void atomicAdd(Number* sum, int value) { *sum += value; }
+
+struct float4 { float x, y, z, w; };
+
+template <class Value>
+static Value __ldcg(const Value* address) { return *address; }
+
+template <class Value>
+static void __stcg(Value* address, Value value) { *address = value; }
 
 static int min(int x, int y) { return x < y ? x : y; }
 static int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
