@@ -11,26 +11,26 @@ constexpr int FIRST_SET = 4 * RING, UNREAD = FIRST_SET, ONES = FIRST_SET + MISSI
 constexpr int FIRST_STACKED = ONES + 1, SLOTS = 256;
 
 constexpr int PATTERNS_A_LANE = 4, SLAB = PATTERNS_A_LANE * WARP, END_OF_BLOCK = NODES;
-static_assert((STACK_DEPTH + 1) * PATTERN_MULTIPLE <= SLOTS - FIRST_STACKED, "the smallest slab must always fit");
+static_assert((STACK_DEPTH + 1) * ROW <= SLOTS - FIRST_STACKED, "the smallest slab must always fit");
 
 // `step` is a place in the order of pruning, and `sites` counts those in the class.
-struct Join {
-    unsigned long long bits;
+struct alignas(8) Join {
+    unsigned slots, step_and_sites;
 
     __device__ static Join of(unsigned sources, unsigned target, unsigned step, unsigned sites) {
-        return {(unsigned long long)(step | sites << 16) << 32 | target << 16 | sources};
+        return {sources | target << 16, step | sites << 16};
     }
 
-    __device__ unsigned first() const { return bits & 0xff; }
-    __device__ unsigned second() const { return bits >> 8 & 0xff; }
-    __device__ unsigned target() const { return (unsigned)bits >> 16; }
-    __device__ int step() const { return bits >> 32 & 0xffff; }
-    __device__ int sites() const { return bits >> 48; }
+    __device__ unsigned first() const { return slots & 0xff; }
+    __device__ unsigned second() const { return __byte_perm(slots, 0, 0x4441); }
+    __device__ unsigned target() const { return slots >> 16; }
+    __device__ int step() const { return step_and_sites & 0xffff; }
+    __device__ int sites() const { return step_and_sites >> 16; }
 };
 
 __device__ __forceinline__ unsigned sources_of(unsigned first, unsigned second) { return first | second << 8; }
 
-__device__ __forceinline__ int column_slot(int step, int base) { return step % RING + base * RING; }
+__device__ __forceinline__ unsigned column_slot(unsigned step, int base) { return step % RING + base * RING; }
 
 // The classes of one node, in the order of their first patterns.
 struct Classes {
@@ -120,11 +120,11 @@ __device__ void list_joins(const unsigned short* order, const Sites& sites, Join
         const int end = sites.block_starts[block + 1];
         for (int first = sites.block_starts[block], widest = SLAB; first < end;) {
             const int slabs = (end - first - 1) / widest + 1;
-            const int patterns = ((end - first) / PATTERN_MULTIPLE + slabs - 1) / slabs * PATTERN_MULTIPLE;
+            const int patterns = ((end - first) / ROW + slabs - 1) / slabs * ROW;
             if (Join* after = list_slab(order, sites, first, patterns, joins)) {
                 joins = after, first += patterns;
             } else {
-                widest = patterns - PATTERN_MULTIPLE;
+                widest = patterns - ROW;
             }
             __syncwarp();
         }

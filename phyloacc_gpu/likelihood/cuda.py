@@ -11,11 +11,12 @@ from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.launcher import WARP, ArraySizes, Definitions, Program, Records
 from phyloacc_gpu.likelihood.interface import EDGE, KNOTS, NONE, REQUEST, SHORTEST_EDGE, SMALLEST_PROBABILITY
 from phyloacc_gpu.likelihood.lanes import WIDTH
-from phyloacc_gpu.model.locus import MISSING, PATTERN_MULTIPLE, Patterns, starts_of
+from phyloacc_gpu.model.locus import MISSING, Patterns, starts_of
 from phyloacc_gpu.model.substitution import SPECTRUM, SubstitutionModel
 
-ROW, ROWS_AHEAD = 8, 3
-"""Scoring makes a row of so many joins at once, and reads so many rows ahead."""
+ROW = 8
+"""Scoring makes so many joins at once."""
+JOINS_READ_AHEAD = 3 * WARP
 PARTS = 4
 """So many warps share the patterns of one profile."""
 MOST_SITES = 2**16 - 1
@@ -64,8 +65,8 @@ class Capacity(NamedTuple):
     def constants(self) -> Definitions:
         sizes = {"TIPS": self.tips, "NODES": self.nodes, "BLOCKS": self.blocks, "KNOTS": KNOTS, "WARP": WARP}
         limits = {"SMALLEST_PROBABILITY": SMALLEST_PROBABILITY, "SHORTEST_EDGE": SHORTEST_EDGE}
-        shares = {"WIDTH": WIDTH, "ROW": ROW, "ROWS_AHEAD": ROWS_AHEAD, "PARTS": PARTS}
-        codes = {"NONE": NONE, "MISSING": MISSING, "PATTERN_MULTIPLE": PATTERN_MULTIPLE}
+        shares = {"WIDTH": WIDTH, "ROW": ROW, "PARTS": PARTS}
+        codes = {"NONE": NONE, "MISSING": MISSING}
         return {**sizes, **limits, **shares, **codes, "STACK_DEPTH": self.tips.bit_length() - 1}
 
     def records(self) -> Records:
@@ -85,7 +86,7 @@ class Capacity(NamedTuple):
             "scratch": (3 * edges, np.uint16),
             "orders": (edges, np.uint16),
             "tree_jobs": (self.trees, JOB),
-            "joins": ((rows + ROWS_AHEAD) * ROW, np.uint64),
+            "joins": (rows * ROW + JOINS_READ_AHEAD, np.uint64),
             "draw_jobs": (self.draw_jobs, JOB),
             "lengths": (self.draw_jobs * self.nodes * WIDTH, np.float32),
             "logliks": (self.draw_jobs * self.blocks * WIDTH, np.float64),

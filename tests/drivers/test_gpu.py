@@ -139,6 +139,17 @@ def test_results_do_not_depend_on_pools_devices_or_memory(device, make_device, m
     assert bool(device.launches["tour_chains"]) == bool(other.launches["tour_chains"]) == (sampler == "device")
 
 
+def test_tours_that_pause_give_the_same_results(device, monkeypatch):
+    problem = synthetic_problem(TIPS, "gt")
+    tasks, fits, launches = make_tasks(problem, synthetic_loci(problem, 2, 20), **QUICK), [], []
+    for quorum in (1.0, 0.3):
+        monkeypatch.setattr(rounds, "QUORUM", quorum)
+        fits.append(on_gpu(device, tasks, "device"))
+        launches.append(device.launches.pop("tour_chains"))
+    assert launches[1] > 2 * launches[0]
+    assert_same_results(*fits)
+
+
 def test_tasks_of_more_samplers_than_pools_are_drawn_only_as_there_is_room(device, monkeypatch):
     monkeypatch.setattr(gpu, "MAX_SLOTS", 1)
     problems = [synthetic_problem(TIPS, "st", seed) for seed in range(3)]

@@ -113,6 +113,21 @@ def test_a_saturated_caterpillar_of_1000_tips_does_not_underflow(backend):
     assert found == pytest.approx(bases.size * np.log(0.25), rel=1e-6)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda", "cuda backwards"], indirect=True)
+def test_a_balanced_tree_on_which_no_two_sites_agree_matches_the_reference(backend):
+    """The most messages wait here, more than a GPU has room for at once."""
+
+    def balanced(edges):
+        edges["length"], edges["left"], edges["right"] = np.geomspace(1e-4, 1, len(edges)), NONE, NONE
+        edges["left"][64:], edges["right"][64:] = np.arange(0, 126, 2), np.arange(1, 126, 2)
+        edges["parent"] = [*(64 + np.arange(126) // 2), NONE]
+        return 126
+
+    bases = np.random.default_rng(0).integers(1, MISSING + 1, (64, 250), np.uint8)
+    found, expected = (score(each, SUBSTITUTION, bases, balanced)[0] for each in (backend, ReferenceLikelihood))
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
 def test_random_trees_up_to_1000_tips_or_2000_sites_match_the_reference(backend):
     if backend is ReferenceLikelihood:
         pytest.skip("it is the reference")

@@ -134,6 +134,13 @@ static Value __ldcg(const Value* address) { return *address; }
 template <class Value>
 static void __stcg(Value* address, Value value) { *address = value; }
 
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+    const unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int place = 0; place < 4; ++place) result |= (bytes >> 8 * (selectors >> 4 * place & 7) & 0xff) << 8 * place;
+    return result;
+}
+
 static int min(int x, int y) { return x < y ? x : y; }
 static int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 static float __int_as_float(int value) { return __builtin_bit_cast(float, value); }
