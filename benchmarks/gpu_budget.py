@@ -9,6 +9,7 @@ warps take turns as fit a multiprocessor, if the pools hold that many chains.
 
 import argparse
 import collections
+import ctypes
 import re
 import struct
 import tempfile
@@ -32,7 +33,8 @@ from phyloacc_gpu.drivers.task import Task, task_of
 from phyloacc_gpu.drivers.threaded import fit_on_threads
 from phyloacc_gpu.drivers.timing import genome_like_loci
 from phyloacc_gpu.drivers.tours import TOUR_BLOCKS, Tours, tour_declarations
-from phyloacc_gpu.model.locus import starts_of
+from phyloacc_gpu.likelihood.cuda import ROW
+from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.synthetic import synthetic_problem
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.settings import Settings
@@ -44,8 +46,8 @@ MULTIPROCESSORS, CYCLES_A_SECOND, SCHEDULERS, DEVICE_BYTES = 132, 1.7e9, 4, 80 *
 """Of an H100."""
 CYCLES_AN_INSTRUCTION = 10
 INSTRUCTION_BYTES = 16
-PATTERNS_AT_ONCE = 64
-"""In the longest stretch of scoring, for each of a warp's two draws."""
+INSTRUCTIONS_A_ROW = 65
+"""Of joins, in the machine code of scoring."""
 BUS_BYTES_A_SECOND = 25e9
 """About what PCIe 4 carries in one direction."""
 
@@ -103,6 +105,19 @@ class Meter:
     def fit_alone(self, task: Task, begun: bytes) -> None:
         raise AssertionError("no locus leaves the GPU here")
 
+    def _count_joins(self, program: Program, jobs: NDArray[np.void], layout: Layout) -> None:
+        """From the lists that kernels/repeats.cuh has made. Each draw goes through its tree's."""
+        program.stream.synchronize()
+        joins = np.ctypeslib.as_array(
+            (ctypes.c_uint64 * program.arrays["joins"].size).from_address(program.arrays["joins"].address)
+        )
+        steps, sites = joins.view(np.uint16).reshape(-1, ROW, 4).T[2:]
+        ends = np.flatnonzero(steps[0] == layout.capacity.nodes)
+        for first in jobs["first_row"]:
+            end = ends[ends.searchsorted(first)]
+            self.sums["rows"] += WIDTH * ROW / WARP * (end - first)
+            self.sums["joins"] += WIDTH * np.count_nonzero(sites[:, first:end])
+
     def fit(self, device: Any, task: Task, gpu_sampler: str) -> None:
         surveys = Surveys(device, Layout(task.sampler, len(task.keys)))
         pool, launch, run_tours, copy, wait = surveys.pool, Program.launch, Tours.run, device.copy, device.wait
@@ -112,17 +127,14 @@ class Meter:
         def counted_launch(program: Program, name: str, threads: int, **numbers: int) -> None:
             self.sums[name] += threads / WARP
             if name == "score_draws":
-                warps, scored = threads / WARP / numbers["count"], pool.draw_jobs["locus"][: numbers["count"]]
-                firsts, widths = pool.spans["start"][scored], pool.spans["block_starts"][scored, -1]
-                real = starts_of((pool.weights > 0).astype(int))
-                self.sums["scored patterns"] += warps * widths.sum()
-                self.sums["real patterns"] += warps * (real[firsts + widths] - real[firsts]).sum()
+                jobs = pool.jobs.draw_jobs[: threads // (WIDTH * ROW)]
+                self.sums["emulating"] += _seconds(lambda: self._count_joins(program, jobs, surveys.layout))
             if name != "tour_chains":
                 launch(program, name, threads, **numbers)
 
-        def tours_on_a_core(tours: Tours, slots: Slots) -> None:
+        def tours_on_a_core(tours: Tours, slots: Slots, quorum: float) -> None:
             """It makes the same moves, far sooner than the emulator."""
-            run_tours(tours, slots)
+            run_tours(tours, slots, quorum)
             cores, nodes = pool.states.chains.core[slots], surveys.layout.capacity.nodes
             self.sums["moves"] += (cores["tours_left"] * (cores["extra_moves"] + nodes)).sum()
             bench = own_desk(task.sampler, int(pool.spans["block_starts"][slots, -1].max())).boxed_bench
@@ -187,12 +199,9 @@ def budget(device: Any, tips: int, mode: str, gpu_sampler: str, loci: int) -> It
     under_way = min(gpu.HOST_BYTES // on_host, int(gpu.DEVICE_SHARE * DEVICE_BYTES) // on_device)
     under_way = min(under_way, gpu.POOLS_A_DEVICE * gpu.MAX_SLOTS)
     yield f"It needs {on_host / 1e6:.1f} MB on the host and {on_device / 1e6:.1f} MB on the device: {under_way:,} fit."
-    yield f"In scoring, {WARP * each['real patterns'] / each['scored patterns']:.0f} of {WARP} lanes have a pattern."
-    stretches = kernels["score_draws"].stretches
-    join, matrix = (
-        max(len(own) for own in stretches if any(word in line for line in own)) for word in ("ld.shared", "ex2")
-    )
-    scoring = each["scored patterns"] / PATTERNS_AT_ONCE * (2 * tips - 1) * (join + matrix / (WARP // 2))
+    yield f"In scoring, {each['joins'] / each['rows']:.0f} of {WARP} lanes have a join."
+    matrix = max(map(len, kernels["score_draws"].stretches))
+    scoring = each["rows"] * INSTRUCTIONS_A_ROW + each["score_draws"] * (2 * tips - 1) / ROW * matrix
     gpu_work, cycles = f"{scoring / 1e6:.0f} million instructions of scoring", scoring / SCHEDULERS
     if each["moves"]:
         instructions = tour_instructions(Layout(sampler, 1))

@@ -91,18 +91,27 @@ extern "C" __global__ void sum_states(const Job* table_jobs, const Species* spec
     if (point == 0) log_totals[job.table] = largest + logf(running);
 }
 
-// One thread per draw. The set after the surrogates' has the rungs, which are not drawn.
-extern "C" __global__ void draw_states(const Job* draw_jobs, const Turn* turns, const unsigned* held_steps,
+// One thread per draw.
+extern "C" __global__ void draw_states(const Job* draw_jobs, const Turn* turns, const unsigned char* held_steps,
                                        const Species* species, const Rules* rules, const float* chances, Sheet* sheets,
                                        unsigned* steps, int count) {
     const long long index = thread_number() / WIDTH;
     const unsigned lane = threadIdx.x % WIDTH;
-    if (index >= count || draw_jobs[index].set == MAX_SURROGATES) return;
+    if (index >= count || draw_jobs[index].set >= MAX_SURROGATES) return;
     const Job job = draw_jobs[index];
     unsigned words[WORDS];
     draw_steps(species, rules->reversal, chances + (long long)job.table * CHANCES, {turns[job.tree].keys[job.set], lane}, words);
+    held_steps += (long long)job.tree * NODES;
     for (int at = 0; at < WORDS; ++at) {
-        if (lane == HELD) words[at] = held_steps[(long long)job.tree * WORDS + at];
+        if (lane == HELD) {
+            unsigned word = ALL_CONSERVED;
+#pragma unroll
+            for (int place = 0; place < STEPS_A_WORD; ++place) {
+                const int branch = at * STEPS_A_WORD + place;
+                if (branch < NODES) word ^= (held_steps[branch] ^ STAYS_CONSERVED) << STEP_BITS * place;
+            }
+            words[at] = word;
+        }
         steps[(index * WORDS + at) * WIDTH + lane] = words[at];
     }
     count_steps(species, words, sheets[index].counts + lane);
@@ -115,7 +124,7 @@ extern "C" __global__ void draw_rates(const Job* draw_jobs, const Turn* turns, c
                                       Densities* densities, int count) {
     const long long index = thread_number() / TEAM / WIDTH;
     const unsigned lane = thread_number() / TEAM % WIDTH, rate = threadIdx.x % 2;
-    if (index >= count || draw_jobs[index].set == MAX_SURROGATES) return;
+    if (index >= count || draw_jobs[index].set >= MAX_SURROGATES) return;
     const Job job = draw_jobs[index];
     const Turn& turn = turns[job.tree];
     const bool writes = threadIdx.x % TEAM < 2;
@@ -135,19 +144,20 @@ extern "C" __global__ void draw_rates(const Job* draw_jobs, const Turn* turns, c
     if (writes) sheets[index].log_rates[rate * WIDTH + lane] = log_rate;
 }
 
-// One block per job: the gene tree's edges under the rates of each draw, or of each rung.
+// One block per job: the gene tree's edges under the rates of each draw, rung or trial.
 extern "C" __global__ void stretch_edges(const Job* draw_jobs, const Edge* edges, const Gene* genes,
-                                         const Branch* branches, const float* rung_rates, const Sheet* sheets,
-                                         const unsigned* steps, float* lengths) {
+                                         const Branch* branches, const Rules* rules, const float* rung_rates,
+                                         const Sheet* sheets, const unsigned* steps, float* lengths) {
     const long long index = blockIdx.x;
     const int draw = threadIdx.x % WIDTH;
     const Job job = draw_jobs[index];
-    const bool is_rung = job.set == MAX_SURROGATES;
+    const bool is_drawn = job.set < MAX_SURROGATES;
     const float* log_rates = sheets[index].log_rates + draw;
-    const float r1 = is_rung ? 0 : expf(log_rates[0]), r2 = is_rung ? 0 : expf(log_rates[WIDTH]);
+    const float r1 = is_drawn ? expf(log_rates[0]) : 0, r2 = is_drawn ? expf(log_rates[WIDTH]) : 0;
     const Steps own = {steps + index * WORDS * WIDTH + draw};
     const auto rate_of = [&](int branch) {
-        if (is_rung) return rung_rates[((long long)job.locus * NODES + branch) * WIDTH + draw];
+        if (job.set == TRIALS) return rules->trial_rates[draw];
+        if (job.set == RUNGS) return rung_rates[((long long)job.locus * NODES + branch) * WIDTH + draw];
         const int state = state_after(own[branch]);
         return state < CONSERVED ? 1.f : state == CONSERVED ? r1 : r2;
     };

@@ -4,7 +4,7 @@
 // The sampler's own code, from drivers/tours.py. It keeps or undoes the last move, makes the next one, and plans its
 // rescoring. It returns 0 when the tours are done.
 extern "C" __device__ int take_step(Core* core, Request* request, Edge* edges, Gene* genes, Branch* branches,
-                                    FocusCounts* counts, FocusNode* nodes, Pass* passes, const double* log_prior,
+                                    unsigned char* steps, FocusCounts* counts, FocusNode* nodes, Pass* passes, const double* log_prior,
                                     double* loglik, int size, int compositions, int blocks);
 
 // A chain's messages, by buffer and pattern. likelihood/rescoring.py is the CPU's form.
@@ -72,7 +72,7 @@ __device__ __forceinline__ double loglik_at_focus(const unsigned short* meeting,
 // in the next launch, with the same result.
 extern "C" __global__ void __launch_bounds__(THREADS, TOUR_BLOCKS)
 tour_chains(const int* moving, Core* cores, Request* requests, Edge* edges, Gene* genes, Branch* branches,
-             FocusCounts* focus_counts, FocusNode* focus_nodes, Pass* passes, const double* composition_log_prior,
+             unsigned char* held_steps, FocusCounts* focus_counts, FocusNode* focus_nodes, Pass* passes, const double* composition_log_prior,
              const Spectrum* spectra, const Span* spans, const unsigned char* bases, const float* weights,
              Matrix* matrices, Bases* messages, int* exponents, double* loglik, unsigned* finished, int quorum,
              int count) {
@@ -91,7 +91,7 @@ tour_chains(const int* moving, Core* cores, Request* requests, Edge* edges, Gene
         int has_moved = 0;
         if (lane == 0) {
             has_moved = take_step(cores + tree, requests + tree, edges, genes + tree * NODES, branches + tree * NODES,
-                                  &counts, focus_nodes, passes, composition_log_prior, loglik, NODES, COMPOSITIONS,
+                                  held_steps + tree * NODES, &counts, focus_nodes, passes, composition_log_prior, loglik, NODES, COMPOSITIONS,
                                   BLOCKS);
         }
         __syncwarp();

@@ -6,7 +6,6 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.common.bundles import mapped
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.errors import InputError
@@ -74,7 +73,7 @@ def survey_differences(device: Device, task: Task, rounds: int) -> NDArray[np.fl
         expected.append((mapped(np.copy, bench.survey), mapped(np.copy, bench.digest)))
     pool.keys[:], pool.deleted[:] = task.keys, task.loci.deleted
     _, patterns = load_columns(surveys.shared, task.loci, 0, slots, 0)
-    start_loci(surveys.shared, boxed(bench), slots, np.zeros(1, np.int64))
+    start_loci(surveys.shared, slots, np.zeros(1, np.int64))
     surveys.send_patterns(0, patterns)
     surveys.run(slots)
 

@@ -16,6 +16,7 @@ def take_step(
     edges: Pointer,
     genes: Pointer,
     branches: Pointer,
+    steps: Pointer,
     counts: Pointer,
     nodes: Pointer,
     passes: Pointer,
@@ -26,7 +27,12 @@ def take_step(
     blocks: int,
 ) -> int:
     chain = Chain(
-        carray(core, 1)[0], carray(request, 1)[0], carray(edges, size), carray(genes, size), carray(branches, size)
+        carray(core, 1)[0],
+        carray(request, 1)[0],
+        carray(edges, size),
+        carray(genes, size),
+        carray(branches, size),
+        carray(steps, size),
     )
     focus = Focus(carray(counts, 1), carray(nodes, size), carray(passes, size))
     if chain.core.move == BEFORE_THE_FIRST_MOVE:

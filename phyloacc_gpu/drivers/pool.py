@@ -17,13 +17,13 @@ from phyloacc_gpu.likelihood.cuda import most_rows
 from phyloacc_gpu.model.locus import Loci, Patterns, most_patterns, patterns_of
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.chain import Chain, chain_in
-from phyloacc_gpu.sampler.constants import STAYS_CONSERVED, Constants
+from phyloacc_gpu.sampler.constants import Constants
 from phyloacc_gpu.sampler.cycle import take_survey
-from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEP_BITS, STEPS_A_WORD, Digest
+from phyloacc_gpu.sampler.digest import Digest
 from phyloacc_gpu.sampler.fit import Bench, run_tours
 from phyloacc_gpu.sampler.posterior import Fits, summarize
 from phyloacc_gpu.sampler.schedule import end_round
-from phyloacc_gpu.sampler.start import start
+from phyloacc_gpu.sampler.start import begin_exploring, clear_state
 from phyloacc_gpu.sampler.state import DONE, State
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, have_same_profiles
 from phyloacc_gpu.sampler.weights import draw_threshold
@@ -32,6 +32,9 @@ Slots = NDArray[np.int64]
 
 TAKE_SURVEYS, TOUR, END_ROUND = 1, 2, 4
 """The parts of a round after its surveys, as bits."""
+
+RUNGS, TRIALS = MAX_SURROGATES, MAX_SURROGATES + 1
+"""The sets whose rates are not drawn."""
 
 TURN = np.dtype(
     [
@@ -68,7 +71,6 @@ class Pool(NamedTuple):
     sites: NDArray[np.int64]
     spans: NDArray[np.void]
     turns: NDArray[np.void]  # and by chain
-    held_steps: NDArray[np.uint32]  # and by chain, packed as in a digest
     # Of all slots, end to end.
     bases: NDArray[np.uint8]
     weights: Floats
@@ -140,31 +142,31 @@ def load_columns(shared: Box[Shared], loci: Loci, first: int, slots: Slots, used
 
 
 @entry_point
-def start_loci(shared: Box[Shared], bench: Box[Bench], slots: Slots, taken: Slots) -> None:
+def start_loci(shared: Box[Shared], slots: Slots, taken: Slots) -> None:
     """Several threads may take from the slots at once. `taken` counts them, from 0."""
     own, pool = shared.contents, shared.contents.pool
-    tips, scratch = pool.deleted.shape[1], bench.contents
-    place = _take_one(taken)
+    tips, place = pool.deleted.shape[1], _take_one(taken)
     while place < len(slots):
         slot = slots[place]
         span, sites = pool.spans[slot], pool.sites[slot]
         columns = pool.bases[span.start * tips : (span.start + sites) * tips].reshape((sites, tips))
-        _start_locus(own, scratch, slot, patterns_of(columns, len(span.block_starts) - 1))
+        _start_locus(own, slot, patterns_of(columns, len(span.block_starts) - 1))
         place = _take_one(taken)
 
 
 @compiled
-def _start_locus(shared: Shared, bench: Bench, slot: int, patterns: Patterns) -> None:
-    """A slot whose state is not DONE carries on from a checkpoint."""
+def _start_locus(shared: Shared, slot: int, patterns: Patterns) -> None:
+    """A slot whose state is not DONE carries on from a checkpoint. The others spend a round on the trial rates."""
     constants, first, pool = shared
     span, state, deleted = pool.spans[slot], _row(pool.states, slot), pool.deleted[slot]
     _copy(patterns.bases.reshape(-1), pool.bases[span.start * len(deleted) :])
     _copy(patterns.weights, pool.weights[span.start :])
     _copy(patterns.block_starts, span.block_starts)
     if state.progress[0].stage == DONE:
-        start(constants, first, patterns, deleted, pool.keys[slot], state, bench.survey, bench.surveyor, bench.repeats)
-    state.progress[0].is_prepared = False
-    _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
+        clear_state(constants, first, patterns, deleted, pool.keys[slot], state)
+    else:
+        state.progress[0].is_prepared = False
+        _plan_turns(state, pool.turns[slot])
 
 
 @inlined
@@ -184,33 +186,23 @@ def list_jobs(shared: Box[Shared], slots: Slots, has_one_tree: bool) -> tuple[in
 def _list_jobs(pool: Pool, slots: Slots, has_one_tree: bool) -> tuple[int, int, int, int]:
     jobs, (_, chains, nodes) = pool.jobs, pool.states.chains.edges.shape
     trees = profiles = tables = draws = first_row = rows = 0
-    for turn in pool.turns.flat:
-        turn.sets = turn.has_rungs = 0
+    pool.turns["sets"][:] = pool.turns["has_rungs"][:] = 0
     for slot in slots:
-        progress, plan, block_starts = (
-            pool.states.progress[slot, 0],
-            _row(pool.states.plan, slot),
-            pool.spans[slot].block_starts,
-        )
-        for chain in range(chains):
+        progress, plan = pool.states.progress[slot, 0], _row(pool.states.plan, slot)
+        block_starts, is_starting = pool.spans[slot].block_starts, progress.stage == DONE
+        for chain in range(1 if is_starting else chains):
             core, turn, tree = pool.states.chains.core[slot, chain], pool.turns[slot, chain], slot * chains + chain
             if core.is_resting:
                 continue
-            sets, is_new_tree = 0 if core.is_light else progress.sets, chain == 0 or not has_one_tree
-            turn.sets, turn.has_rungs, turn.first_job = sets, progress.has_rungs, draws
+            sets, is_new_tree = 0 if core.is_light or is_starting else progress.sets, chain == 0 or not has_one_tree
+            turn.sets, turn.has_rungs, turn.first_job = sets, progress.has_rungs or is_starting, draws
             if is_new_tree:
-                first_row, rows = (
-                    rows,
-                    rows + most_rows(nodes, block_starts[len(block_starts) - 1], len(block_starts) - 1),
-                )
-            for own in range(sets + progress.has_rungs):
+                blocks = len(block_starts) - 1
+                first_row, rows = rows, rows + most_rows(nodes, block_starts[blocks], blocks)
+            for own in range(sets + turn.has_rungs):
                 job, draws = jobs.draw_jobs[draws], draws + 1
-                job.locus, job.tree, job.first_row, job.set = (
-                    slot,
-                    tree,
-                    first_row,
-                    own if own < sets else MAX_SURROGATES,
-                )
+                job.locus, job.tree, job.first_row = slot, tree, first_row
+                job.set = own if own < sets else TRIALS if is_starting else RUNGS
                 job.table = (slot if has_one_tree else tree) * MAX_SURROGATES + job.set
                 if is_new_tree and own == 0:
                     jobs.tree_jobs[trees], trees = job, trees + 1
@@ -239,24 +231,33 @@ def _carry_on(constants: Constants, pool: Pool, bench: Bench, slots: Slots, take
     while place < len(slots):
         slot = slots[place]
         state = _row(pool.states, slot)
-        progress, patterns = state.progress[0], _patterns(pool, slot)
-        progress.is_prepared = not constants.rules[0].has_gene_tree
-        for index in range(len(state.chains.core)):
-            chain = chain_in(state.chains, index)
-            if parts & TAKE_SURVEYS:
-                turn, (sheets, steps, rates, rungs) = pool.turns[slot, index], pool.digests
-                first, chain.core.random_counter = turn.first_job, turn.random_counter
-                digest = Digest(sheets[first:], steps[first:], rates[first:], rungs[slot, index])
-                take_survey(constants, state, index, digest, bench.tally)
-            if parts & TOUR:
-                run_tours(constants, patterns, chain, bench.rescorer, bench.loglik)
-        if parts & END_ROUND:
-            end_round(constants, state, bench.tally.flows)
-            if progress.stage == DONE:
-                summarize(constants, state, pool.fits, slot, bench.summarizer)
-            else:
-                _plan_turns(state, pool.turns[slot], pool.held_steps[slot])
+        if state.progress[0].stage == DONE:
+            begin_exploring(constants, state, pool.digests.rungs[slot, 0])
+            _plan_turns(state, pool.turns[slot])
+        else:
+            _carry_round_on(constants, pool, bench, slot, state, parts)
         place = _take_one(taken)
+
+
+@inlined
+def _carry_round_on(constants: Constants, pool: Pool, bench: Bench, slot: int, state: State, parts: int) -> None:
+    progress, patterns = state.progress[0], _patterns(pool, slot)
+    progress.is_prepared = not constants.rules[0].has_gene_tree
+    for index in range(len(state.chains.core)):
+        chain = chain_in(state.chains, index)
+        if parts & TAKE_SURVEYS:
+            turn, (sheets, steps, rates, rungs) = pool.turns[slot, index], pool.digests
+            first, chain.core.random_counter = turn.first_job, turn.random_counter
+            digest = Digest(sheets[first:], steps[first:], rates[first:], rungs[slot, index])
+            take_survey(constants, state, index, digest, bench.tally)
+        if parts & TOUR:
+            run_tours(constants, patterns, chain, bench.rescorer, bench.loglik)
+    if parts & END_ROUND:
+        end_round(constants, state, bench.tally.flows)
+        if progress.stage == DONE:
+            summarize(constants, state, pool.fits, slot, bench.summarizer)
+        else:
+            _plan_turns(state, pool.turns[slot])
 
 
 @expanded
@@ -268,7 +269,7 @@ def _patterns(pool: Pool, slot: int) -> Patterns:
 
 
 @compiled
-def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.uint32]) -> None:
+def _plan_turns(state: State, turns: NDArray[np.void]) -> None:
     """With the numbers that the CPU would draw. A chain's stream moves on only when its digest is read."""
     for index in range(len(turns)):
         core, turn = state.chains.core[index], turns[index]
@@ -283,9 +284,3 @@ def _plan_turns(state: State, turns: NDArray[np.void], held_steps: NDArray[np.ui
             core.log_rates[1],
         )
         turn.random_counter, core.random_counter = core.random_counter, before
-        branches = state.chains.branches[index]
-        for word in range(held_steps.shape[1]):
-            packed = ALL_CONSERVED
-            for place, branch in enumerate(branches[word * STEPS_A_WORD : (word + 1) * STEPS_A_WORD]):
-                packed ^= (branch.step ^ STAYS_CONSERVED) << STEP_BITS * place
-            held_steps[index, word] = packed

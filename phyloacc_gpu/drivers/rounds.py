@@ -1,5 +1,6 @@
 """A pool of loci that go through their rounds together. A slot takes a new locus as soon as it is free."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -108,19 +109,20 @@ class Rounds:
             self._save()
 
     def _advance(self, live: Slots) -> None:
-        self._share(start_loci, live[self._is_new[live]])
+        self._share(functools.partial(start_loci, self._surveys.shared), live[self._is_new[live]])
         if self._sent_patterns < self._patterns:
             self._surveys.send_patterns(self._sent_patterns, self._patterns)
         self._sent_patterns, self._is_new[:] = self._patterns, False
+        begun = live[self._pool.states.progress["stage"][live, 0] != DONE]
         if len(ready := live[~self._is_touring()[live]]):
             self._surveys.run(ready)
-            self._share(carry_on, ready, TAKE_SURVEYS if self._tours else TAKE_SURVEYS | TOUR | END_ROUND)
-        self._tour(live, QUORUM)
+            self._carry_on(ready, TAKE_SURVEYS if self._tours else TAKE_SURVEYS | TOUR | END_ROUND)
+        self._tour(begun, QUORUM)
 
     def _tour(self, slots: Slots, quorum: float) -> None:
         if self._tours and len(slots):
             self._tours.run(slots, quorum)
-            self._share(carry_on, slots[~self._is_touring()[slots]], END_ROUND)
+            self._carry_on(slots[~self._is_touring()[slots]], END_ROUND)
 
     def _is_touring(self) -> NDArray[np.bool_]:
         """By slot. Such a locus is in the middle of a round, and part of its state is on the device."""
@@ -129,14 +131,16 @@ class Rounds:
     def _finish_tours(self) -> None:
         self._tour(np.flatnonzero(self._is_touring()), 1.0)
 
-    def _share(self, function: Callable[..., None], slots: Slots, *parts: int) -> None:
+    def _carry_on(self, slots: Slots, parts: int) -> None:
+        shared, sites = self._surveys.shared, int(self._pool.spans["block_starts"][slots, -1].max(initial=0))
+        self._share(
+            lambda own, taken: carry_on(shared, own_desk(self.sampler, sites).boxed_bench, own, taken, parts), slots
+        )
+
+    def _share(self, work: Callable[[Slots, Slots], None], slots: Slots) -> None:
         """Each core takes slots until none is left, so one that comes late holds no other up."""
-        shared, taken = self._surveys.shared, np.zeros(1, np.int64)
         if cores := min(self._threads, math.ceil(len(slots) / LOCI_A_SHARE)):
-            sites = int(self._pool.spans["block_starts"][slots, -1].max())
-            self._cores.share(
-                lambda: function(shared, own_desk(self.sampler, sites).boxed_bench, slots, taken, *parts), cores
-            )
+            self._cores.share(functools.partial(work, slots, np.zeros(1, np.int64)), cores)
 
     def _hand_over(self) -> None:
         progress = self._pool.states.progress[:, 0]  # a free slot's is DONE

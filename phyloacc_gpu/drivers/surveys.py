@@ -9,7 +9,7 @@ from phyloacc_gpu.common.boxes import boxed
 from phyloacc_gpu.common.bundles import mapped, rows_of
 from phyloacc_gpu.common.device import Device
 from phyloacc_gpu.common.launcher import THREADS, WARP, ArraySizes, Definitions, Program, Records
-from phyloacc_gpu.drivers.pool import TURN, Jobs, Pool, Shared, Slots, list_jobs
+from phyloacc_gpu.drivers.pool import RUNGS, TRIALS, TURN, Jobs, Pool, Shared, Slots, list_jobs
 from phyloacc_gpu.likelihood.cuda import JOB, Capacity, order_trees, profile_trees, score_trees
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
@@ -31,7 +31,7 @@ PATTERNS_A_SLOT = 256
 DENSITIES = np.dtype([("logs", "f4", (MAX_SURROGATES, WIDTH)), ("scales", "f4", (MAX_SURROGATES, 2, WIDTH))])
 """Of one set's draws, under each surrogate. The scales are those with which it would propose the two rates."""
 
-_TRAVELLING = "spans", "turns", "held_steps", "bases", "weights"
+_TRAVELLING = "spans", "turns", "bases", "weights"
 _STEP_NAMES = "STAYS_BACKGROUND", "TURNS_CONSERVED", "STAYS_CONSERVED", "TURNS_FAST", "TURNS_BACK", "STAYS_FAST"
 _SHARED_CONSTANTS = {
     constants: ("MODELS", "STEPS", "STATE_AFTER_BITS", "ALPHA", "BETA", "BETA2", *_STEP_NAMES),
@@ -63,7 +63,15 @@ class Layout:
         shared = {name: getattr(module, name) for module, names in _SHARED_CONSTANTS.items() for name in names}
         polynomials = {"CHEBYSHEV_NODES": potentials._NODES, "TO_POLYNOMIAL": potentials._TO_POLYNOMIAL}
         sizes = {"CHAINS": self.chains, "WORDS": self.words}
-        return {**self.capacity.constants(), **shared, **polynomials, **sizes, "CONSERVED": CONSERVED}
+        return {
+            **self.capacity.constants(),
+            **shared,
+            **polynomials,
+            **sizes,
+            "CONSERVED": CONSERVED,
+            "RUNGS": RUNGS,
+            "TRIALS": TRIALS,
+        }
 
     def records(self) -> Records:
         problem = {"Species": constants.SPECIES, "Rules": constants.RULES, "RatePrior": constants.RATE_PRIOR}
@@ -83,7 +91,7 @@ class Layout:
             "cores": (trees, CORE),
             "genes": (trees * nodes, GENE),
             "branches": (trees * nodes, BRANCH),
-            "held_steps": (trees * self.words, np.uint32),
+            "held_steps": (trees * nodes, np.uint8),
             "surrogates": (slots * MAX_SURROGATES, grid.SURROGATE),
             "references": (slots * MAX_SURROGATES * nodes, np.float32),
             "rung_rates": (slots * nodes * WIDTH, np.float32),
@@ -113,7 +121,6 @@ class Layout:
             np.zeros(slots, np.int64),
             np.zeros(slots, capacity.span),
             np.zeros((slots, self.chains), TURN),
-            np.zeros((slots, self.chains, self.words), np.uint32),
             np.zeros(capacity.patterns * capacity.tips, np.uint8),
             np.zeros(capacity.patterns, np.float32),
             Jobs._make(np.zeros(count, JOB) for count in (capacity.trees, self.tables, self.tables, self.sets)),
@@ -123,7 +130,7 @@ class Layout:
 
 def chain_arrays(chains: Chain, slots: int) -> dict[str, NDArray[np.void]]:
     """Those of the first so many slots, by the kernels' names."""
-    names = {"core": "cores", "request": "requests"}
+    names = {"core": "cores", "request": "requests", "steps": "held_steps"}
     return {names.get(name, name): field[:slots] for name, field in chains._asdict().items()}
 
 
@@ -167,11 +174,12 @@ class Surveys:
         plan, chains = rows_of(pool.states.plan, slice(end))._asdict(), end * self.layout.chains
         if self.layout.has_one_tree:
             del plan["rung_rates"]
+            program.upload(held_steps=pool.states.chains.steps[:end])
         else:
             program.upload(**chain_arrays(pool.states.chains, end))
             order_trees(program)
         jobs = {name: own[:count] for name, own, count in zip(Jobs._fields, pool.jobs, counts, strict=True)}
-        program.upload(turns=pool.turns[:end], held_steps=pool.held_steps[:end], **jobs, **plan)
+        program.upload(turns=pool.turns[:end], **jobs, **plan)
         program.launch("place_knots", profiles * WARP, count=profiles)
         profile_trees(program, profiles)
         program.launch("fit_polynomials", profiles * self.layout.capacity.nodes, count=profiles)

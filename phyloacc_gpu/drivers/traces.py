@@ -71,7 +71,7 @@ def _run_on(
                 kept.log_rates[chain, turn, rate] = chains.core[chain].log_rates[rate]
             kept.composition[chain, turn] = chains.request[chain].composition
             for node in range(chains.edges.shape[1]):
-                kept.steps[chain, turn, node] = chains.branches[chain, node].step
+                kept.steps[chain, turn, node] = chains.steps[chain, node]
                 if chains.edges[chain, node].parent != NONE:
                     kept.tree_length[chain, turn] += chains.edges[chain, node].length
 

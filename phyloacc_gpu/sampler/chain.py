@@ -88,7 +88,6 @@ BRANCH = np.dtype(
         ("tip", "u2"),
         ("entering", "u2"),  # lineages at its bottom
         ("first_event", "u2"),
-        ("step", "u1"),  # its state and its parent's, in a model's cell
     ],
     align=True,
 )
@@ -102,11 +101,19 @@ class Chain(NamedTuple):
     edges: NDArray[np.void]
     genes: NDArray[np.void]
     branches: NDArray[np.void]
+    steps: NDArray[np.uint8]  # by branch: its state and its parent's, in a model's cell
 
 
 @expanded
 def chain_in(pool: Chain, index: int) -> Chain:
-    return Chain(pool.core[index], pool.request[index], pool.edges[index], pool.genes[index], pool.branches[index])
+    return Chain(
+        pool.core[index],
+        pool.request[index],
+        pool.edges[index],
+        pool.genes[index],
+        pool.branches[index],
+        pool.steps[index],
+    )
 
 
 @compiled
@@ -118,4 +125,7 @@ def copy_chain(sources: Chain, source: int, pool: Chain, target: int) -> None:
     core.random_key, core.random_counter = key, counter
     for node in range(pool.edges.shape[1]):
         pool.edges[target, node], pool.genes[target, node] = sources.edges[source, node], sources.genes[source, node]
-        pool.branches[target, node] = sources.branches[source, node]
+        pool.branches[target, node], pool.steps[target, node] = (
+            sources.branches[source, node],
+            sources.steps[source, node],
+        )

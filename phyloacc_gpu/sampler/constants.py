@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.jit import inlined
+from phyloacc_gpu.likelihood.lanes import WIDTH
+
 MODELS = 3
 ALPHA, BETA, BETA2 = range(3)
 """The switches of state: background to conserved, conserved to accelerated, and back."""
@@ -36,6 +39,7 @@ RULES = np.dtype(
         ("relative_se", "f8"),
         ("min_effort", "f8"),
         ("max_effort", "f8"),
+        ("trial_rates", "f4", WIDTH),
     ],
     align=True,
 )
@@ -50,6 +54,11 @@ SPECIES = np.dtype(
     ],
     align=True,
 )
+
+
+@inlined
+def state_after(step: int) -> int:
+    return STATE_AFTER_BITS >> 2 * step & 3
 
 
 class Constants(NamedTuple):

@@ -1,6 +1,5 @@
 """What a chain makes of a survey: it counts it, chooses a cell, and takes that cell's rates into its next tours."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +8,17 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH, aligned
-from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.sampler import gene_moves, random
 from phyloacc_gpu.sampler.adaptation import add_draws
 from phyloacc_gpu.sampler.anchors import count_stay
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, VAULT, Chain, chain_in
 from phyloacc_gpu.sampler.composition import count_step
 from phyloacc_gpu.sampler.constants import MODELS, Constants
-from phyloacc_gpu.sampler.digest import STEPS_A_WORD, Digest, state_after, step_in
+from phyloacc_gpu.sampler.digest import STEPS_A_WORD, Digest, step_in
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.keeping import keep_draws, keep_topology
 from phyloacc_gpu.sampler.leaps import SUSPICIOUS, give_scouts_rates, watch_lineages
-from phyloacc_gpu.sampler.lengths import close_changes
+from phyloacc_gpu.sampler.lengths import close_changes, take_held_rates
 from phyloacc_gpu.sampler.root_move import switch_root
 from phyloacc_gpu.sampler.state import EXPLORING, KEEPERS, MEASURING, QUANTITIES, RUNG, STAGES, WALKING, State
 from phyloacc_gpu.sampler.step import begin_tours
@@ -82,7 +80,7 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
         elif progress.stage == WALKING and (progress.rounds_left - 1) % progress.paces[KEEPERS] == 0:
             core.cell += (core.cell < core.goal) - (core.cell > core.goal)
         state.anchors.stays[index] *= core.cell == before and not core.scouting
-        _take_rates(state, chain, digest)
+        _take_rates(state, chain, digest, rules.has_gene_tree)
     core.jump_stage, core.stays_shallow = (
         0,
         progress.stage == EXPLORING and (core.cell > 0 or core.scouting == FOR_A_PATH),
@@ -131,7 +129,7 @@ def _find_mean_rates(state: State, digest: Digest, mean_rates: Floats) -> None:
 
 
 @inlined
-def _take_rates(state: State, chain: Chain, digest: Digest) -> None:
+def _take_rates(state: State, chain: Chain, digest: Digest, has_tours: bool) -> None:
     """Those of its rung, or of one of its model's draws."""
     core, branches, cell = chain.core, chain.branches, state.cells[chain.core.cell]
     core.power, core.holds_draw = cell.power, cell.model != RUNG
@@ -144,11 +142,10 @@ def _take_rates(state: State, chain: Chain, digest: Digest) -> None:
         index, lane = chosen // WIDTH, chosen % WIDTH
         for rate in range(2):
             core.log_rates[rate] = digest.sheets[index].log_rates[rate * WIDTH + lane]
-        r1, r2 = math.exp(core.log_rates[0]), math.exp(core.log_rates[1])
         for branch in range(len(branches)):
-            step = branches[branch].step = step_in(digest.steps[index, branch // STEPS_A_WORD, lane], branch)
-            own = state_after(step)
-            branches[branch].rate = r1 if own == CONSERVED else r2 if own == ACCELERATED else 1.0
+            chain.steps[branch] = step_in(digest.steps[index, branch // STEPS_A_WORD, lane], branch)
+        if has_tours:
+            take_held_rates(chain)
     else:
         for branch in range(len(branches)):
             branches[branch].rate = state.plan.rung_rates[branch * WIDTH + cell.lane]

@@ -13,7 +13,7 @@ from phyloacc_gpu.common.arrays import Doubles, Floats
 from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
-from phyloacc_gpu.sampler.constants import MODELS, STATE_AFTER_BITS, STAYS_CONSERVED, Constants
+from phyloacc_gpu.sampler.constants import MODELS, STAYS_CONSERVED, Constants
 from phyloacc_gpu.sampler.surrogate.density import COUNTS
 from phyloacc_gpu.sampler.surrogate.grid import LEAST_SHAPE, LOGISTIC_SCALE, PARAMETERS, TRIGAMMA
 from phyloacc_gpu.sampler.survey import MAX_SURROGATES, Plan, Survey
@@ -80,11 +80,6 @@ def new_digester() -> Digester:
 def step_in(word: int, branch: int) -> int:
     """`word` is the one that has the branch."""
     return (signed(word) >> STEP_BITS * (branch % STEPS_A_WORD)) % (1 << STEP_BITS)
-
-
-@inlined
-def state_after(step: int) -> int:
-    return STATE_AFTER_BITS >> 2 * step & 3
 
 
 @compiled

@@ -56,8 +56,13 @@ def keep_draws(progress: Record, sample: Sample, chain: Chain, digest: Digest, c
             for lane in range(WIDTH):
                 weight = np.float64(sheet.weights[model * WIDTH + lane])
                 heaviest, squares, ahead = max(heaviest, weight), squares + weight * weight, ahead - wanted * weight
+                first = slot
                 while ahead < 0 and slot < end:
-                    _copy_draw(sheet, words, lane, model, draws[np.uint64(slot)], steps[np.uint64(slot)])
+                    if slot == first:
+                        _copy_draw(sheet, words, lane, model, draws[np.uint64(slot)], steps[np.uint64(slot)])
+                        draws[np.uint64(slot)].row = slot
+                    else:
+                        draws[np.uint64(slot)] = draws[np.uint64(first)]
                     slot, ahead = slot + 1, ahead + 1
         progress.draws[model] = slot
         progress.mass[model] += chance
@@ -92,10 +97,14 @@ def _copy_draw(
 
 @inlined
 def _halve(draws: NDArray[np.void], steps: NDArray[np.uint32]) -> None:
+    old_row = new_row = -1
     for slot in range(len(draws) // 2):
         draws[slot] = draws[2 * slot + 1]
-        for word in range(steps.shape[1]):
-            steps[slot, word] = steps[2 * slot + 1, word]
+        if draws[slot].row != old_row:
+            old_row, new_row = draws[slot].row, slot
+            for word in range(steps.shape[1]):
+                steps[new_row, word] = steps[old_row, word]
+        draws[slot].row = new_row
 
 
 @compiled

@@ -59,10 +59,10 @@ def give_scouts_rates(state: State, chain: Chain) -> None:
     for branch in range(len(branches) - 1):
         parent = branches[branches[branch].parent]
         parent.rate = 1.0 if branches[branch].rate == 1 else parent.rate
-    chain.core.log_rates[0], branches[len(branches) - 1].step = math.log(r1), STAYS_BACKGROUND
-    for branch in branches[:-1]:
+    chain.core.log_rates[0], chain.steps[len(branches) - 1] = math.log(r1), STAYS_BACKGROUND
+    for index, branch in enumerate(branches[:-1]):
         conserved = TURNS_CONSERVED if branches[branch.parent].rate == 1 else STAYS_CONSERVED
-        branch.step = STAYS_BACKGROUND if branch.rate == 1 else conserved
+        chain.steps[index] = STAYS_BACKGROUND if branch.rate == 1 else conserved
 
 
 @inlined

@@ -1,8 +1,21 @@
 """Edge lengths: time in each species branch, stretched by that branch's rate."""
 
+import math
+
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.interface import NONE, SHORTEST_EDGE
+from phyloacc_gpu.model.priors import ACCELERATED, CONSERVED
 from phyloacc_gpu.sampler.chain import Chain
+from phyloacc_gpu.sampler.constants import state_after
+
+
+@inlined
+def take_held_rates(chain: Chain) -> None:
+    """Give the branches the rates of the chain's draw."""
+    r1, r2 = math.exp(chain.core.log_rates[0]), math.exp(chain.core.log_rates[1])
+    for index, branch in enumerate(chain.branches):
+        state = state_after(chain.steps[index])
+        branch.rate = r1 if state == CONSERVED else r2 if state == ACCELERATED else 1.0
 
 
 @inlined

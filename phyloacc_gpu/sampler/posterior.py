@@ -25,8 +25,9 @@ from phyloacc_gpu.sampler.constants import (
     STAYS_FAST,
     TURNS_FAST,
     Constants,
+    state_after,
 )
-from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, state_after, step_in
+from phyloacc_gpu.sampler.digest import ALL_CONSERVED, STEPS_A_WORD, step_in
 from phyloacc_gpu.sampler.quantiles import QUANTILES, extremes, find_quantiles
 from phyloacc_gpu.sampler.state import State
 from phyloacc_gpu.sampler.surrogate.density import is_step
@@ -142,7 +143,9 @@ def summarize(constants: Constants, state: State, fits: Fits, locus: int, work: 
         count = progress.draws[model]
         if count:
             steps = sample.steps[model, :count]
-            patterns = work.patterns[: _count_patterns(steps, work.patterns, work.buckets[: 2 * count])]
+            patterns = work.patterns[
+                : _count_patterns(sample.draws[model], steps, work.patterns, work.buckets[: 2 * count])
+            ]
             _describe_states(constants.species, steps, patterns, work.tallies, fits, locus, model)
             _best_pattern(steps, patterns, fits, locus, model)
             _describe_parameters(constants, state, model, work, fits.parameters[locus, model])
@@ -150,24 +153,28 @@ def summarize(constants: Constants, state: State, fits: Fits, locus: int, work: 
 
 
 @inlined
-def _count_patterns(steps: NDArray[np.uint32], patterns: NDArray[np.void], buckets: NDArray[np.uint32]) -> int:
+def _count_patterns(
+    draws: NDArray[np.void], steps: NDArray[np.uint32], patterns: NDArray[np.void], buckets: NDArray[np.uint32]
+) -> int:
     """Returns how many are distinct. Most draws repeat an earlier one's."""
     for bucket in range(len(buckets)):
         buckets[bucket] = 0
     for draw in range(len(steps)):  # in a loop of their own, several draws are hashed at once
-        code = np.uint64(0)
-        for word in range(steps.shape[1]):
-            code = (code + np.uint64(steps[draw, word])) * random.GOLDEN_RATIO
-        patterns[draw].hash = code
-    found = 0
+        if draws[draw].row == draw:
+            code = np.uint64(0)
+            for word in range(steps.shape[1]):
+                code = (code + np.uint64(steps[draw, word])) * random.GOLDEN_RATIO
+            patterns[draw].hash = code
+    found = bucket = 0
     for draw in range(len(steps)):
-        code = patterns[draw].hash
-        bucket = signed(code >> np.uint64(32)) * len(buckets) >> 32
-        while buckets[bucket] and patterns[signed(buckets[bucket]) - 1].hash != code:
-            bucket = (bucket + 1) % len(buckets)
-        if not buckets[bucket]:
-            patterns[found].hash, patterns[found].first_draw, patterns[found].count = code, draw, 0
-            buckets[bucket] = found = found + 1
+        if draws[draw].row == draw:
+            code = patterns[draw].hash
+            bucket = signed(code >> np.uint64(32)) * len(buckets) >> 32
+            while buckets[bucket] and patterns[signed(buckets[bucket]) - 1].hash != code:
+                bucket = (bucket + 1) % len(buckets)
+            if not buckets[bucket]:
+                patterns[found].hash, patterns[found].first_draw, patterns[found].count = code, draw, 0
+                buckets[bucket] = found = found + 1
         patterns[signed(buckets[bucket]) - 1].count += 1
     return found
 
@@ -192,7 +199,10 @@ def _describe_states(
         words, times = steps[pattern.first_draw], np.float32(pattern.count)
         begun = astray = lanes.splat(0.0)
         for word in range(0, len(words), 2):
-            own = lanes.nibbles(words[word], words[word + 1] if word + 1 < len(words) else ALL_CONSERVED)
+            low, high = words[word], words[word + 1] if word + 1 < len(words) else ALL_CONSERVED
+            if low == ALL_CONSERVED and high == ALL_CONSERVED:
+                continue
+            own = lanes.nibbles(low, high)
             at, is_origin = word * STEPS_A_WORD, is_step(own, TURNS_FAST)
             lanes.store(backgrounds, at, lanes.load(backgrounds, at) + is_step(own, STAYS_BACKGROUND) * times)
             lanes.store(origins, at, lanes.load(origins, at) + is_origin * times)

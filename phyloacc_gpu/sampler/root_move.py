@@ -22,8 +22,8 @@ from phyloacc_gpu.sampler.constants import (
     TURNS_CONSERVED,
     TURNS_FAST,
     Constants,
+    state_after,
 )
-from phyloacc_gpu.sampler.digest import state_after
 from phyloacc_gpu.sampler.weights import switch_log_prior
 
 
@@ -31,18 +31,18 @@ from phyloacc_gpu.sampler.weights import switch_log_prior
 def switch_root(constants: Constants, deletions: Floats, chain: Chain, model: int) -> None:
     """For a chain that holds a draw of this model. Only a root with two conserved children can switch."""
     root, top = chain.branches[len(chain.branches) - 1], constants.species[len(chain.branches) - 1]
-    left, right = chain.branches[top.left], chain.branches[top.right]
-    if state_after(left.step) != CONSERVED or state_after(right.step) != CONSERVED:
+    steps = chain.steps
+    if state_after(steps[top.left]) != CONSERVED or state_after(steps[top.right]) != CONSERVED:
         return
-    was_conserved = root.step != STAYS_BACKGROUND
-    rate = 1.0 if was_conserved else left.rate
+    was_conserved = steps[len(steps) - 1] != STAYS_BACKGROUND
+    rate = 1.0 if was_conserved else chain.branches[top.left].rate
     stretch = root.rate / rate
     log_odds = _log_odds_of_background(constants, chain, model) - deletions[len(deletions) - 1]
     log_ratio = (root.entering - 1) * math.log(stretch) + (1 - stretch) * _hazard_in_root(chain)
     if not random.accepts(chain.core, log_ratio + (log_odds if was_conserved else -log_odds)):
         return
-    root.rate, root.step = rate, STAYS_BACKGROUND if was_conserved else STAYS_CONSERVED
-    left.step = right.step = TURNS_CONSERVED if was_conserved else STAYS_CONSERVED
+    root.rate, steps[len(steps) - 1] = rate, STAYS_BACKGROUND if was_conserved else STAYS_CONSERVED
+    steps[top.left] = steps[top.right] = TURNS_CONSERVED if was_conserved else STAYS_CONSERVED
     event = root.first_event
     while event != NONE:
         gene = chain.genes[event]
@@ -66,8 +66,8 @@ def _log_odds_of_background(constants: Constants, chain: Chain, model: int) -> f
     taken = passed = free_children = 0
     for index in range(root):
         branch, is_free = chain.branches[index], constants.species[index].is_free[model]
-        taken += branch.step == TURNS_FAST
-        passed += is_free * (branch.step == STAYS_CONSERVED and branch.parent != root)
+        taken += chain.steps[index] == TURNS_FAST
+        passed += is_free * (chain.steps[index] == STAYS_CONSERVED and branch.parent != root)
         free_children += is_free * (branch.parent == root)
     root_prior = constants.rules[0].root_log_prior
     background = switch_log_prior(log_gammas, ALPHA, 2, 0) + switch_log_prior(log_gammas, BETA, taken, passed)

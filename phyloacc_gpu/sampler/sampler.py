@@ -29,6 +29,9 @@ KEPT_TOPOLOGIES = 64
 GATE_HAZARD = 6.0
 """A coalescence is deep if the lineage first passed through whole branches with this hazard, or reached the root."""
 
+TRIAL_SPREADS, SLOWEST_TRIAL = 8, -7.0
+"""A fit starts from the best of sixteen rates. Their logarithms span so many spreads of r1's prior, down to this."""
+
 RATE_RANGE = (1e-30, 1e12)
 """Single precision holds these, and no prior has mass to speak of outside them."""
 
@@ -100,6 +103,9 @@ def _rules(problem: Problem, settings: Settings) -> NDArray[np.void]:
     rules["free_branches"] = problem.free.sum(axis=1)
     for name in ("bayes_factor_se", "relative_se", "min_effort", "max_effort"):
         rules[name] = getattr(settings, name)
+    _, _, _, lowest, highest, centre, spread = _rate_prior(priors.r1)
+    log_rates = centre + spread * TRIAL_SPREADS * (np.arange(WIDTH) / (WIDTH - 1) - 0.5)
+    rules["trial_rates"] = np.exp(log_rates.clip(max(lowest, SLOWEST_TRIAL), highest))
     return rules
 
 
@@ -127,7 +133,8 @@ def _species(problem: Problem) -> NDArray[np.void]:
 def _first_chain(problem: Problem, blocks: int) -> Chain:
     """A pool of one chain, whose gene tree is the species tree. In `st` mode it stays so."""
     species, (request, edges) = problem.species, blank_trees(1, len(problem.species.tips))
-    chain = Chain(np.zeros(1, CORE), request, edges, np.zeros(edges.shape, GENE), np.zeros(edges.shape, BRANCH))
+    steps = np.full(edges.shape, STAYS_CONSERVED, np.uint8)
+    chain = Chain(np.zeros(1, CORE), request, edges, np.zeros(edges.shape, GENE), np.zeros(edges.shape, BRANCH), steps)
     core, edges, genes, branches = chain.core, edges[0], chain.genes[0], chain.branches[0]
     typical_wait = 0.0 if problem.thetas is None else float(np.nanmean(problem.thetas)) / 2
     core["blocks"], core["typical_wait"], core["power"] = blocks, typical_wait, 1
@@ -141,7 +148,7 @@ def _first_chain(problem: Problem, blocks: int) -> Chain:
     branches["parent"], branches["clade_start"] = [*species.parents[:-1], NONE], species.clade_starts
     branches["tip"], branches["first_event"] = np.where(is_tip, node_in, NONE), np.where(is_tip, NONE, node_in)
     branches["gate"] = _gates(branches)
-    branches["entering"], branches["step"] = np.where(is_tip, 1, 2), STAYS_CONSERVED
+    branches["entering"] = np.where(is_tip, 1, 2)
 
     waits = np.minimum(typical_wait, (branches["top"] - branches["bottom"]) / 2)
     genes["branch"][node_in] = np.arange(len(branches))

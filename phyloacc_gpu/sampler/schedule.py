@@ -11,11 +11,12 @@ from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler import keeping
 from phyloacc_gpu.sampler.adaptation import adapt, add_surrogate
-from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
+from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH, chain_in
 from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.evidence import estimate
 from phyloacc_gpu.sampler.ladder import bridge_sizes, lay_cells
 from phyloacc_gpu.sampler.leaps import SUSPICIOUS, holds_a_path, name_suspects
+from phyloacc_gpu.sampler.lengths import take_held_rates
 from phyloacc_gpu.sampler.sharing import share_references
 from phyloacc_gpu.sampler.state import DONE, ERAS, EXPLORING, MEASURING, NO_GAP, RUNG, WALKING, State
 from phyloacc_gpu.sampler.stopping import MIN_VISITS, still_needed
@@ -239,6 +240,7 @@ def _try_again(constants: Constants, state: State) -> None:
             and progress.heaviest[model] > STICKY * progress.mass[model]
         ):
             progress.heaviest[model] = 0.0
+            take_held_rates(chain_in(state.chains, index))
             for branch in range(state.plan.references.shape[1]):
                 state.plan.references[progress.sets, branch] = state.chains.branches[index, branch].rate
             add_surrogate(constants, state, model, math.exp(cores[index].log_rates[0]))

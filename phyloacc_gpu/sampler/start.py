@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.likelihood.lanes import WIDTH
@@ -41,7 +42,21 @@ def start(
     work: Surveyor,
     repeats: Repeats,
 ) -> None:
-    progress, rules, plan = state.progress[0], constants.rules[0], state.plan
+    """On a core. A GPU scores the trial rates between the same two halves."""
+    clear_state(constants, first, patterns, deleted, key, state)
+    chain, rates = chain_in(state.chains, 0), state.plan.rung_rates
+    for at in range(len(rates)):
+        rates[at] = constants.rules[0].trial_rates[at % WIDTH]
+    find_repeats(repeats, patterns, chain.edges, signed(chain.request.root))
+    score(constants.spectra[chain.request.composition], patterns, chain, rates, work.lengths, repeats, survey.loglik[0])
+    begin_exploring(constants, state, survey.loglik[0])
+
+
+@compiled
+def clear_state(
+    constants: Constants, first: Chain, patterns: Patterns, deleted: NDArray[np.bool_], key: np.uint64, state: State
+) -> None:
+    rules, plan = constants.rules[0], state.plan
     _start_chains(first, patterns, key, state.chains)
     composition = _likely_composition(constants, patterns)
     for request in state.chains.request:
@@ -55,29 +70,20 @@ def start(
         else:
             plan.deletions[branch] = deleted[tip] * rules.log_deleted_weight
 
-    # The first references give all branches one rate: the best of sixteen, or that of the background.
-    prior, chain = constants.rate_priors[0], chain_in(state.chains, 0)
-    for lane in range(WIDTH):
-        log_rate = prior.centre + prior.spread * 8 * (lane / (WIDTH - 1) - 0.5)
-        rate = math.exp(min(max(log_rate, prior.lowest, -7.0), prior.highest))
-        for branch in range(len(plan.deletions)):
-            plan.rung_rates[branch * WIDTH + lane] = rate
-    find_repeats(repeats, patterns, chain.edges, signed(chain.request.root))
-    score(
-        constants.spectra[chain.request.composition],
-        patterns,
-        chain,
-        plan.rung_rates,
-        work.lengths,
-        repeats,
-        survey.loglik[0],
-    )
+
+@compiled
+def begin_exploring(constants: Constants, state: State, loglik: Doubles) -> None:
+    """The first references give all branches one rate: the best of the trials, or that of the background.
+
+    `loglik` is by block and trial.
+    """
+    progress, rules, plan = state.progress[0], constants.rules[0], state.plan
+    prior, core = constants.rate_priors[0], state.chains.core[0]
     r1, best = 0.0, -math.inf
-    for lane in range(WIDTH):
-        rate = plan.rung_rates[lane]
+    for lane, rate in enumerate(rules.trial_rates):
         merit = prior.shape * math.log(rate) - prior.rate * rate
-        for block in range(chain.core.blocks):
-            merit += survey.loglik[0, block * WIDTH + lane]
+        for block in range(core.blocks):
+            merit += loglik[block * WIDTH + lane]
         if merit > best:
             r1, best = rate, merit
 
@@ -93,7 +99,7 @@ def start(
     anchors.clear(state.anchors)
     progress.unit = GT_CYCLES if rules.has_gene_tree else ST_CYCLES
     if rules.has_gene_tree and rules.wants_evidence:
-        progress.unit += LADDER_CYCLES * ladder_length(chain.core, len(deleted)) ** 2
+        progress.unit += LADDER_CYCLES * ladder_length(core, len(plan.deletions) // 2 + 1) ** 2
     state.cells[0].model = M0
     begin_attempt(rules, state)
 

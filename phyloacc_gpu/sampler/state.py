@@ -92,8 +92,8 @@ CELL = np.dtype(
     ],
     align=True,
 )
-DRAW = np.dtype([("log_rates", "f4", 2), ("counts", "u2", (3, 2))], align=True)
-"""`counts` says how often each switch was taken, and passed."""
+DRAW = np.dtype([("log_rates", "f4", 2), ("counts", "u2", (3, 2)), ("row", "u4")], align=True)
+"""`counts` says how often each switch was taken, and passed. Its steps are in the `row` of the first of its copies."""
 LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep")])
 """Sums over the cycles, for the lineage that leaves a species branch."""
 STEP_SUMS = np.dtype([(name, "f8") for name in ("ww", "ws", "ss", "wg", "sg")])
@@ -105,7 +105,7 @@ class Sample(NamedTuple):
     """What is kept of each model's posterior."""
 
     draws: NDArray[np.void]  # by model
-    steps: NDArray[np.uint32]  # by model, draw and word, as a digest packs them
+    steps: NDArray[np.uint32]  # by model, row and word, as a digest packs them
     composition_sums: NDArray[np.void]  # by model
     topologies: NDArray[np.void]
     parents: NDArray[np.uint16]  # by topology and node

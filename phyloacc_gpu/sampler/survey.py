@@ -132,7 +132,7 @@ def draw(constants: Constants, plan: Plan, sets: int, chain: Chain, work: Survey
             constants.species, plan.surrogates[index].model, work.odds[index], key, work.rooms, steps
         )
         for branch in range(branches):
-            steps[branch * WIDTH + HELD] = chain.branches[branch].step
+            steps[branch * WIDTH + HELD] = chain.steps[branch]
         density.count_steps(constants.species, steps, counts)
         proposals = survey.proposals[index]
         for other in range(sets):

@@ -32,7 +32,7 @@ def test_summaries_of_the_kept_draws_match_a_plain_count():
     )
     found, kept = fits_at(fits, 0), state.progress[0]["draws"][2]
 
-    nibbles = state.sample.steps[2, :kept, :, None] >> np.arange(0, 32, 4) & 15
+    nibbles = state.sample.steps[2, state.sample.draws["row"][2, :kept], :, None] >> np.arange(0, 32, 4) & 15
     states = np.array(STATE_AFTER)[nibbles.reshape(kept, -1)[:, : len(parents)]]
     origins = (states == 2) & (states[:, parents] != 2)
     counts = np.bincount(origins.sum(axis=1).clip(0, 2), minlength=3)

@@ -32,7 +32,8 @@ def test_summaries_are_those_of_the_kept_draws(tips):
         sampler.constants, sampler.first_chain, task.loci, task.keys, 0, state, new_bench(sampler, 40), fits, 2**60
     )
     count = state.progress["draws"][0, M2]
-    words, draws = state.sample.steps[M2, :count], state.sample.draws[M2, :count]
+    draws = state.sample.draws[M2, :count]
+    words = state.sample.steps[M2, draws["row"]]
     steps = (words[:, :, None] >> 4 * np.arange(8) & 15).reshape(count, -1)[:, : 2 * tips - 1]
     states, origins = np.take(STATE_AFTER, steps), steps == TURNS_FAST
 
@@ -65,6 +66,9 @@ def keep_cycles(state, digest, chances):
     for cycle in range(len(chances)):
         for sheet in digest.sheets:
             sheet.log_rates[WIDTH:] = cycle
+        for index, sheet in enumerate(digest.sheets):
+            for lane in range(WIDTH):
+                digest.steps[index, 0, lane] = 100 * cycle + sheet.log_rates[lane]
         keeping.keep_draws(state.progress[0], state.sample, chain_in(state.chains, 0), digest, chances[cycle])
 
 
@@ -80,6 +84,8 @@ def test_kept_draws_follow_the_weights_of_cycles_and_of_draws(cycles):
     assert state.progress["draws"][0, 2] == 0
     for model, count in enumerate(state.progress["draws"][0, :2]):
         draws, in_cycles = state.sample.draws["log_rates"][model, :count].astype(int).T
+        steps = state.sample.steps[model, state.sample.draws["row"][model, :count], 0]
+        np.testing.assert_array_equal(steps, 100 * in_cycles + draws)
         assert 5_000 <= count <= 10_000
         assert weights[draws].all()
         assert stats.chisquare(np.bincount(draws)[weights > 0], count * weights[weights > 0]).pvalue > 0.001
