@@ -73,15 +73,23 @@ def _sum(
     right: int,
     loglik: NDArray[np.float64],
 ) -> None:
+    """Logarithms are slow, so the patterns that occur once, which come last, share one."""
     frequencies = messages.row_at(spectrum.frequencies, 0)
     for block in range(len(patterns.block_starts) - 1):
         twos = remainder = lanes.to_double(lanes.splat(0.0))
+        product = lanes.splat(1.0)
         for chunk in range(patterns.block_starts[block] // WIDTH, patterns.block_starts[block + 1] // WIDTH):
             offset = chunk * MESSAGE
             inside = messages.product(messages.load(buffers, left + offset), messages.load(buffers, right + offset))
             whole = messages.product(inside, messages.load(buffers, outside + offset))
-            shift, logarithm = lanes.split_log(messages.dot(frequencies, whole))
-            weight = lanes.to_double(lanes.load(patterns.weights, chunk * WIDTH))
-            twos = twos + weight * lanes.to_double(whole[4] + shift)
-            remainder = remainder + weight * lanes.to_double(logarithm)
+            site, weight = messages.dot(frequencies, whole), lanes.load(patterns.weights, chunk * WIDTH)
+            if patterns.weights[np.uint64(chunk * WIDTH)] > 1:
+                shift, logarithm = lanes.split_log(site)
+                remainder = remainder + lanes.to_double(weight) * lanes.to_double(logarithm)
+                twos = twos + lanes.to_double(weight) * lanes.to_double(whole[4] + shift)
+            else:
+                product = product * lanes.where_less(weight, 0.5, 1.0, site)
+                shift, scale = lanes.split_exponent(product)
+                product, twos = product * scale, twos + lanes.to_double(weight * whole[4] + shift)
+        remainder = remainder + lanes.to_double(lanes.log(product))
         loglik[block] = lanes.total(twos) * LN2 + lanes.total(remainder)

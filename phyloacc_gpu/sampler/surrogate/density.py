@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phyloacc_gpu.common.arrays import Floats
-from phyloacc_gpu.common.jit import Record, compiled, inlined
+from phyloacc_gpu.common.jit import Record, compiled, inlined, signed
 from phyloacc_gpu.likelihood import lanes
 from phyloacc_gpu.likelihood.lanes import WIDTH, Lanes
 from phyloacc_gpu.sampler.constants import (
@@ -96,30 +96,28 @@ def describe(
 def _add_up_steps(
     species: NDArray[np.void], surrogate: Record, table: Floats, steps: NDArray[np.uint8], sums: Floats
 ) -> None:
-    """The log weight of each lane's states, by point of the grid. On most branches all lanes take the same step."""
-    root = len(species) - 1
-    for lane in range(WIDTH):
-        top = steps[root * WIDTH + lane] // 2 + steps[species[root].left * WIDTH + lane] % 2 * 2
-        top += steps[species[root].right * WIDTH + lane] % 2 * 4
-        for half in (0, WIDTH):
-            lanes.store(sums, lane * GRID + half, lanes.load(table, (len(species) * STEPS + top) * GRID + half))
+    """The log weight of each lane's states, by point of the grid. On most branches all lanes take the same step.
+
+    The other branches are listed after the sums, so that each lane can add them up in registers.
+    """
+    root, varied, count = len(species) - 1, sums[GRID * WIDTH :], 0
     low, high = lanes.load(surrogate.log_weights, 0), lanes.load(surrogate.log_weights, WIDTH)
     for branch in range(len(species)):
         if lanes.are_all_same(steps, branch * WIDTH):
             row = (branch * STEPS + steps[np.uint64(branch * WIDTH)]) * GRID
             low, high = low + lanes.load(table, row), high + lanes.load(table, row + WIDTH)
-            continue
-        for lane in range(WIDTH):
-            row = (branch * STEPS + steps[np.uint64(branch * WIDTH + lane)]) * GRID
-            _add_to_row(sums, lane * GRID, lanes.load(table, row), lanes.load(table, row + WIDTH))
+        else:
+            varied[np.uint64(count)], count = branch, count + 1
     for lane in range(WIDTH):
-        _add_to_row(sums, lane * GRID, low, high)
-
-
-@inlined
-def _add_to_row(sums: Floats, at: int, low: Lanes, high: Lanes) -> None:
-    lanes.store(sums, at, lanes.load(sums, at) + low)
-    lanes.store(sums, at + WIDTH, lanes.load(sums, at + WIDTH) + high)
+        top = steps[root * WIDTH + lane] // 2 + steps[species[root].left * WIDTH + lane] % 2 * 2
+        row = (len(species) * STEPS + top + steps[species[root].right * WIDTH + lane] % 2 * 4) * GRID
+        own_low, own_high = lanes.load(table, row), lanes.load(table, row + WIDTH)
+        for index in range(count):
+            branch = signed(varied[np.uint64(index)])
+            row = (branch * STEPS + steps[np.uint64(branch * WIDTH + lane)]) * GRID
+            own_low, own_high = own_low + lanes.load(table, row), own_high + lanes.load(table, row + WIDTH)
+        lanes.store(sums, lane * GRID, own_low + low)
+        lanes.store(sums, lane * GRID + WIDTH, own_high + high)
 
 
 @inlined
