@@ -16,7 +16,7 @@ from phyloacc_gpu.common.options import Paths, deciding_values, input_files
 
 log = logging.getLogger(__name__)
 
-METHOD_VERSIONS = {"rate shifts": 9, "networks": 6, "traits": 2}
+METHOD_VERSIONS = {"rate shifts": 10, "networks": 6, "traits": 2}
 """Raise a job's version with any change to its numbers. Older results and caches then no longer pass for new ones."""
 
 METHOD = "method"

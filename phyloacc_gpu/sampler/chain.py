@@ -33,7 +33,7 @@ CORE = np.dtype(
         ("random_counter", "u8"),
         ("cell", "i8"),
         ("goal", "i8"),  # the cell that it is led to, while it is not free to choose
-        ("last_model", "i1"),  # whose cell it chose last, or -1
+        ("last_model", "i1"),  # in which it last had a typical gene tree, or -1
         ("is_light", "?"),  # its next cycle scores the rungs alone, and has no survey
         ("power", "f8"),  # of the likelihood: 0 is the prior, and 1 the posterior
         ("holds_draw", "?"),  # of states and rates, as it does in a model's cell

@@ -9,7 +9,6 @@ import math
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler.chain import copy_chain
-from phyloacc_gpu.sampler.spacing import space_rungs
 from phyloacc_gpu.sampler.state import ABOVE, BELOW, KEEPERS, NO_GAP, RETURNING_RISE, RISE, State
 from phyloacc_gpu.sampler.wang_landau import squared_step
 
@@ -28,7 +27,7 @@ SLOWING = 4
 
 @compiled
 def judge_walk(rules: Record, progress: Record, cells: Record) -> tuple[float, float, int]:
-    """Sets each bridge's error and next places, and chooses whether to close the longer one.
+    """Sets each bridge's error, and chooses whether to close the longer one.
 
     Returns the bound on the last model's log Bayes factor, its noise, and the pace of a next walk or else 0.
     """
@@ -41,7 +40,6 @@ def judge_walk(rules: Record, progress: Record, cells: Record) -> tuple[float, f
             variance = progress.distances[gap] ** 2 / (2 * pace * progress.bridges[gap])
             progress.walk_errors[gap] = math.sqrt(lag**2 + variance + _misplacing(step) ** 2)
             total_lag, total_variance = total_lag + lag, total_variance + variance
-            space_rungs(cells[start : end + 1])
             if gap == longer:
                 rise, longest = cells[end].guess - cells[start].guess, step
     allowed = rules.relative_se * min(abs(rise), abs(cells[end].guess))

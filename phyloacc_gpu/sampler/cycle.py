@@ -17,7 +17,7 @@ from phyloacc_gpu.sampler.constants import MODELS, Constants
 from phyloacc_gpu.sampler.digest import STEPS_A_WORD, Digest, step_in
 from phyloacc_gpu.sampler.evidence import COLUMNS
 from phyloacc_gpu.sampler.keeping import keep_draws, keep_topology
-from phyloacc_gpu.sampler.leaps import SUSPICIOUS, give_scouts_rates, watch_lineages
+from phyloacc_gpu.sampler.leaps import SUSPICIOUS, give_scouts_states, watch_lineages
 from phyloacc_gpu.sampler.lengths import close_changes, take_held_rates
 from phyloacc_gpu.sampler.root_move import switch_root
 from phyloacc_gpu.sampler.state import EXPLORING, KEEPERS, MEASURING, QUANTITIES, RUNG, STAGES, WALKING, State
@@ -76,7 +76,7 @@ def take_survey(constants: Constants, state: State, index: int, digest: Digest, 
     else:
         before = core.cell
         if is_free:
-            choose_cell(progress, cells, core)
+            choose_cell(cells, core)
         elif progress.stage == WALKING and (progress.rounds_left - 1) % progress.paces[KEEPERS] == 0:
             core.cell += (core.cell < core.goal) - (core.cell > core.goal)
         state.anchors.stays[index] *= core.cell == before and not core.scouting
@@ -150,7 +150,7 @@ def _take_rates(state: State, chain: Chain, digest: Digest, has_tours: bool) -> 
         for branch in range(len(branches)):
             branches[branch].rate = state.plan.rung_rates[branch * WIDTH + cell.lane]
     if core.scouting:
-        give_scouts_rates(state, chain)
+        give_scouts_states(state, chain)
 
 
 @inlined

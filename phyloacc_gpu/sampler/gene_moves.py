@@ -5,7 +5,7 @@ import math
 from phyloacc_gpu.common.jit import compiled, inlined, signed
 from phyloacc_gpu.likelihood.interface import NONE
 from phyloacc_gpu.sampler import random
-from phyloacc_gpu.sampler.chain import LEAP, RECOALESCE, SLIDE, VAULT, Chain
+from phyloacc_gpu.sampler.chain import FOR_DEPTH, LEAP, RECOALESCE, SLIDE, VAULT, Chain
 from phyloacc_gpu.sampler.genealogy import climb, draw_place, graft, is_in_clade, prune, sibling_of
 from phyloacc_gpu.sampler.lengths import update_length
 
@@ -16,6 +16,9 @@ BLIND = ((1.0, 1.3), (4.0, 1.0))
 """The median and the shape of a vault's hazard: below the gate, and beyond it."""
 AIMED_SHARE = 0.8
 """Most vaults aim at the hazards that the lineage has had."""
+
+SCOUTS_POWER = 0.5
+"""Of the prior's odds against a scout's vault. A deep place may pay only once other lineages have moved to suit it."""
 
 
 @compiled
@@ -79,6 +82,8 @@ def _vault_hazard(chain: Chain, old_hazard: float) -> float:
         log_prior_over_proposal = -hazard - to_gate * side - math.log(shape / hazard * odds / (1 + odds) ** 2)
         core.log_ratio += log_prior_over_proposal if is_new else -log_prior_over_proposal
         new = hazard + to_gate * side if is_new else new
+    if core.scouting == FOR_DEPTH and core.log_ratio < 0:
+        core.log_ratio *= SCOUTS_POWER
     return new if is_deep == (new < to_gate) else math.nan
 
 

@@ -45,7 +45,7 @@ def _widest_surrogate(state: State) -> tuple[int, float]:
 
 
 @inlined
-def give_scouts_rates(state: State, chain: Chain) -> None:
+def give_scouts_states(state: State, chain: Chain) -> None:
     """Background in the root and the fast branches that join it, and along a path to all others if it scouts for one.
 
     Its gene tree then comes to suit that explanation, which a survey of any other gene tree might never favour. The
@@ -86,9 +86,9 @@ def name_suspects(constants: Constants, state: State, memory: float) -> None:
     by_chance = max(math.log(len(constants.species)) - USUAL, 0.0) * r1 * wait * sites
     suspicion = jumps = largest = 0.0
     for branch in range(len(constants.species)):
-        own, lineage = chains.branches[0, branch], state.lineages[branch]
+        lineage = state.lineages[branch]
         if lineage.cycles > 0:
-            usual = USUAL * r1 * (own.top - own.bottom + wait)
+            usual = USUAL * r1 * (lineage.time / lineage.cycles + wait)
             excess = max(lineage.length / lineage.cycles - usual, 0.0) * sites
             suspicion, largest = suspicion + excess, max(largest, excess)
         jumps += (lineage.times_deep > 0.5) * lineage.times_deep
@@ -96,7 +96,8 @@ def name_suspects(constants: Constants, state: State, memory: float) -> None:
             _aim_vaults(chains.branches[:, branch], side, DEEP_MEMORY if side else memory)
         for copy in chains.branches[:, branch]:
             copy.suspicion, copy.jumps = suspicion, jumps
-        lineage.cycles, lineage.length = memory * lineage.cycles, memory * lineage.length
+        lineage.cycles *= memory
+        lineage.length, lineage.time = memory * lineage.length, memory * lineage.time
         lineage.times_deep *= DEEP_MEMORY
     is_real = largest > by_chance + EXCESS_A_MOVE
     for cell in state.cells[: state.progress[0].cells]:
@@ -133,10 +134,11 @@ def watch_lineages(species: NDArray[np.void], chain: Chain, lineages: NDArray[np
             node = lineage_of(chain, branch)
             joint = chain.edges[node].parent
             lineages[branch].cycles += 1
-            if chain.genes[node].branch < chain.branches[branch].gate:
+            own, start = chain.branches[branch], chain.branches[chain.genes[node].branch]
+            if chain.genes[node].branch < own.gate:  # a short branch's lineage often starts in a long one above it
                 lineages[branch].length += chain.edges[node].length
-                gate = chain.branches[chain.genes[node].branch].gate  # it may start far above its own branch
-                if chain.genes[joint].branch >= gate and excess > max(largest, EXCESS_A_MOVE):
+                lineages[branch].time += max(own.top - own.bottom, start.top - start.bottom)
+                if chain.genes[joint].branch >= start.gate and excess > max(largest, EXCESS_A_MOVE):
                     found, largest = branch, excess
     if found >= 0:
         lineages[found].times_deep += 1

@@ -45,7 +45,7 @@ PATIENCE, GROWTH = 1.5, 3
 HOPELESS = 25
 """An attempt that must go on for so many times as long ends, even if nothing is known to be wrong with it."""
 
-WRONG_GUESS = 1.5
+WRONG_GUESS = 3.0
 """In log units, between neighbouring cells. The flows then say so little that a fresh start with their guess pays."""
 
 STICKY = 0.4

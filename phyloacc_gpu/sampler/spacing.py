@@ -4,6 +4,7 @@ import math
 
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.sampler.ladder import BRIDGE_SPACING
+from phyloacc_gpu.sampler.state import RUNG
 from phyloacc_gpu.sampler.wang_landau import squared_step
 
 EVEN_SHARE = 0.25
@@ -11,8 +12,18 @@ EVEN_SHARE = 0.25
 
 
 @compiled
-def space_rungs(cells: Record) -> None:
-    """Sets their next places. The first and the last of these cells are the bridge's two models."""
+def space_bridges(cells: Record) -> None:
+    """Sets the next places of their rungs."""
+    start = 0
+    for end in range(1, len(cells)):
+        if cells[end].model != RUNG:
+            _space_rungs(cells[start : end + 1])
+            start = end
+
+
+@inlined
+def _space_rungs(cells: Record) -> None:
+    """The first and the last of these cells are the bridge's two models."""
     rungs, total = len(cells) - 2, 1e-9
     cells[0].place, cells[rungs + 1].place = 0.0, 1.0
     for index in range(rungs + 1):

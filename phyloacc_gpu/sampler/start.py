@@ -64,7 +64,7 @@ def clear_state(
     for branch in range(len(plan.deletions)):
         tip, species = first.branches[0, branch].tip, constants.species[branch]
         lineage = state.lineages[branch]
-        lineage.cycles = lineage.length = lineage.times_deep = 0.0
+        lineage.cycles = lineage.length = lineage.time = lineage.times_deep = 0.0
         if tip == NONE:
             plan.deletions[branch] = max(plan.deletions[species.left], plan.deletions[species.right])
         else:

@@ -94,7 +94,7 @@ CELL = np.dtype(
 )
 DRAW = np.dtype([("log_rates", "f4", 2), ("counts", "u2", (3, 2)), ("row", "u4")], align=True)
 """`counts` says how often each switch was taken, and passed. Its steps are in the `row` of the first of its copies."""
-LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "times_deep")])
+LINEAGE = np.dtype([(name, "f8") for name in ("cycles", "length", "time", "times_deep")])
 """Sums over the cycles, for the lineage that leaves a species branch."""
 STEP_SUMS = np.dtype([(name, "f8") for name in ("ww", "ws", "ss", "wg", "sg")])
 """Sums of products of the steps in log(pi_A) (w), in log(pi_C) (s), and in the log-likelihood (g, the gain)."""

@@ -15,8 +15,8 @@ MIN_DRAWS, MIN_GENE_TREES = 150, 6
 MIN_VISITS = 2
 """To each cell."""
 
-MIN_SUSPICIOUS, MIN_TRIPS = 3, 5
-"""The least effort for a locus with suspects, and its round trips between neighbouring models. Its explanations change
+MIN_STAYS, MIN_TRIPS = 70, 5
+"""For a locus with suspects: its visits to M0, and its round trips between neighbouring models. Its explanations change
 seldom, and the errors must have seen that."""
 
 USUAL_ERROR, HIDDEN_ERROR = 0.2, 2.0
@@ -33,7 +33,8 @@ def still_needed(rules: Record, state: State, cap: int) -> tuple[float, float]:
     least = care * progress.attempt_start * rules.has_gene_tree
     if cores[0].extra_moves >= SUSPICIOUS:
         shortfall = max(shortfall, care * MIN_TRIPS / _fewest_trips(rules, progress))
-        least = max(least, care * MIN_SUSPICIOUS * min(progress.unit, cap / 10))
+        cycles_a_visit = (progress.cycles - progress.attempt_start) / max(cells[0].visits, 0.5)
+        least = max(least, care * min(MIN_STAYS * cycles_a_visit, cap / 3))
     return shortfall, least
 
 

@@ -16,6 +16,7 @@ from phyloacc_gpu.sampler.chain import copy_chain
 from phyloacc_gpu.sampler.closing import close_bridge, judge_walk
 from phyloacc_gpu.sampler.ladder import lay_cells
 from phyloacc_gpu.sampler.sharing import ALIKE, distance_between
+from phyloacc_gpu.sampler.spacing import space_bridges
 from phyloacc_gpu.sampler.state import KEEPERS, NO_GAP, RIVALS, RUNG, WALKING, State
 from phyloacc_gpu.sampler.wang_landau import guess_from_rises
 
@@ -66,6 +67,8 @@ def end_walking_round(rules: Record, state: State) -> bool:
         progress.keeper, progress.rival = progress.rival, progress.keeper
         bounds[KEEPERS], bounds[RIVALS] = bounds[RIVALS], bounds[KEEPERS]
         paces[KEEPERS], paces[RIVALS] = paces[RIVALS], paces[KEEPERS]
+    else:
+        space_bridges(cells)
     _begin_walk(rules, state, rules.wants_evidence and bounds[KEEPERS] > -math.inf, is_rivals_turn)
     return False
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from phyloacc_gpu.common.arrays import Doubles
 from phyloacc_gpu.common.jit import Record, compiled, inlined
 from phyloacc_gpu.likelihood.lanes import WIDTH
+from phyloacc_gpu.model.hypotheses import M2
 from phyloacc_gpu.sampler import random
 from phyloacc_gpu.sampler.evidence import LIGHT_VISITS
 from phyloacc_gpu.sampler.state import ABOVE, BAND, BELOW, GAP, MEASURING, RETURNING_RISE, RISE, RUNG, SQUARED_GAP
@@ -34,6 +35,9 @@ FORGETTING = 2.0
 """The gain falls as this over the number of cycles. With 1, it is the quickest to settle (Tan 2017)."""
 CYCLES_A_VISIT = 400
 """The gain waits for a cell that gets less than one visit in so many cycles, or no chain might ever get there."""
+
+SLIGHT_GAP = 0.2
+"""In log units. Gene trees that differ by less favour a model equally."""
 
 
 @compiled
@@ -57,6 +61,7 @@ def count_visit(progress: Record, cells: NDArray[np.void], core: Record, flows: 
     if progress.stage == MEASURING:
         flows[core.cell, LIGHT_VISITS if core.is_light else BAND] += 1
         _count_flows(cells, core, 1.0, flows)
+        _count_passages(progress, cells, core)
         find_probabilities(cells, False)
         cycles = progress.cycles - progress.attempt_start
         for cell in cells:
@@ -78,11 +83,32 @@ def _add_to_sums(cells: NDArray[np.void], index: int, is_returning: bool) -> Non
             rise = step * (cells[other].loglik - here.loglik)
             here.sums[RISE, side] += rise
             here.sums[RETURNING_RISE, side] += rise * is_returning
-            while cells[other].model == RUNG and other < len(cells) - 1:
-                other += step
-            gap = step * (cells[other].loglik - here.loglik)
+            gap = _gap_to_next_model(cells, index, step)
             here.sums[GAP, side] += gap
             here.sums[SQUARED_GAP, side] += gap * gap
+
+
+@inlined
+def _gap_to_next_model(cells: NDArray[np.void], index: int, step: int) -> float:
+    other = index + step
+    while cells[other].model == RUNG and other < len(cells) - 1:
+        other += step
+    return float(step * (cells[other].loglik - cells[index].loglik))
+
+
+@inlined
+def _count_passages(progress: Record, cells: NDArray[np.void], core: Record) -> None:
+    """A chain reaches a model only with a gene tree that favours it over the next as much as its mean one does.
+
+    Otherwise, quick passages to a model's weaker explanation would hide how seldom its stronger one is met.
+    """
+    here = cells[core.cell]
+    if here.model == RUNG:
+        return
+    if here.model == M2 or _gap_to_next_model(cells, core.cell, 1) < mean_of(here, GAP, ABOVE) + SLIGHT_GAP:
+        before, core.last_model = here.model if core.last_model == RUNG else core.last_model, here.model
+        for gap in range(min(before, here.model), max(before, here.model)):
+            progress.passages[gap, int(here.model < before)] += 1
 
 
 @compiled
@@ -123,17 +149,12 @@ def _count_flows(cells: NDArray[np.void], core: Record, part: float, flows: Doub
 
 
 @inlined
-def choose_cell(progress: Record, cells: NDArray[np.void], core: Record) -> None:
+def choose_cell(cells: NDArray[np.void], core: Record) -> None:
     threshold = random.uniform(core)
     for index in range(len(cells)):
         if threshold > 0 and cells[index].probability > 2 * UNLIKELY:
             core.cell = index
         threshold -= cells[index].probability
-    model = cells[core.cell].model
-    if model != RUNG:
-        before, core.last_model = model if core.last_model == RUNG else core.last_model, model
-        for gap in range(min(before, model), max(before, model)):
-            progress.passages[gap, int(model < before)] += 1
 
 
 @compiled

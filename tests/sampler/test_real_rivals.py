@@ -41,10 +41,7 @@ def test_the_median_of_the_seeds_is_that_of_long_runs(runs):
     np.testing.assert_allclose(medians, list(ELEMENTS.values()), rtol=2 * Settings.relative_se)
 
 
-UNSETTLED = pytest.mark.xfail(reason="its errors are too small under some seeds", strict=False)
-
-
-@pytest.mark.parametrize("element", [0, pytest.param(1, marks=UNSETTLED), 2, 3, 4], ids=list(ELEMENTS))
+@pytest.mark.parametrize("element", range(len(ELEMENTS)), ids=list(ELEMENTS))
 def test_seeds_agree_within_their_errors(runs, element):
     for (values, errors), (other_values, other_errors) in itertools.combinations(runs, 2):
         assert (abs(values - other_values) < 4 * np.hypot(errors, other_errors))[element].all()

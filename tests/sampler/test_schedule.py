@@ -6,20 +6,24 @@ import numpy as np
 import pytest
 
 from phyloacc_gpu.common.jit import entry_point
+from phyloacc_gpu.formats.newick import parse_newick
 from phyloacc_gpu.likelihood.lanes import WIDTH
 from phyloacc_gpu.model.hypotheses import M0, M1, free_branches
+from phyloacc_gpu.model.problem import uniform_thetas
+from phyloacc_gpu.model.species_tree import species_tree
 from phyloacc_gpu.model.synthetic import synthetic_loci, synthetic_problem
 from phyloacc_gpu.sampler.chain import FOR_A_PATH, FOR_DEPTH
 from phyloacc_gpu.sampler.fit import fit_loci, new_bench
 from phyloacc_gpu.sampler.posterior import EFFORT_CAP, OK
-from phyloacc_gpu.sampler.spacing import space_rungs
-from phyloacc_gpu.sampler.state import BELOW, CELL, DONE, EXPLORING, MEASURING, RISE, WALKING
-from phyloacc_gpu.sampler.stopping import MIN_SUSPICIOUS
+from phyloacc_gpu.sampler.spacing import space_bridges
+from phyloacc_gpu.sampler.state import ABOVE, BELOW, CELL, DONE, EXPLORING, GAP, MEASURING, RISE, RUNG, WALKING
 from tests.support.problems import fit, make_tasks
 
 PROBLEM = synthetic_problem(12, "gt")
 NULL, ACCELERATED = synthetic_loci(PROBLEM, 11, 300)[9:]
 WITHOUT_LIMIT = 2**60
+SUSPECTS_EFFORT = 3
+"""The least that a locus with suspects takes."""
 
 
 def when_measuring(locus, stage=MEASURING, problem=PROBLEM, **settings):
@@ -141,12 +145,13 @@ def test_an_explanation_is_kept_although_the_surrogate_of_another_cannot_propose
 
 @entry_point
 def respace(cells):
-    space_rungs(cells)
+    space_bridges(cells)
 
 
 def test_rungs_gather_where_a_walk_found_a_long_step():
     cells = np.zeros(10, CELL)
     cells["visits"], cells["place"][1:-1] = 1, (np.arange(8) + 0.5) / 8
+    cells["model"][1:-1] = RUNG
     cells["sums"][:, RISE, BELOW] = [0, 99, 1, 1, 1, 49, 1, 1, 1, 1]
     respace(cells)
     places = cells["next_place"][1:-1]
@@ -157,10 +162,28 @@ def test_rungs_gather_where_a_walk_found_a_long_step():
 
 def test_chance_excesses_do_not_add_up_to_suspicion_on_a_large_tree():
     problem = synthetic_problem(200, "gt")
-    assert np.median(fit(problem, synthetic_loci(problem, 3, 100)).effort) < MIN_SUSPICIOUS / 2
+    assert np.median(fit(problem, synthetic_loci(problem, 3, 100)).effort) < SUSPECTS_EFFORT / 2
+
+
+def test_a_short_branch_below_a_long_one_is_no_suspect():
+    """Its clade's lineage mostly starts in the long branch, whose substitutions are no excess."""
+    tree = parse_newick("((((A:0.03,B:0.03):0.001,C:0.03):0.4,D:0.4):0.05,O:0.45);", "tree")
+    species = species_tree(tree, [], "tree")
+    thetas, free = uniform_thetas(species, 0.02), free_branches(species, ["A"], ["O"])
+    problem = replace(PROBLEM, species=species, thetas=thetas, free=free)
+    assert np.median(fit(problem, synthetic_loci(problem, 10, 300)).effort) < SUSPECTS_EFFORT / 2
+
+
+def test_a_chain_reaches_a_model_only_with_a_gene_tree_that_is_typical_of_it():
+    state, advance = when_measuring(synthetic_loci(PROBLEM, 11, 100)[10], relative_se=0.1, max_effort=20)
+    while state.progress[0]["stage"] != DONE:
+        state.cells["sums"][0, GAP, ABOVE] = -1e6  # as if M0 had a far stronger explanation
+        fits = advance(1)
+    assert state.cells["visits"][0] > 50
+    assert (fits.status[0], state.progress["passages"][0, 0].sum()) == (EFFORT_CAP, 0)
 
 
 def test_a_locus_with_suspects_is_watched_for_longer_unless_a_rough_answer_will_do():
     loci = synthetic_loci(PROBLEM, 11, 100)[10:]
     usual, rough = fit(PROBLEM, loci), [fit(PROBLEM, loci, bayes_factor_se=1.0), fit(PROBLEM, loci, relative_se=0.5)]
-    assert max(fits.effort for fits in rough) < MIN_SUSPICIOUS < usual.effort
+    assert max(fits.effort for fits in rough) < SUSPECTS_EFFORT < usual.effort
