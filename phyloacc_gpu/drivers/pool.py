@@ -142,6 +142,19 @@ def load_columns(shared: Box[Shared], loci: Loci, first: int, slots: Slots, used
 
 
 @entry_point
+def close_gaps(shared: Box[Shared], slots: Slots) -> int:
+    """Move these slots' patterns, which must lie in this order, to the start. Returns the patterns in use."""
+    pool, used = shared.contents.pool, 0
+    for slot in slots:
+        span, tips = pool.spans[slot], pool.deleted.shape[1]
+        start, width = np.int64(span.start), span.block_starts[len(span.block_starts) - 1]
+        _copy(pool.bases[start * tips : (start + width) * tips], pool.bases[used * tips :])
+        _copy(pool.weights[start : start + width], pool.weights[used:])
+        span.start, used = used, used + width
+    return used
+
+
+@entry_point
 def start_loci(shared: Box[Shared], slots: Slots, taken: Slots) -> None:
     """Several threads may take from the slots at once. `taken` counts them, from 0."""
     own, pool = shared.contents, shared.contents.pool

@@ -1,5 +1,6 @@
 """A pool of loci that go through their rounds together. A slot takes a new locus as soon as it is free."""
 
+import collections
 import functools
 import math
 import time
@@ -19,6 +20,7 @@ from phyloacc_gpu.drivers.pool import (
     TOUR,
     Slots,
     carry_on,
+    close_gaps,
     load_columns,
     start_loci,
     state_in,
@@ -27,7 +29,6 @@ from phyloacc_gpu.drivers.surveys import Layout, Surveys
 from phyloacc_gpu.drivers.task import Result, Task
 from phyloacc_gpu.drivers.threaded import REPORT_INTERVAL
 from phyloacc_gpu.drivers.tours import Tours, tour_sizes, tours_on_device
-from phyloacc_gpu.model.locus import starts_of
 from phyloacc_gpu.sampler.posterior import Fits
 from phyloacc_gpu.sampler.sampler import Sampler
 from phyloacc_gpu.sampler.state import DONE
@@ -40,6 +41,9 @@ QUORUM = 0.7
 
 LOCI_A_SHARE = 16
 """The fewest that are worth waking a core for."""
+
+STRAGGLERS = 0.1
+"""The share of a task's loci that its results do not wait for."""
 
 CHECKPOINT_SHARE = 0.02
 """The most of its time that a pool spends on checkpoints."""
@@ -71,7 +75,7 @@ class Rounds:
         self._owners, self._positions = np.full(slots, _FREE), np.zeros(slots, np.int64)
         self._is_new, self._saved_at = np.zeros(slots, bool), np.zeros(slots)
         self._patterns = self._sent_patterns = 0
-        self._finished: list[tuple[NDArray[Any], ...]] = []  # owners, positions, and the fields of their fits
+        self._finished = collections.defaultdict[int, list[list[NDArray[Any]]]](list)  # positions and fits, by owner
         self._report_due = self._checkpoint_due = 0.0
 
     @property
@@ -102,9 +106,9 @@ class Rounds:
         if (now := time.monotonic()) >= self._checkpoint_due:
             self._finish_tours()
         self._collect()
-        if now >= min(self._report_due, self._checkpoint_due) or not len(self.live):
-            yield from self._results()
+        if is_due := now >= min(self._report_due, self._checkpoint_due):
             self._report_due = now + REPORT_INTERVAL
+        yield from self._results(is_due)
         if now >= self._checkpoint_due:
             self._save()
 
@@ -153,19 +157,24 @@ class Rounds:
     def _collect(self) -> None:
         live, fits = self.live, self._pool.fits
         if len(done := live[(self._pool.states.progress["stage"][live, 0] == DONE) & ~self._is_new[live]]):
-            self._finished.append((self._owners[done], self._positions[done], *(field[done] for field in fits)))
+            done = done[self._owners[done].argsort()]
+            owners, firsts = np.unique(self._owners[done], return_index=True)
+            columns = [self._positions[done], *(field[done] for field in fits)]
+            for owner, first, end in zip(owners.tolist(), firsts, [*firsts[1:], len(done)], strict=True):
+                self._finished[owner].append([column[first:end] for column in columns])
             self._owners[done] = _FREE
             for name in Fits._fields:
                 getattr(fits, name)[done] = getattr(self._blank, name)
 
-    def _results(self) -> Iterator[Result]:
-        if self._finished:
-            owners, positions, *fields = map(np.concatenate, zip(*self._finished, strict=True))
-            for owner in np.unique(owners):
-                own = np.flatnonzero(owners == owner)
-                own = own[positions[own].argsort()]
-                yield self._tasks[owner].indices[positions[own]], Fits._make(field[own] for field in fields)
-        self._finished, self._tasks = [], {owner: self._tasks[owner] for owner in np.unique(self._owners[self.live])}
+    def _results(self, is_due: bool) -> Iterator[Result]:
+        """Unless they are due, those of a task wait for most of its others, since they cost less to write together."""
+        under_way = dict(zip(*(each.tolist() for each in np.unique(self._owners, return_counts=True)), strict=True))
+        for owner, parts in list(self._finished.items()):
+            if is_due or under_way.get(owner, 0) <= STRAGGLERS * sum(len(part[0]) for part in parts):
+                positions, *fields = map(np.concatenate, zip(*self._finished.pop(owner), strict=True))
+                order = positions.argsort()
+                yield self._tasks[owner].indices[positions[order]], Fits._make(field[order] for field in fields)
+        self._tasks = {owner: task for owner, task in self._tasks.items() if owner in under_way}
 
     def _save(self) -> None:
         """Only the loci that have been under way for long. Most are done before that."""
@@ -180,10 +189,6 @@ class Rounds:
         """Move the patterns of the live loci to the start."""
         self._finish_tours()  # their messages lie where their patterns do
         self._collect()
-        pool, live = self._pool, self.live
-        widths = pool.spans["block_starts"][live, -1]
-        starts = starts_of(widths)
-        kept = np.repeat(pool.spans["start"][live] - starts[:-1], widths) + np.arange(starts[-1])
-        for array in (pool.weights, pool.bases.reshape(len(pool.weights), -1)):
-            array[: len(kept)] = array[kept]
-        pool.spans["start"][live], self._patterns, self._sent_patterns = starts[:-1], len(kept), 0
+        live = self.live
+        self._patterns = close_gaps(self._surveys.shared, live[self._pool.spans["start"][live].argsort()])
+        self._sent_patterns = 0
