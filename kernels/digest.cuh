@@ -65,7 +65,11 @@ struct Survey {
     const double* logliks;
 
     __device__ Draw draw(int set, int lane) const {
-        return {densities[set], sheets[set], {steps + set * WORDS * WIDTH + lane}, logliks + set * BLOCKS * WIDTH + lane, lane};
+        return {densities[set],
+                sheets[set],
+                {steps + set * WORDS * WIDTH + lane},
+                logliks + set * BLOCKS * WIDTH + lane,
+                lane};
     }
 };
 
@@ -159,7 +163,8 @@ __device__ void add_up(int own, int sets, const Rules& rules, const Surrogate* s
         float total = 0;
         for (int set = 0; set < sets; ++set) {
 #pragma unroll
-            for (int draw = 0; draw < WIDTH; ++draw) total += parts[set * WIDTH + draw][survey.draw(set, draw).state(branch)];
+            for (int draw = 0; draw < WIDTH; ++draw)
+                total += parts[set * WIDTH + draw][survey.draw(set, draw).state(branch)];
         }
         rates[branch] = total;
     }

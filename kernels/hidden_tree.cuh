@@ -29,8 +29,8 @@ struct Uniforms {
     }
 };
 
-// By point of the grid: the chance of each branch's faster step, given each state of its parent; that of each top; and the
-// running sum of the points' own.
+// By point of the grid: the chance of each branch's faster step, given each state of its parent; that of each top; and
+// the running sum of the points' own.
 constexpr int OF_TOPS = 3 * NODES * GRID, CUMULATIVE = OF_TOPS + TOPS * GRID, CHANCES = CUMULATIVE + GRID;
 
 // For each state of its parent: a clade's log weight, and the log odds of its branch's faster step.

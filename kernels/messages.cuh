@@ -57,7 +57,8 @@ __device__ __forceinline__ Matrix matrix_of(const Spectrum& spectrum, float leng
     for (int to = 0; to < 4; ++to) {
         float column[4] = {};
         for (int from = 0; from < 4; ++from) {
-            for (int term = 0; term < 3; ++term) column[from] += decays[term] * spectrum.projectors[term][4 * from + to];
+            for (int term = 0; term < 3; ++term)
+                column[from] += decays[term] * spectrum.projectors[term][4 * from + to];
             column[from] = fmaxf(column[from] + (from == to), SMALLEST_PROBABILITY);
         }
         matrix.columns[to] = bases_of(column);

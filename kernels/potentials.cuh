@@ -13,7 +13,9 @@ struct Steps {
     const unsigned* words;
 
     __device__ static int in(unsigned word, int place) { return word >> STEP_BITS * place & (1 << STEP_BITS) - 1; }
-    __device__ int operator[](unsigned branch) const { return in(words[branch / STEPS_A_WORD * WIDTH], branch % STEPS_A_WORD); }
+    __device__ int operator[](unsigned branch) const {
+        return in(words[branch / STEPS_A_WORD * WIDTH], branch % STEPS_A_WORD);
+    }
 };
 
 // A chain's gene tree, inside the species tree.
@@ -136,7 +138,8 @@ __device__ void add_edges(const Genealogy tree, int root, const Species* species
                     if (2 * state >= steps) break;
                     const float base = rates[state] * above + rest, without = above > 0 ? curve.at(base + usual) : 0;
                     gains[2 * state] = curve.at(base + rates[state > 0] * own) - without;
-                    if (2 * state + 1 < steps) gains[2 * state + 1] = curve.at(base + rates[1 + (state > 0)] * own) - without;
+                    if (2 * state + 1 < steps)
+                        gains[2 * state + 1] = curve.at(base + rates[1 + (state > 0)] * own) - without;
                 }
                 conserved += gains[STAYS_CONSERVED];
 #pragma unroll

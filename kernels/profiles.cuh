@@ -48,7 +48,8 @@ __device__ void add_patterns(const Passes& passes, const unsigned short* order, 
         if (node < TIPS) continue;
         const int left = passes.edges[node].left, right = passes.edges[node].right;
         const Bases one = passes.inside(left), other = passes.inside(right);
-        passes.message(node) = joined(passed(passes.matrices[left], one), passed(passes.matrices[right], other), unneeded);
+        passes.message(node) =
+            joined(passed(passes.matrices[left], one), passed(passes.matrices[right], other), unneeded);
     }
 
     const Bases frequencies = bases_of(spectrum.frequencies);
@@ -64,7 +65,8 @@ __device__ void add_patterns(const Passes& passes, const unsigned short* order, 
         const int node = order[step];
         if (node < TIPS) continue;
         const int children[2] = {passes.edges[node].left, passes.edges[node].right};
-        const Bases outside = passes.message(node), insides[2] = {passes.inside(children[0]), passes.inside(children[1])};
+        const Bases outside = passes.message(node),
+                    insides[2] = {passes.inside(children[0]), passes.inside(children[1])};
         const Bases ups[2] = {passed(passes.matrices[children[0]], insides[0]),
                               passed(passes.matrices[children[1]], insides[1])};
 #pragma unroll

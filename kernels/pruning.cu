@@ -60,9 +60,9 @@ score_draws(const Job* draw_jobs, const Request* requests, const unsigned short*
     const long long index = blockIdx.x / (WIDTH / DRAWS_A_WARP);
     const int draw = blockIdx.x % (WIDTH / DRAWS_A_WARP) * DRAWS_A_WARP + threadIdx.x % DRAWS_A_WARP;
     const Job job = draw_jobs[index];
-    score_tree(reinterpret_cast<const Join*>(joins) + (long long)job.first_row * ROW, orders + (long long)job.tree * NODES,
-               lengths + index * NODES * WIDTH + draw, spectra[requests[job.tree].composition],
-               logliks + index * BLOCKS * WIDTH + draw);
+    score_tree(reinterpret_cast<const Join*>(joins) + (long long)job.first_row * ROW,
+               orders + (long long)job.tree * NODES, lengths + index * NODES * WIDTH + draw,
+               spectra[requests[job.tree].composition], logliks + index * BLOCKS * WIDTH + draw);
 }
 
 // Each job's patterns are dealt into PARTS. A warp takes one part at a time, in scratch space of its own.

@@ -66,8 +66,9 @@ struct Classes {
 
 // For so many patterns from `first` on. Returns the end of the list, or null if their messages do not fit the slots.
 //
-// The messages that wait form a stack, whose levels take turns at the two ends of the slots. A node writes over its first
-// child, from the last class down. That is safe, since a class never has a lower number than its part in the child.
+// The messages that wait form a stack, whose levels take turns at the two ends of the slots. A node writes over its
+// first child, from the last class down. That is safe, since a class never has a lower number than its part in the
+// child.
 __device__ Join* list_slab(const unsigned short* order, const Sites& sites, int first, int patterns, Join* joins) {
     __shared__ Classes all_classes[THREADS / WARP];
     Classes& classes = all_classes[threadIdx.x / WARP];
@@ -95,7 +96,9 @@ __device__ Join* list_slab(const unsigned short* order, const Sites& sites, int 
             for (int k = 0; k < PATTERNS_A_LANE; ++k) of_pattern[k] = sources_of(stack[level][k], stack[level + 1][k]);
         }
         const int count = classes.number(of_pattern, weights), side = level % 2, below = used[side] - sizes[level];
-        const auto slot_of = [=](int index) { return side ? SLOTS - 1 - below - index : FIRST_STACKED + below + index; };
+        const auto slot_of = [=](int index) {
+            return side ? SLOTS - 1 - below - index : FIRST_STACKED + below + index;
+        };
         if (step < NODES - 1) {
             used[side] = below + count, sizes[level] = count;
             if (FIRST_STACKED + used[0] + used[1] > SLOTS) return nullptr;

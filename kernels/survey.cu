@@ -100,7 +100,8 @@ extern "C" __global__ void draw_states(const Job* draw_jobs, const Turn* turns, 
     if (index >= count || draw_jobs[index].set >= MAX_SURROGATES) return;
     const Job job = draw_jobs[index];
     unsigned words[WORDS];
-    draw_steps(species, rules->reversal, chances + (long long)job.table * CHANCES, {turns[job.tree].keys[job.set], lane}, words);
+    draw_steps(species, rules->reversal, chances + (long long)job.table * CHANCES,
+               {turns[job.tree].keys[job.set], lane}, words);
     held_steps += (long long)job.tree * NODES;
     for (int at = 0; at < WORDS; ++at) {
         if (lane == HELD) {
@@ -176,7 +177,8 @@ extern "C" __global__ void digest_surveys(const Turn* turns, const Rules* rules,
     if (tree >= count) return;
     const Turn& turn = turns[tree];
     const long long first = turn.first_job;
-    const Survey survey = {densities + first, sheets + first, steps + first * WORDS * WIDTH, logliks + first * BLOCKS * WIDTH};
+    const Survey survey = {densities + first, sheets + first, steps + first * WORDS * WIDTH,
+                           logliks + first * BLOCKS * WIDTH};
     for (int at = threadIdx.x % WARP; turn.has_rungs && at < BLOCKS * WIDTH; at += WARP) {
         rungs[tree * BLOCKS * WIDTH + at] = survey.logliks[turn.sets * BLOCKS * WIDTH + at];
     }

@@ -4,8 +4,8 @@
 // The sampler's own code, from drivers/tours.py. It keeps or undoes the last move, makes the next one, and plans its
 // rescoring. It returns 0 when the tours are done.
 extern "C" __device__ int take_step(Core* core, Request* request, Edge* edges, Gene* genes, Branch* branches,
-                                    unsigned char* steps, FocusCounts* counts, FocusNode* nodes, Pass* passes, const double* log_prior,
-                                    double* loglik, int size, int compositions, int blocks);
+                                    unsigned char* steps, FocusCounts* counts, FocusNode* nodes, Pass* passes,
+                                    const double* log_prior, double* loglik, int size, int compositions, int blocks);
 
 // A chain's messages, by buffer and pattern. likelihood/rescoring.py is the CPU's form.
 // They bypass the first cache, which is left to the gene trees.
@@ -22,7 +22,8 @@ struct Buffers {
 
     __device__ void store(int buffer, int pattern, const Bases message, int exponent) const {
         __stcg(exponents + buffer * width + pattern, exponent);
-        __stcg(reinterpret_cast<float4*>(messages + buffer * width + pattern), {message.a, message.c, message.g, message.t});
+        __stcg(reinterpret_cast<float4*>(messages + buffer * width + pattern),
+               {message.a, message.c, message.g, message.t});
     }
 
     __device__ Bases join(int first, int second, int pattern, int& exponent) const {
@@ -71,11 +72,11 @@ __device__ __forceinline__ double loglik_at_focus(const unsigned short* meeting,
 // Once a quorum of the chains has finished, the others pause, so that a few long ones hold no pool up. They carry on
 // in the next launch, with the same result.
 extern "C" __global__ void __launch_bounds__(THREADS, TOUR_BLOCKS)
-tour_chains(const int* moving, Core* cores, Request* requests, Edge* edges, Gene* genes, Branch* branches,
-             unsigned char* held_steps, FocusCounts* focus_counts, FocusNode* focus_nodes, Pass* passes, const double* composition_log_prior,
-             const Spectrum* spectra, const Span* spans, const unsigned char* bases, const float* weights,
-             Matrix* matrices, Bases* messages, int* exponents, double* loglik, unsigned* finished, int quorum,
-             int count) {
+    tour_chains(const int* moving, Core* cores, Request* requests, Edge* edges, Gene* genes, Branch* branches,
+                unsigned char* held_steps, FocusCounts* focus_counts, FocusNode* focus_nodes, Pass* passes,
+                const double* composition_log_prior, const Spectrum* spectra, const Span* spans,
+                const unsigned char* bases, const float* weights, Matrix* matrices, Bases* messages, int* exponents,
+                double* loglik, unsigned* finished, int quorum, int count) {
     if (thread_number() / WARP >= count) return;
     const long long tree = moving[thread_number() / WARP];
     const int lane = threadIdx.x % WARP;
@@ -91,8 +92,8 @@ tour_chains(const int* moving, Core* cores, Request* requests, Edge* edges, Gene
         int has_moved = 0;
         if (lane == 0) {
             has_moved = take_step(cores + tree, requests + tree, edges, genes + tree * NODES, branches + tree * NODES,
-                                  held_steps + tree * NODES, &counts, focus_nodes, passes, composition_log_prior, loglik, NODES, COMPOSITIONS,
-                                  BLOCKS);
+                                  held_steps + tree * NODES, &counts, focus_nodes, passes, composition_log_prior,
+                                  loglik, NODES, COMPOSITIONS, BLOCKS);
         }
         __syncwarp();
         if (!__shfl_sync(ALL_LANES, has_moved, 0)) {
