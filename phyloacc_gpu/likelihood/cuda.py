@@ -25,6 +25,7 @@ MOST_SITES = 2**16 - 1
 BASES = np.dtype([(base, "f4") for base in "acgt"])
 MATRIX = np.dtype([("columns", BASES, 4)])
 PROFILE = np.dtype([("knots", "f4", KNOTS), ("gains", "f4", (PARTS, KNOTS)), ("length", "f4"), ("padding", "f4", 3)])
+"""Of one edge. The padding lets its rows load four numbers at a time."""
 JOB = np.dtype([(name, "i4") for name in ("tree", "locus", "first_row", "set", "table", "profile")])
 """A gene tree on a locus, and where its joins are listed. In a survey, also a surrogate, its table and its profiles."""
 

@@ -30,14 +30,13 @@ EDGE = np.dtype(
 )
 REQUEST = np.dtype(
     [
-        ("locus", "i4"),  # the slot that holds the patterns, or IDLE
+        ("locus", "i4"),  # a place in the list of loci
         ("composition", "i4"),  # a row of the table of base frequencies
         ("root", "u2"),
         ("first_changed", "u2"),  # heads the list of nodes whose edge or children differ from the last kept tree
     ],
     align=True,
 )
-IDLE = -1
 
 
 class Likelihood(Protocol):
@@ -55,7 +54,4 @@ class Likelihood(Protocol):
 
 
 def blank_trees(trees: int, tips: int) -> tuple[NDArray[np.void], NDArray[np.void]]:
-    """Idle requests, and room for their edges."""
-    requests = np.zeros(trees, REQUEST)
-    requests["locus"] = IDLE
-    return requests, np.zeros((trees, 2 * tips - 1), EDGE)
+    return np.zeros(trees, REQUEST), np.zeros((trees, 2 * tips - 1), EDGE)
