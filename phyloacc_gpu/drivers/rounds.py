@@ -42,6 +42,9 @@ QUORUM = 0.7
 LOCI_A_SHARE = 16
 """The fewest that are worth waking a core for."""
 
+WIDE_GAPS = 0.2
+"""The share of the patterns' room that is worth winning back."""
+
 STRAGGLERS = 0.1
 """The share of a task's loci that its results do not wait for."""
 
@@ -86,7 +89,7 @@ class Rounds:
         """As many of the loci from `first` on as there is room for. Returns the first that is left."""
         pool, free = self._pool, np.flatnonzero(self._owners == _FREE)[: len(task.keys) - first]
         count, self._patterns = load_columns(self._surveys.shared, task.loci, first, free, self._patterns)
-        if len(free) and not count:
+        if len(free) and not count and self._has_wide_gaps():
             self._close_gaps()
             count, self._patterns = load_columns(self._surveys.shared, task.loci, first, free, self._patterns)
         slots, positions = free[:count], np.arange(first, first + count)
@@ -184,6 +187,10 @@ class Rounds:
                 task.save(self._positions[slot], checkpoints.snapshot(state_in(self._pool, slot)))
             self._saved_at[slot] = began
         self._checkpoint_due = began + max(checkpoints.INTERVAL, (time.monotonic() - began) / CHECKPOINT_SHARE)
+
+    def _has_wide_gaps(self) -> bool:
+        """Otherwise a pool of long loci would move them all in every round."""
+        return bool(self._pool.spans["block_starts"][self.live, -1].sum() <= (1 - WIDE_GAPS) * self._patterns)
 
     def _close_gaps(self) -> None:
         """Move the patterns of the live loci to the start."""
