@@ -46,9 +46,9 @@ def test_the_benchmark_fails_if_a_gpu_is_slower_than_the_cpu(monkeypatch, speeds
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
-def test_the_gpus_budget_counts_half_a_warp_for_each_scored_draw(make_device):
+def test_the_gpus_budget_counts_a_warp_for_four_scored_draws(make_device):
     text = "\n".join(gpu_budget.budget(make_device(), 5, "st", "host", 1))
     warps = {row[0]: int(row[1].replace(",", "")) for row in re.findall(r"\| (\w+) .* ([\d,]+) \|\n", text)}
-    assert warps["score_draws"] == pytest.approx(16 * warps["draw_states"], abs=8)
-    assert warps["score_draws"] > warps["score_trees"] == 0
+    assert warps["score_draws"] == pytest.approx(8 * warps["draw_states"], abs=4)
+    assert warps["score_draws"] > warps["tabulate"] > warps["place_knots"] > 0
     assert text.count("Limit of") == 5
