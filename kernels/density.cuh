@@ -40,9 +40,6 @@ struct CutLogistic {
     }
 };
 
-// A team of lanes takes each draw. A lane has four points of the grid, since a `Bases` loads in one instruction.
-constexpr int TEAM = GRID / 4;
-
 // How a surrogate would propose a draw's states, and one of its rates. The lanes of a team take turns at the two rates.
 struct Proposal {
     float log_probability;

@@ -28,6 +28,9 @@ MAX_SITES = 4096
 PATTERNS_A_SLOT = 256
 """On average. Where loci have more, fewer of them fill the GPU."""
 
+TEAM = grid.GRID // 4
+"""The lanes that work out one draw's densities. Each takes four points of the grid, which load at once."""
+
 DENSITIES = np.dtype([("logs", "f4", (MAX_SURROGATES, WIDTH)), ("scales", "f4", (MAX_SURROGATES, 2, WIDTH))])
 """Of one set's draws, under each surrogate. The scales are those with which it would propose the two rates."""
 
@@ -62,16 +65,9 @@ class Layout:
     def constants(self) -> Definitions:
         shared = {name: getattr(module, name) for module, names in _SHARED_CONSTANTS.items() for name in names}
         polynomials = {"CHEBYSHEV_NODES": potentials._NODES, "TO_POLYNOMIAL": potentials._TO_POLYNOMIAL}
-        sizes = {"CHAINS": self.chains, "WORDS": self.words}
-        return {
-            **self.capacity.constants(),
-            **shared,
-            **polynomials,
-            **sizes,
-            "CONSERVED": CONSERVED,
-            "RUNGS": RUNGS,
-            "TRIALS": TRIALS,
-        }
+        sizes = {"CHAINS": self.chains, "WORDS": self.words, "TEAM": TEAM}
+        codes = {"CONSERVED": CONSERVED, "RUNGS": RUNGS, "TRIALS": TRIALS}
+        return {**self.capacity.constants(), **shared, **polynomials, **sizes, **codes}
 
     def records(self) -> Records:
         problem = {"Species": constants.SPECIES, "Rules": constants.RULES, "RatePrior": constants.RATE_PRIOR}
@@ -186,7 +182,7 @@ class Surveys:
         program.launch("tabulate", tables * WARP, count=tables)
         program.launch("sum_states", tables * WARP, count=tables)
         program.launch("draw_states", sets * WIDTH, count=sets)
-        program.launch("draw_rates", sets * WIDTH * grid.GRID // 4, count=sets)
+        program.launch("draw_rates", sets * WIDTH * TEAM, count=sets)
         program.launch("stretch_edges", sets * THREADS)
         score_trees(program, trees, sets)
         program.launch("digest_surveys", chains * WARP, count=chains)

@@ -46,10 +46,8 @@ def tour_declarations(layout: Layout) -> tuple[Definitions, Records]:
     capacity = layout.capacity
     sizes = {"CHAINS": layout.chains, "COMPOSITIONS": capacity.compositions, "BUFFERS": buffers_for(capacity.tips)}
     records = {"FocusCounts": FOCUS_COUNTS, "FocusNode": FOCUS_NODE, "Pass": PASS}
-    return {**capacity.constants(), **sizes, "TOUR_BLOCKS": TOUR_BLOCKS, "AT_ONCE": AT_ONCE}, {
-        **layout.records(),
-        **records,
-    }
+    tuning = {"TOUR_BLOCKS": TOUR_BLOCKS, "AT_ONCE": AT_ONCE}
+    return {**capacity.constants(), **sizes, **tuning}, {**layout.records(), **records}
 
 
 class Tours:

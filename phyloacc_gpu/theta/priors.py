@@ -57,7 +57,7 @@ def set_model_odds(cells: NDArray[np.void], priors: LocusPriors) -> None:
 def add_scores_of_priors(
     constants: Constants, chain: Chain, model: int, priors: LocusPriors, weight: float, total: NDArray[np.float64]
 ) -> None:
-    is_background = chain.branches[len(chain.branches) - 1].step == STAYS_BACKGROUND
+    is_background = chain.steps[len(chain.steps) - 1] == STAYS_BACKGROUND
     total[0] += weight * (math.exp(chain.core.log_rates[0]) / priors.r1_scale - constants.rate_priors[0].shape)
     total[1] += weight * (is_background - priors.background_share)
     total[2] += weight * ((model == M2) - priors.m2_share)

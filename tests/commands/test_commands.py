@@ -216,6 +216,8 @@ def test_auto_takes_a_working_gpu_and_says_so(here, make_device, monkeypatch, ca
 def test_doctor_passes_a_sound_backend_and_fails_a_broken_one(make_device, monkeypatch, capsys):
     call("doctor")
     assert capsys.readouterr().out.count("ok     cpu") == 5
+    monkeypatch.setattr("phyloacc_gpu.drivers.checks.LIKELIHOOD_CASES", [(5, 40, 1)])  # the emulator is slow
+    monkeypatch.setattr("phyloacc_gpu.commands.doctor.TIPS", 5)
     broken = make_device(edit=lambda text: text.replace("expm1f", "expf"))
     monkeypatch.setattr(hardware, "visible_devices", lambda: (broken,))
     with pytest.raises(SystemExit, match="checks failed"):
